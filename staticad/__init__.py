@@ -1,0 +1,63 @@
+"""A compiler for derivatives: build a static Program, differentiate it to any order, and run it as native code.
+
+The public names are those in `__all__` here and in the namespaces listed there. All else is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from staticad import autograd, incubate, linalg, nn, optimizer, static, utils
+from staticad.autograd import Hessian, Jacobian, jvp, vjp
+from staticad.frontend.inputs import to_tensor
+from staticad.frontend.program import in_dynamic_mode
+from staticad.frontend.settings import disable_static, enable_static, get_default_dtype, seed, set_default_dtype
+from staticad.frontend.variable import lifted as _lifted
+from staticad.ir import types as _types
+from staticad.nn._parameters import ParamAttr
+from staticad.runtime.places import CPUPlace, CUDAPlace
+from staticad.static import Executor, Program, create_parameter, data, program_guard
+
+__version__ = "0.1.0"
+
+float32, float64, int32, int64, bool = _types.DTYPES
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "Executor",
+    "Hessian",
+    "Jacobian",
+    "ParamAttr",
+    "Program",
+    "autograd",
+    "bool",
+    "create_parameter",
+    "data",
+    "disable_static",
+    "enable_static",
+    "float32",
+    "float64",
+    "get_default_dtype",
+    "in_dynamic_mode",
+    "incubate",
+    "int32",
+    "int64",
+    "jvp",
+    "linalg",
+    "nn",
+    "optimizer",
+    "program_guard",
+    "seed",
+    "set_default_dtype",
+    "static",
+    "to_tensor",
+    "utils",
+    "vjp",
+]
+
+_OPS = _lifted("tensor")
+globals().update(_OPS)
+__all__ += list(_OPS)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

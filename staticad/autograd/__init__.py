@@ -1,0 +1,20 @@
+"""Derivatives of any order, as ops of a Program."""
+
+from staticad.autograd._matrices import Hessian, Jacobian
+from staticad.autograd._passes import orig2prim, prim2orig
+from staticad.autograd._products import forward_grad, grad, jvp, vjp
+from staticad.frontend.settings import disable_prim, enable_prim, prim_enabled
+
+__all__ = [
+    "Hessian",
+    "Jacobian",
+    "disable_prim",
+    "enable_prim",
+    "forward_grad",
+    "grad",
+    "jvp",
+    "orig2prim",
+    "prim2orig",
+    "prim_enabled",
+    "vjp",
+]

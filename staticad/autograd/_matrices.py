@@ -1,0 +1,104 @@
+"""Jacobians and Hessians, of which only the indexed part is computed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from staticad.autograd._products import grad
+from staticad.autograd._requests import Derivative, as_list
+from staticad.frontend import conversion
+from staticad.frontend.inputs import to_tensor
+from staticad.frontend.program import program_guard
+from staticad.frontend.shapes import UnknownSize, shown_length
+from staticad.frontend.variable import Tensor, apply, at_user_line
+from staticad.ir import Shape, show_shape, sizes
+from staticad.ops.indexing import expand_ellipsis, span
+from staticad.ops.training import fit_shape
+from staticad.transforms import requests
+
+
+class Jacobian:
+    """The Jacobian of `func(*xs)`, with all outputs flattened and joined, and all inputs likewise.
+
+    Its shape is `(M, N)`. With `is_batched`, the first axis of every input and output is a batch of
+    independent rows, and the shape is `(B, M, N)`. Index it like an array to get a Variable: `J[:]`
+    is the whole, and `J[7]` computes that row alone.
+    """
+
+    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+        what = type(self).__name__
+        self._batched = bool(is_batched)
+
+        def with_one_batch(*inputs: Tensor) -> Any:
+            ys = func(*inputs)
+            return ys if ys is None else [_with_batch_of(what, inputs[0], y) for y in as_list(ys)]
+
+        if self._batched and all(isinstance(x, Tensor) for x in as_list(xs)):
+            xs = [_with_batch_of(what, as_list(xs)[0], x) for x in as_list(xs)]
+        _, self._derivative = Derivative.of_function(what, with_one_batch if self._batched else func, xs)
+        outputs, inputs = self._derivative.outputs, self._derivative.inputs
+        joined = [
+            sizes.total(sizes.product(x._node.shape[self._batched :]) for x in side) for side in (outputs, inputs)
+        ]
+        self._shape: Shape = (*inputs[0]._node.shape[: self._batched], *joined)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """`(M, N)`, or `(B, M, N)` if batched."""
+        return tuple(shown_length(n, self._derivative.inputs[0]._size_as_variable) for n in self._shape)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape})"
+
+    def __getitem__(self, index: Any) -> Any:
+        with at_user_line(type(self).__name__):
+            items = expand_ellipsis(index, self._shape)
+            places = [i for i, item in enumerate(items) if item is not None][-2:]
+            spans = []
+            for place, length in zip(places, self._shape[-2:], strict=True):
+                item = items[place]
+                if isinstance(item, slice | UnknownSize) or (
+                    hasattr(item, "__index__") and getattr(item, "ndim", 0) == 0
+                ):
+                    spans.append(span(conversion.plain(item), length))
+                    items[place] = slice(None) if isinstance(item, slice) else 0
+                else:  # An array of indices picks from the whole axis.
+                    spans.append(span(slice(None), length))
+        [block] = self._derivative.request(requests.jacobian, rows=spans[0], columns=spans[1], batched=self._batched)
+        if all(isinstance(item, slice) and item == slice(None) for item in items):
+            return block
+        with program_guard(self._derivative.program):
+            return block[tuple(items)]
+
+
+def _with_batch_of(what: str, first: Tensor, value: Any) -> Any:
+    value = value if isinstance(value, Tensor) else to_tensor(value)
+    batch, shape = first._node.shape[:1], value._node.shape
+    with at_user_line(what):
+        if not batch or not shape or sizes.differ(batch[0], shape[0]):
+            shapes = f"{show_shape(first._node.shape)} and {show_shape(shape)}"
+            raise ValueError(f"with is_batched, all inputs and outputs must share their first axis, got {shapes}")
+    return value if shape[:1] == batch else apply(fit_shape, value, (*batch, *shape[1:]), value.dtype)
+
+
+class Hessian(Jacobian):
+    """The Hessian of a `func(*xs)` that gives one number, or with `is_batched` one number per row.
+
+    Its shape is `(N, N)` or `(B, N, N)`, and it is indexed like a `Jacobian`.
+    """
+
+    def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
+        def gradient(*inputs: Tensor) -> Any:
+            ys = [y if isinstance(y, Tensor) else to_tensor(y) for y in as_list(func(*inputs))]
+            if is_batched:
+                ys = [_with_batch_of("Hessian", inputs[0], y) for y in ys]
+            if len(ys) != 1 or sizes.product(ys[0]._node.shape[bool(is_batched) :]) != 1:
+                shapes = " and ".join(show_shape(y._node.shape) for y in ys)
+                raise RuntimeError(
+                    f"Hessian: the function must give one number{' per row' * bool(is_batched)}, got shape {shapes}"
+                    f"\n  {conversion.user_line()}"
+                )
+            return grad(ys, list(inputs))
+
+        super().__init__(gradient, xs, is_batched)

@@ -1,0 +1,124 @@
+"""Turning the fused groups of a stage into kernel calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from staticad import prims
+from staticad.compiler.fusion import is_mapped
+from staticad.compiler.kernels import Apply, MapBuilder
+from staticad.compiler.legalize import copy
+from staticad.compiler.products import add_product
+from staticad.compiler.rows import Stage
+from staticad.compiler.scopes import Scope
+from staticad.compiler.views import TILE_ROWS, View, base_of, past_unit_axes
+from staticad.ir import Node, Shape
+
+
+def stored_values(groups: Sequence[Sequence[Node]], exported: set[Node]) -> dict[Node, int]:
+    """The values that need memory, each with the position of the last group that needs it."""
+    position = {node: i for i, group in enumerate(groups) for node in group}
+    last_use = {node: i for node, i in position.items() if node in exported or not is_mapped(node)}
+    for node, i in position.items():
+        for base in map(base_of, node.inputs):
+            if position.get(base, i) != i:
+                last_use[base] = i
+    return last_use
+
+
+class StageWriter:
+    def __init__(self, scope: Scope, stage: Stage, groups: Sequence[Sequence[Node]], exported: set[Node]) -> None:
+        self._scope, self._tilings, self._groups = scope, stage.nodes, groups
+        self._stored = stored_values(groups, exported)
+        # A piece of a concatenation is computed straight into its place there.
+        self._hosts = {
+            piece: (node, position)
+            for node in stage.nodes
+            if node.op is prims.concat
+            for position, piece in enumerate(map(past_unit_axes, node.inputs))
+            if piece in stage.nodes and piece not in exported and is_mapped(piece)
+        }
+
+    def write(self) -> None:
+        for group in self._groups:
+            node = group[0]
+            if node.op is prims.dot:
+                add_product(self._scope, node, self._operands(node))
+            elif node.op is prims.concat:
+                self._concat(node)
+            elif node.op is prims.scatter_add:
+                self._scatter(node)
+            elif node.op is copy:
+                self._scope.assign(node, self._operands(node)[0])
+            else:
+                self._map(group)
+            for node in group:
+                self._scope.written(node)
+
+    def _operand(self, node: Node, position: int) -> View:
+        return self._scope.read(node.inputs[position], self._tilings[node].operands[position])
+
+    def _operands(self, node: Node) -> list[View]:
+        return [self._operand(node, position) for position in range(len(node.inputs))]
+
+    def _places(self, node: Node) -> list[View]:
+        whole, axis = self._scope.destination(node), node.attrs["axis"]
+        return [whole.sliced(axis, start, piece.shape[axis]) for start, piece in prims.placed_pieces(node)]
+
+    def _destination(self, node: Node) -> View:
+        if node in self._hosts:
+            host, position = self._hosts[node]
+            whole, axis, row_axis = self._scope.destination(host), host.attrs["axis"], self._tilings[node].output
+            start, piece = list(prims.placed_pieces(host))[position]
+            place = whole.sliced(axis, start, piece.shape[axis]).squeezed()
+            shape = _tile_shape(node.shape, row_axis)
+            self._scope.views[node, row_axis] = place.spread(shape, [i for i, n in enumerate(shape) if n != 1])
+        return self._scope.destination(node)
+
+    def _concat(self, node: Node) -> None:
+        for position, place in enumerate(self._places(node)):
+            piece = self._operand(node, position)
+            if piece.squeezed() != place.squeezed():
+                self._scope.copy(piece, place)
+
+    def _scatter(self, node: Node) -> None:
+        (updates, index), target, axis = self._operands(node), self._scope.destination(node), node.attrs["axis"]
+        self._scope.add(self._scope.filling(target, 0))
+        builder = MapBuilder()
+        where = builder.indirection(index, target.strides[axis])
+        anchored = target.sliced(axis, 0, updates.shape[axis], step=0)
+        builder.store(anchored, builder.load(updates), prims.reduce_sum, accumulate=True, indirection=where)
+        self._scope.add(builder.finish())
+
+    def _map(self, group: Sequence[Node]) -> None:
+        builder = MapBuilder(self._scope.capacity)
+        values: dict[Node, int] = {}
+
+        def argument(node: Node, position: int) -> int:
+            x = node.inputs[position]
+            if past_unit_axes(x) in values:
+                return values[past_unit_axes(x)]
+            if prims.uniform_value(x) is not None:
+                return builder.value(base_of(x).attrs["value"])
+            return builder.load(self._operand(node, position))
+
+        for node in group:
+            if isinstance(node.op, prims.Reduction):
+                shape = _tile_shape(node.inputs[0].shape, self._tilings[node].operands[0])
+                target = self._destination(node).spread(shape, prims.other_axes(len(shape), node.attrs["axes"]))
+                builder.store(target, argument(node, 0), node.op, accumulate=self._scope.accumulates(node))
+                continue
+            if isinstance(node.op, prims.Elementwise):
+                arguments = tuple(argument(node, position) for position in range(len(node.inputs)))
+                values[node] = builder.value(Apply(node.op, arguments, node.dtype))
+            else:
+                (table, index), axis = self._operands(node), node.attrs["axis"]
+                anchored = table.sliced(axis, 0, index.shape[axis], step=0)
+                values[node] = builder.load(anchored, builder.indirection(index, table.strides[axis]))
+            if node in self._stored:
+                builder.store(self._destination(node), values[node])
+        self._scope.add(builder.finish())
+
+
+def _tile_shape(shape: Shape, row_axis: int | None) -> Shape:
+    return shape if row_axis is None else prims.replaced(shape, row_axis, TILE_ROWS)

@@ -1,0 +1,87 @@
+"""Grouping a stage's nodes into kernels.
+
+An elementwise node joins the kernel of its first reader, and a reduction the kernel that computes
+its operand. A value that later kernels read too is stored as well, so nothing is computed twice.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+
+from staticad import prims
+from staticad.compiler.legalize import copy
+from staticad.compiler.partition import Partition
+from staticad.compiler.rows import Stage
+from staticad.compiler.views import base_of, past_unit_axes, squeeze
+from staticad.ir import Node
+
+# Longer kernels spill registers, and are slow to compile without being faster.
+_MOST_INSTRUCTIONS = 256
+
+
+def is_mapped(node: Node) -> bool:
+    """Whether the node is a value in the body of a loop kernel."""
+    return node.op is prims.gather or (isinstance(node.op, prims.Elementwise) and node.op is not copy)
+
+
+def _fuses(operand: Node, reader: Node) -> bool:
+    reads_in_step = isinstance(reader.op, prims.Reduction) or (is_mapped(reader) and reader.op is not prims.gather)
+    return reads_in_step and is_mapped(past_unit_axes(operand))
+
+
+def fuse(stage: Stage) -> list[list[Node]]:
+    """The groups in an order in which they can run. A node that is neither mapped nor a reduction is alone."""
+    depths = _depths(stage)
+    groups: Partition[Hashable] = Partition()
+    for node, tiling in stage.nodes.items():
+        if is_mapped(node) or isinstance(node.op, prims.Reduction):
+            for x, axis in zip(node.inputs, tiling.operands, strict=True):
+                source = past_unit_axes(x)
+                if depths.get(source) == depths[node]:
+                    groups.join(node, source)
+                elif source.op is not prims.broadcast and source.shape and node.op is not prims.gather:
+                    # Readers of one array share its loads.
+                    groups.join(node, (source, depths[node], None if axis is None else len(squeeze(x.shape[:axis]))))
+    members: defaultdict[Hashable, list[Node]] = defaultdict(list)
+    for node in stage.nodes:
+        members[groups.find(node)].append(node)
+    ordered = sorted(members.values(), key=lambda group: -depths[group[0]])
+    return _finish_early([part for group in ordered for part in _split(group)])
+
+
+def _depths(stage: Stage) -> dict[Node, int]:
+    """How many kernels have to follow each node's, if every node runs as late as it can."""
+    depths = dict.fromkeys(stage.nodes, 0)
+    for node in reversed(stage.nodes):
+        for x in node.inputs:
+            if (base := base_of(x)) in depths:
+                depths[base] = max(depths[base], depths[node] + (not _fuses(x, node)))
+    for node in stage.nodes:
+        if isinstance(node.op, prims.Reduction) and _fuses(node.inputs[0], node):
+            depths[node] = depths.get(past_unit_axes(node.inputs[0]), depths[node])
+    return depths
+
+
+def _split(group: list[Node]) -> Iterator[list[Node]]:
+    part: list[Node] = []
+    size = 0
+    for node in group:
+        cost = min(node.op.cost, 20) if isinstance(node.op, prims.Elementwise) else 1
+        if size + cost > _MOST_INSTRUCTIONS:
+            yield part
+            part, size = [], 0
+        part.append(node)
+        size += cost
+    yield part
+
+
+def _finish_early(groups: list[list[Node]]) -> list[list[Node]]:
+    """Move each group that no other reads, such as a weight's gradient, up to its operands, to free them."""
+    position = {node: i for i, group in enumerate(groups) for node in group}
+    sources = [
+        {position.get(base_of(x), i) for node in group for x in node.inputs} - {i} for i, group in enumerate(groups)
+    ]
+    read = set().union(*sources)
+    order = sorted(range(len(groups)), key=lambda i: (i, 0) if i in read or not sources[i] else (max(sources[i]), 1))
+    return [groups[i] for i in order]

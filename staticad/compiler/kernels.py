@@ -1,0 +1,198 @@
+"""What the compiler hands to an engine: loop kernels, and the order in which to call them.
+
+A kernel holds no buffer, only strides, so kernels of equal structure are equal and share their code.
+The order of its loops, and which of them fills the SIMD lanes, is left to the engine.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from staticad import prims
+from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
+from staticad.ir import Dim, DType, Literal, Shape
+
+
+@dataclass(frozen=True)
+class Access:
+    dtype: DType
+    strides: Shape
+    is_counter: bool = False
+
+
+@dataclass(frozen=True)
+class Indirection:
+    """Adds the value of another operand, times `stride`, to an address."""
+
+    operand: int
+    stride: Dim
+
+
+@dataclass(frozen=True)
+class Load:
+    operand: int
+    indirection: Indirection | None = None
+
+
+@dataclass(frozen=True)
+class Apply:
+    op: prims.Elementwise
+    arguments: tuple[int, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Store:
+    """With a `reduction`, values that meet at one address are combined; if `accumulate`, with what is there too."""
+
+    operand: int
+    value: int
+    reduction: prims.Reduction | None = None
+    accumulate: bool = False
+    indirection: Indirection | None = None
+
+
+@dataclass(frozen=True)
+class Map:
+    """At each point of `extents`, compute `body`, whose entries refer to earlier ones, and make the `stores`.
+
+    A `capacity` says that every operand has room for that many rows, whatever the tile holds.
+    """
+
+    extents: Shape
+    operands: tuple[Access, ...]
+    body: tuple[Load | Literal | Apply, ...]
+    stores: tuple[Store, ...]
+    capacity: int = 0
+
+
+@dataclass(frozen=True)
+class Product:
+    """`out = sum(a * b)` over the axes along which `out` has stride 0. The operands are `out`, `a` and `b`.
+
+    Along the axis where `out` has stride 1, the others have stride 0 or 1. If `for_blas`, the last three
+    axes are instead gemm's m, n and k, and every matrix is dense by rows or by columns.
+    """
+
+    extents: Shape
+    operands: tuple[Access, ...]
+    accumulate: bool = False
+    for_blas: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    """`guard` is a boolean scalar: where there is one, the kernel runs only if it is true."""
+
+    kernel: Map | Product
+    views: tuple[View, ...]
+    guard: View | None = None
+
+    def buffers(self) -> Iterator[Buffer]:
+        return (view.buffer for view in (*self.views, self.guard) if view is not None)
+
+
+@dataclass
+class Region:
+    """Calls that run on `tile` rows at a time. The tiles are dealt into `chunks`, which threads take whole."""
+
+    rows: Dim
+    tile: int
+    chunks: Dim
+    per_chunk: list[Call]
+    per_tile: list[Call]
+    scratch: Buffer
+    scratch_bytes: Dim  # Of each thread.
+
+    def buffers(self) -> Iterator[Buffer]:
+        yield self.scratch
+        for call in (*self.per_chunk, *self.per_tile):
+            yield from call.buffers()
+
+
+@dataclass
+class Schedule:
+    steps: list[Call | Region] = field(default_factory=list)
+    constants: bytearray = field(default_factory=bytearray)
+    workspace_bytes: Dim = 0
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the compiler has to know of where the kernels will run."""
+
+    vector_bytes: int
+    threads: int
+
+
+def accesses(extents: Shape, views: Sequence[View]) -> tuple[Shape, tuple[Access, ...]]:
+    """The loops over `views`, with any two merged that walk every view as one loop would."""
+    axes = [(n, tuple(view.strides[axis] for view in views)) for axis, n in enumerate(extents) if n != 1]
+    merged = True
+    while merged:
+        merged = False
+        for (i, (outer, wide)), (j, (inner, narrow)) in itertools.permutations(enumerate(axes), 2):
+            if TILE_ROWS not in (outer, inner) and all(a == b * inner for a, b in zip(wide, narrow, strict=True)):
+                axes[j] = (outer * inner, narrow)
+                del axes[i]
+                merged = True
+                break
+    return tuple(n for n, _ in axes), tuple(
+        Access(view.buffer.dtype, tuple(strides[i] for _, strides in axes), view.buffer.space is Space.COUNTER)
+        for i, view in enumerate(views)
+    )
+
+
+def has_room(views: Sequence[View]) -> bool:
+    """Whether the rows past the end of a short tile can be read and written without harm."""
+    return all(
+        TILE_ROWS in view.shape
+        and (view.buffer.space in (Space.SCRATCH, Space.COUNTER) or view.strides[view.shape.index(TILE_ROWS)] == 0)
+        for view in views
+    )
+
+
+class MapBuilder:
+    """Collects a `Map`. Its views all have one shape, but for axes of length 1."""
+
+    def __init__(self, capacity: int = 0) -> None:
+        self._capacity = capacity
+        self._views: dict[View, int] = {}
+        self._body: dict[Load | Literal | Apply, int] = {}
+        self._stores: list[Store] = []
+
+    def _operand(self, view: View) -> int:
+        return self._views.setdefault(view.squeezed(), len(self._views))
+
+    def value(self, entry: Load | Literal | Apply) -> int:
+        if isinstance(entry, Apply) and entry.op is prims.check_index:
+            self._capacity = 0  # Unused rows hold anything, and must not be taken for indices.
+        return self._body.setdefault(entry, len(self._body))
+
+    def indirection(self, index: View, stride: Dim) -> Indirection:
+        self._capacity = 0
+        return Indirection(self._operand(index), stride)
+
+    def load(self, view: View, indirection: Indirection | None = None) -> int:
+        return self.value(Load(self._operand(view), indirection))
+
+    def store(
+        self,
+        view: View,
+        value: int,
+        reduction: prims.Reduction | None = None,
+        *,
+        accumulate: bool = False,
+        indirection: Indirection | None = None,
+    ) -> None:
+        self._stores.append(Store(self._operand(view), value, reduction, accumulate, indirection))
+
+    def finish(self, guard: View | None = None) -> Call:
+        views = tuple(self._views)
+        extents, capacity = views[0].shape, self._capacity if has_room(views) else 0
+        assert all(view.shape == extents for view in views), views
+        if capacity and all(views[store.operand].strides[extents.index(TILE_ROWS)] != 0 for store in self._stores):
+            extents, capacity = tuple(capacity if n == TILE_ROWS else n for n in extents), 0
+        return Call(Map(*accesses(extents, views), tuple(self._body), tuple(self._stores), capacity), views, guard)

@@ -1,0 +1,55 @@
+"""The last rewrites before scheduling: cheaper spellings, and a value of its own for every output."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from staticad import prims
+from staticad.compiler.views import is_computed, past_unit_axes
+from staticad.ir import Builder, Graph, Node, SharingBuilder, building
+from staticad.transforms.simplify import simplify
+
+_LARGEST_MULTIPLIED_POWER = 8
+
+copy = prims.Elementwise("copy", np.copy, kinds="fib")
+
+
+def legalize(graph: Graph) -> Graph:
+    with building(SharingBuilder(lambda node: _cheaper(node) or simplify(node))):
+        graph = graph.rewritten(lambda node, operands: node.with_inputs(operands))
+    outputs: dict[Node, None] = {}
+    with building(Builder()):
+        for y in graph.outputs:
+            value = past_unit_axes(y.inputs[0] if y.op is prims.reshape else y)
+            outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
+    return Graph(graph.inputs, tuple(outputs))
+
+
+def _cheaper(node: Node) -> Node | None:
+    op = node.op
+    if op in (prims.broadcast, prims.constant):
+        return None
+    if 0 in node.shape or (op in (prims.dot, prims.scatter_add) and 0 in node.inputs[0].shape):
+        return prims.zeros_like(node)
+    if isinstance(op, prims.Reduction) and 0 in node.inputs[0].shape:
+        return prims.full(node.shape, op.identity(node.dtype), node.dtype)
+    if op is prims.pow:
+        return _multiplied_power(node.inputs[0], prims.uniform_value(node.inputs[1]))
+    if op is prims.dot:
+        # A matrix kernel pays only where both factors are reused, and there is something to sum.
+        left, right, out = node.attrs["subscripts"]
+        long = {label for label, n in prims.label_lengths(node).items() if n != 1}
+        if not all(long.difference(labels) for labels in (left, right, out)):
+            return prims.as_sum_of_products(node)
+    return None
+
+
+def _multiplied_power(base: Node, exponent: float | None) -> Node | None:
+    if exponent is None or not abs(exponent) <= _LARGEST_MULTIPLIED_POWER or exponent % 0.5:
+        return None
+    if exponent < 0:  # Inverting first keeps an intermediate from overflowing.
+        if exponent % 1:
+            return prims.whole_power(1 / prims.sqrt(base), int(-2 * exponent)) if exponent >= -1.5 else None
+        base = 1 / base
+    whole = prims.whole_power(base, int(abs(exponent)))
+    return whole * prims.sqrt(base) if exponent % 1 else whole

@@ -1,0 +1,42 @@
+"""Placing buffers in one arena, reusing the room of those that are no longer needed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from staticad.compiler.kernels import Call, Region
+from staticad.compiler.views import Buffer, Space
+from staticad.ir import Dim, sizes
+
+CACHE_LINE = 64
+
+
+def whole_lines(nbytes: Dim) -> Dim:
+    return sizes.ceil_div(nbytes, CACHE_LINE) * CACHE_LINE
+
+
+def place_buffers(steps: Sequence[Call | Region], space: Space, start: Dim = 0) -> Dim:
+    """Set the place of each buffer in `space`, and return the size of the arena.
+
+    Only room of the very same size is reused, which works for symbolic sizes too. The room freed last
+    goes first, since it is still in cache.
+    """
+    used = [[buffer for buffer in dict.fromkeys(step.buffers()) if buffer.space is space] for step in steps]
+    last_use = {buffer: i for i, buffers in enumerate(used) for buffer in buffers}
+    free: defaultdict[Dim, list[Dim]] = defaultdict(list)
+    placed: set[Buffer] = set()
+    end = start
+    for i, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer not in placed:
+                placed.add(buffer)
+                nbytes = buffer.count * buffer.dtype.itemsize
+                if free[nbytes]:
+                    buffer.place = free[nbytes].pop()
+                else:  # The spare line keeps arrays of a power-of-two size out of each other's cache sets.
+                    buffer.place, end = end, end + whole_lines(nbytes) + CACHE_LINE
+        for buffer in buffers:
+            if last_use[buffer] == i:
+                free[buffer.count * buffer.dtype.itemsize].append(buffer.place)
+    return end

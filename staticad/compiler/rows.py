@@ -1,0 +1,201 @@
+"""Finding the rows: the largest sets of nodes that can run on a few rows at a time.
+
+Axes that some op walks together form a family. Each node is tiled along its best family, and
+nodes share a stage unless one needs all rows of another. Where rows interact a stage simply ends, so
+the choice of rows changes the speed and never the answer.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from staticad import prims
+from staticad.compiler.partition import Partition
+from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
+from staticad.ir import Dim, Graph, Node, Size, sizes
+
+_FEWEST_ROWS = 16
+_LEAST_WORK = 1 << 18  # Below this, in additions, a stage fits in cache and one thread is fastest.
+_LARGEST_SHARED_MATRIX = 1 << 17  # Elements. A larger one leaves the cache once per tile, so BLAS does better.
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Which axis of each operand, and of the result, is the row axis. A result without one sums over rows."""
+
+    operands: tuple[int | None, ...]
+    output: int | None
+
+
+@dataclass
+class Stage:
+    """Nodes that run together: tile by tile if there are `rows`, else each on whole arrays."""
+
+    rows: Dim | None
+    nodes: dict[Node, Tiling] = field(default_factory=dict)
+    # Sums over rows that are terms of one larger sum, and go straight into its accumulator.
+    totals: dict[Node, Node] = field(default_factory=dict)
+
+
+def work(node: Node) -> int:
+    """A rough time, in additions."""
+    if node.op is prims.dot:
+        return sizes.estimate(*prims.label_lengths(node).values()) // 4
+    cost = node.op.cost if isinstance(node.op, prims.Elementwise) else 1
+    return cost * max(sizes.estimate(*node.shape), sizes.estimate(*node.inputs[-1].shape))
+
+
+def find_stages(graph: Graph) -> list[Stage]:
+    """The computed nodes of `graph`, in stages that can run in the order given."""
+    nodes = [node for node in graph.nodes if is_computed(node)]
+    choices = _choose_rows(nodes)
+    levels = _levels(nodes, choices, set(graph.outputs))
+    grouped: defaultdict[tuple[int, Hashable], list[Node]] = defaultdict(list)
+    for node in nodes:
+        grouped[levels[node], choices[node].family if node in choices else None].append(node)
+    stages = []
+    for (_, family), members in sorted(grouped.items(), key=lambda item: item[0][0]):
+        if family is not None and _is_worth_tiling(choices[members[0]].rows, members):
+            stages.append(Stage(choices[members[0]].rows, {node: choices[node].tiling for node in members}))
+        else:
+            stages.append(Stage(None, {node: Tiling((None,) * len(node.inputs), None) for node in members}))
+    _merge_sums(graph, stages)
+    return [stage for stage in stages if stage.nodes]
+
+
+@dataclass(frozen=True)
+class _Choice:
+    family: Hashable
+    rows: Dim
+    tiling: Tiling
+
+
+def _is_worth_tiling(rows: Dim, nodes: list[Node]) -> bool:
+    return bool(nodes) and (isinstance(rows, Size) or sum(map(work, nodes)) >= _LEAST_WORK)
+
+
+def _origin(node: Node, axis: int | None) -> tuple[Node, int | None]:
+    """The value behind any views, and its axis that is `axis` of `node`."""
+    while is_view(node):
+        node, axis = node.inputs[0], operand_axis(node, axis)
+    return node, axis
+
+
+def _tilings(node: Node) -> Iterator[tuple[Dim, Tiling]]:
+    """Every way to tile `node`, with its number of rows."""
+    assert isinstance(node.op, prims.Primitive)
+    labels = node.op.labels(node)
+    lengths = {
+        k: n for x, own in zip(node.inputs, labels.inputs, strict=True) for k, n in zip(own, x.shape, strict=True)
+    }
+    for label, rows in lengths.items():
+        if label is None or sizes.estimate(rows) < _FEWEST_ROWS:
+            continue
+        *operands, output = (own.index(label) if label in own else None for own in (*labels.inputs, labels.output))
+        shared = [x for x, axis in zip((*node.inputs, node), (*operands, output), strict=True) if axis is None]
+        if node.op is not prims.dot or all(sizes.estimate(*x.shape) <= _LARGEST_SHARED_MATRIX for x in shared):
+            yield rows, Tiling(tuple(operands), output)
+
+
+def _choose_rows(nodes: list[Node]) -> dict[Node, _Choice]:
+    options = {node: list(_tilings(node)) for node in nodes}
+    families: Partition[Hashable] = Partition()
+    for node, own in options.items():
+        for _, tiling in own:
+            origins = [_origin(x, axis) for x, axis in zip(node.inputs, tiling.operands, strict=True)]
+            for base, axis in [*origins, (node, tiling.output)]:
+                if axis is not None:
+                    families.join((node, tiling), (base, axis))
+    candidates: dict[Hashable, dict[Node, list[_Choice]]] = defaultdict(lambda: defaultdict(list))
+    for node, own in options.items():
+        for rows, tiling in own:
+            family = families.find((node, tiling))
+            candidates[family][node].append(_Choice(family, rows, tiling))
+
+    chosen: dict[Node, _Choice] = {}
+    for family in _best_first(nodes, candidates):
+        free = [node for node in candidates[family] if node not in chosen]
+        if free and _is_worth_tiling(candidates[family][free[0]][0].rows, free):
+            for node in free:
+                chosen[node] = max(
+                    candidates[family][node], key=lambda choice: sum(local for _, local in _edges(node, choice, chosen))
+                )
+    return chosen
+
+
+def _best_first(nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_Choice]]]) -> list[Hashable]:
+    """Families by the work they cover. Short axes count for less, and so does work that needs a second pass."""
+    own: defaultdict[Node, list[_Choice]] = defaultdict(list)
+    for members in candidates.values():
+        for node, choices in members.items():
+            own[node] += choices
+    bits = {family: 1 << i for i, family in enumerate(candidates)}
+    reduced: dict[Node, int] = {}
+    scores: dict[Hashable, float] = dict.fromkeys(candidates, 0)
+    for node in nodes:
+        upstream = 0
+        for x in node.inputs:
+            upstream |= reduced.get(base_of(x), 0)
+        for family, rows in {choice.family: sizes.estimate(choice.rows) for choice in own[node]}.items():
+            scores[family] += work(node) * rows / (rows + 64) / (2 if upstream & bits[family] else 1)
+        for choice in own[node]:
+            upstream |= bits[choice.family] if choice.tiling.output is None else 0
+        reduced[node] = upstream
+    return sorted(scores, key=lambda family: -scores[family])
+
+
+def _edges(node: Node, choice: _Choice | None, chosen: dict[Node, _Choice]) -> Iterator[tuple[Node, bool]]:
+    """The values that `node` reads, and whether each of its rows reads just the same row of them."""
+    for position, x in enumerate(node.inputs):
+        base, axis = _origin(x, choice and choice.tiling.operands[position])
+        other = chosen.get(base)
+        yield (
+            base,
+            bool(
+                choice and other and axis is not None and (other.family, other.tiling.output) == (choice.family, axis)
+            ),
+        )
+
+
+def _levels(nodes: list[Node], chosen: dict[Node, _Choice], outputs: set[Node]) -> dict[Node, int]:
+    """Tiled nodes get odd levels and the others even ones. Only a read of the same row stays on a tiled level."""
+    levels: dict[Node, int] = {}
+    local_readers: defaultdict[Node, list[Node]] = defaultdict(list)
+    needed_whole = set(outputs)
+    for node in nodes:
+        tiled = node in chosen
+        level = int(tiled)
+        for base, local in _edges(node, chosen.get(node), chosen):
+            if local:
+                local_readers[base].append(node)
+            else:
+                needed_whole.add(base)
+            if base in levels:
+                level = max(level, levels[base] + (not local and base in chosen))
+        levels[node] = level + (level % 2 != tiled)
+    # A value made in an earlier stage than its readers' would travel through memory.
+    for node in reversed(nodes):
+        if node in chosen and node not in needed_whole:
+            levels[node] = min(levels[reader] for reader in local_readers[node])
+    return levels
+
+
+def _merge_sums(graph: Graph, stages: list[Stage]) -> None:
+    """A weight's gradient is a sum of several sums over rows. Give them all one accumulator."""
+    uses = Counter(x for node in graph.nodes for x in node.inputs) + Counter(graph.outputs)
+    home = {node: stage for stage in stages for node in stage.nodes}
+    terms = {
+        node: [node]
+        for node, stage in home.items()
+        if stage.rows is not None and stage.nodes[node].output is None and node.op in (prims.dot, prims.reduce_sum)
+    }
+    for node in graph.nodes:
+        if node.op is prims.add and all(x in terms and uses[x] == 1 for x in node.inputs):
+            a, b = (terms[x] for x in node.inputs)
+            if home[a[0]] is home[b[0]]:
+                terms[node] = a + b
+                del home[node].nodes[node], terms[node.inputs[0]], terms[node.inputs[1]]
+    for total, parts in terms.items():
+        home[parts[0]].totals.update(dict.fromkeys(parts, total))

@@ -1,0 +1,110 @@
+"""From a graph of primitives to a schedule of kernel calls."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from staticad import prims
+from staticad.compiler.calls import StageWriter, stored_values
+from staticad.compiler.fusion import fuse
+from staticad.compiler.kernels import Machine, Region, Schedule
+from staticad.compiler.legalize import legalize
+from staticad.compiler.memory import CACHE_LINE, place_buffers
+from staticad.compiler.rows import Stage, find_stages, work
+from staticad.compiler.scopes import ProgramScope, TileScope
+from staticad.compiler.views import Buffer, Space, base_of
+from staticad.ir import BOOL, Dim, Graph, Node, sizes
+
+STATUS_BYTES = CACHE_LINE  # The workspace starts with a word in which kernels report a bad index.
+
+_L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
+_MOST_ROWS = 512
+_WIDE_ROW = 128  # Elements along the last axis, from which on a row fills the vectors by itself.
+_MOST_CHUNKS = 64
+_LEAST_CHUNK_WORK = 1 << 17
+_WORK_PER_PARTIAL_SUM = 128  # Keeps clearing and combining the partial sums cheap beside the chunk's own work.
+
+
+def make_schedule(graph: Graph, machine: Machine) -> Schedule:
+    graph = legalize(graph)
+    stages = find_stages(graph)
+    home = {node: stage for stage in stages for node in stage.nodes}
+    exported = set(graph.outputs)
+    for node, stage in home.items():
+        exported.update(base for base in map(base_of, node.inputs) if home.get(base) is not stage)
+    program = ProgramScope(graph)
+    for stage in stages:
+        if stage.rows is None:
+            StageWriter(program, stage, fuse(stage), exported).write()
+        else:
+            _add_region(program, stage, stage.rows, exported, machine)
+    schedule = program.schedule
+    schedule.workspace_bytes = place_buffers(schedule.steps, Space.WORKSPACE, STATUS_BYTES)
+    return schedule
+
+
+def _add_region(program: ProgramScope, stage: Stage, rows: Dim, exported: set[Node], machine: Machine) -> None:
+    groups = fuse(stage)
+    row_bytes = _live_bytes(stage, groups, exported) // sizes.estimate(rows) + 1
+    rows_in_lanes = not _has_wide_rows(stage)
+    tile = _tile_size(stage, rows, row_bytes, machine.vector_bytes, rows_in_lanes)
+    chunks = _chunk_count(stage, rows, tile)
+    scope = TileScope(program, stage, exported, tile, chunks, rows_in_lanes=rows_in_lanes)
+    StageWriter(scope, stage, groups, exported).write()
+    scratch_bytes = place_buffers(scope.per_tile, Space.SCRATCH)
+    scratch = Buffer(Space.WORKSPACE, BOOL, scratch_bytes * machine.threads)
+    program.schedule.steps.append(Region(rows, tile, chunks, scope.per_chunk, scope.per_tile, scratch, scratch_bytes))
+    program.schedule.steps += scope.combinations
+
+
+def _live_bytes(stage: Stage, groups: Sequence[Sequence[Node]], exported: set[Node]) -> int:
+    """The most memory that the stage's values would hold at once if it were not tiled."""
+    changes = [0] * (len(groups) + 1)
+    last_use = stored_values(groups, exported)
+    for position, group in enumerate(groups):
+        for node in group:
+            if node in last_use and stage.nodes[node].output is not None:
+                nbytes = sizes.estimate(*node.shape) * node.dtype.itemsize
+                changes[position] += nbytes
+                changes[last_use[node] + 1] -= nbytes
+    sources = {
+        x
+        for node, tiling in stage.nodes.items()
+        for x, axis in zip(node.inputs, tiling.operands, strict=True)
+        if axis is not None
+    }
+    loaded = max(sizes.estimate(*x.shape) * x.dtype.itemsize for x in sources)
+    return max(itertools.accumulate(changes)) + loaded
+
+
+def _has_wide_rows(stage: Stage) -> bool:
+    """Whether most work runs along a long last axis. Such arrays are best left in their own order."""
+    balance = 0
+    for node, tiling in stage.nodes.items():
+        x, axis = (node, tiling.output) if node.op is prims.dot else (node.inputs[-1], tiling.operands[-1])
+        wide = axis != x.ndim - 1 and sizes.estimate(x.shape[-1]) >= _WIDE_ROW
+        balance += work(node) if wide else -work(node)
+    return balance > 0
+
+
+def _tile_size(stage: Stage, rows: Dim, row_bytes: int, vector_bytes: int, rows_in_lanes: bool) -> int:
+    """Elementwise work likes a tile that fits in L1. Products need more rows, to reuse each weight."""
+    has_products = any(node.op is prims.dot for node in stage.nodes)
+    lanes = vector_bytes // 4
+    tile = lanes if rows_in_lanes else 8 if has_products else 1
+    while 2 * tile <= min(_MOST_ROWS, max(sizes.estimate(rows) // 4, 2 * lanes)):
+        wanted = 4 * lanes if has_products else 2 * lanes if rows_in_lanes else 0
+        if 2 * tile * row_bytes > (_L2_BUDGET if tile < wanted else _L1_BUDGET):
+            break
+        tile *= 2
+    return tile
+
+
+def _chunk_count(stage: Stage, rows: Dim, tile: int) -> Dim:
+    """It depends on the problem alone, never on the threads, since it fixes the order of the sums."""
+    totals = {stage.totals.get(node, node) for node, tiling in stage.nodes.items() if tiling.output is None}
+    least_work = max(_LEAST_CHUNK_WORK, _WORK_PER_PARTIAL_SUM * sum(sizes.estimate(*total.shape) for total in totals))
+    row_work = sum(map(work, stage.nodes)) // sizes.estimate(rows) + 1
+    least_rows = max(tile, least_work // row_work)
+    return sizes.minimum(sizes.maximum(rows // least_rows, 1), _MOST_CHUNKS)

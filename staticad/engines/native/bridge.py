@@ -1,0 +1,75 @@
+"""The way from Python into compiled code, and from there to the thread pool and to BLAS."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+
+from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Index, Module, Value
+from staticad.engines.native.host import MachineCode, host_processor, thread_count
+from staticad.engines.native.lanes import Header
+from staticad.engines.native.pool import Pool, emit_pool
+
+_METH_FASTCALL = 0x80
+_ARRAY_DATA = object.__basicsize__  # In NumPy's ABI the data pointer is an array's first field.
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+def _emit_launch(module: Module) -> None:
+    """A builtin function, `launch(header, *arrays)`. Through ctypes each array would cost microseconds."""
+    f = module.function("launch", POINTER, [POINTER, POINTER, I64])
+    _, arrays, count = f.parameters
+    pointers = f.emit(POINTER, f"alloca ptr, {count}")
+
+    def unwrap(i: Index, _: list[Value]) -> None:
+        pointers.at(i, "ptr").store(arrays.at(i, "ptr").load(POINTER).at(_ARRAY_DATA).load(POINTER))
+
+    f.loop(0, count, 1, unwrap)
+    header = pointers.load(POINTER)
+    releases = Header.field(header, Header.RELEASES_GIL, I64).differs(0)
+    [thread] = f.when(releases, lambda: [f.call("PyEval_SaveThread", POINTER, [])], [Value(f, POINTER, "null")])
+    status = f.call(Header.field(header, Header.ENTRY, POINTER), I32, [pointers])
+
+    def restore() -> None:
+        f.call("PyEval_RestoreThread", VOID, [thread])
+
+    f.when(releases, restore)
+    f.finish(f.call("PyLong_FromLongLong", POINTER, [status.convert("sext", I64)]))
+
+
+class Bridge:
+    """There is one per process."""
+
+    def __init__(self) -> None:
+        processor = host_processor()
+        module = processor.new_module()
+        _emit_launch(module)
+        emit_pool(module, processor)
+        self._code = MachineCode(str(module), processor)
+        self._method = _MethodDef(b"launch", self._code.address("launch"), _METH_FASTCALL, None)
+        prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+        new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+        self.launch: Callable[..., int] = new_function(ctypes.addressof(self._method), None, None)
+        self.run_chunks = self._code.address("run_chunks")
+        self.pool = Pool(thread_count(), self._code.address("worker"))
+        self.pool.start()
+        os.register_at_fork(after_in_child=self.pool.start)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # The workers run its code even while Python exits.
+
+
+@functools.cache
+def gemm_addresses() -> tuple[int, int]:
+    """SciPy's `sgemm` and `dgemm`. They are called outside regions only, so their threads never nest in ours."""
+    from scipy.linalg import cython_blas
+
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    single, double = (cython_blas.__pyx_capi__[name] for name in ("sgemm", "dgemm"))
+    return open_capsule(single, name_of(single)), open_capsule(double, name_of(double))

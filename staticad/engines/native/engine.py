@@ -1,0 +1,82 @@
+"""Compiling a graph to machine code, and running it in one native call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from staticad import prims
+from staticad.compiler.kernels import Machine
+from staticad.compiler.memory import CACHE_LINE
+from staticad.compiler.schedule import make_schedule
+from staticad.engines.base import Runner
+from staticad.engines.native.bridge import Bridge, gemm_addresses
+from staticad.engines.native.host import MachineCode, Processor, host_processor
+from staticad.engines.native.lanes import Header
+from staticad.engines.native.program import ENTRY, ProgramCode
+from staticad.ir import Array, Graph
+from staticad.ir.sizes import evaluate, product, total
+
+_SMALL_RUN = 4096  # Elements in all of a graph's values. Below this, handing over the GIL costs more than the run.
+
+_the_bridge = functools.cache(Bridge)
+# Arrays are arguments of the code, not part of it, so graphs of equal structure give equal text.
+_machine_code = functools.lru_cache(maxsize=64)(MachineCode)
+
+
+class NativeEngine:
+    optimizes = True
+
+    def __init__(self, processor: Processor | None = None) -> None:
+        self._processor = processor or host_processor()
+
+    def compile(self, graph: Graph) -> NativeExecutable:
+        return NativeExecutable(graph, self._processor, _the_bridge())
+
+
+class NativeExecutable:
+    def __init__(self, graph: Graph, processor: Processor, bridge: Bridge) -> None:
+        schedule = make_schedule(graph, Machine(processor.vector_bytes, bridge.pool.threads))
+        program = ProgramCode(schedule, processor)
+        self._code = _machine_code(program.source, processor)
+        self._launch, self._outputs = bridge.launch, [y.type for y in graph.outputs]
+        self._sizes, self._workspace_bytes = list(program.header.sizes), schedule.workspace_bytes
+        self._elements = total(product(node.shape) for node in graph.nodes)
+        self._constants = _aligned_bytes(len(schedule.constants))
+        self._constants[:] = np.frombuffer(schedule.constants, np.uint8)
+        self._fields = [0] * Header.FIRST_SIZE
+        self._fields[Header.ENTRY] = self._code.address(ENTRY)
+        self._fields[Header.POOL], self._fields[Header.RUN_CHUNKS] = bridge.pool.address, bridge.run_chunks
+        if program.uses_blas:
+            self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
+        self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
+
+    def specialize(self, sizes: Mapping[str, int]) -> Runner:
+        header = np.array(self._fields + [evaluate(n, sizes) for n in self._sizes], np.int64)
+        header[Header.RELEASES_GIL] = evaluate(self._elements, sizes) > _SMALL_RUN
+        outputs = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in self._outputs]
+        workspace_bytes, launch, empty = evaluate(self._workspace_bytes, sizes), self._launch, np.empty
+
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            results = [empty(shape, dtype) for shape, dtype in outputs]
+            try:
+                workspace = self._idle_workspaces.pop()
+            except IndexError:
+                workspace = _aligned_bytes(workspace_bytes)
+            if len(workspace) < workspace_bytes:
+                workspace = _aligned_bytes(workspace_bytes)
+            failed = launch(header, workspace, self._constants, *arrays, *results)
+            self._idle_workspaces.append(workspace)
+            if failed:
+                raise prims.index_error()
+            return results
+
+        return run
+
+
+def _aligned_bytes(count: int) -> Array:
+    room = np.empty(count + CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % CACHE_LINE
+    return room[start : start + count]

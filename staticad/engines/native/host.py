@@ -1,0 +1,78 @@
+"""The processor at hand, and turning LLVM IR into code that runs on it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from staticad.engines.native.assembly import Module
+
+
+@dataclass(frozen=True)
+class Processor:
+    name: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx2") else 16
+
+    @property
+    def registers(self) -> int:
+        return 16 if self.has("sse2") and not self.has("avx512f") else 32
+
+    @property
+    def has_cheap_masks(self) -> bool:
+        return self.has("avx512f")
+
+    def new_module(self) -> Module:
+        bits = 8 * self.vector_bytes
+        return Module(f'noinline "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"')
+
+
+@functools.cache
+def host_processor() -> Processor:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+def thread_count() -> int:
+    own, shared = os.environ.get("STATICAD_NUM_THREADS", ""), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    if own and not (own.isdecimal() and int(own) > 0):
+        raise ValueError(f"STATICAD_NUM_THREADS must be a positive integer, got {own!r}")
+    if own or (shared.isdecimal() and int(shared) > 0):
+        return int(own or shared)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class MachineCode:
+    """Compiled functions, whose addresses stay valid for as long as this object lives.
+
+    The emitters write vector code directly, so LLVM's own optimisation pipeline, which would double
+    the time to compile, is not run.
+    """
+
+    def __init__(self, source: str, processor: Processor) -> None:
+        machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu=processor.name, features=processor.features, opt=2, jit=True
+        )
+        self._context = llvm.create_context()  # The global one would keep every constant for ever.
+        module = llvm.parse_assembly(source, self._context)
+        module.triple = llvm.get_process_triple()
+        module.verify()
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # It must go before its context does.

@@ -1,0 +1,134 @@
+"""What all kernels share: their calling convention, and moving vectors to and from strided memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from staticad.compiler.kernels import Access
+from staticad.compiler.views import TILE_ROWS
+from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Module, Type, Value
+from staticad.engines.native.host import Processor
+from staticad.ir import Dim, DType
+
+
+class Header:
+    """The integers that the host passes with each call: a few fixed fields, then every symbolic size used."""
+
+    ENTRY, RELEASES_GIL, POOL, RUN_CHUNKS, SGEMM, DGEMM, FIRST_SIZE = range(7)
+
+    def __init__(self) -> None:
+        self.sizes: dict[Dim, int] = {}
+
+    def read(self, header: Value, dim: Dim) -> Index:
+        if isinstance(dim, int):
+            return dim
+        return self.field(header, self.sizes.setdefault(dim, self.FIRST_SIZE + len(self.sizes)), I64)
+
+    @staticmethod
+    def field(header: Value, position: int, type: Type) -> Value:
+        return header.f.pure(type, f"load {type}, {header.at(position, 'i64')}")
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """A vector of `width` lanes, of which those in `mask` are used."""
+
+    width: int
+    mask: Value | None = None
+
+
+def fitting_width(count: int, most: int) -> int:
+    return min(most, 1 << (count - 1).bit_length())
+
+
+def stored_element(dtype: DType) -> str:
+    return "i8" if dtype.kind == "b" else Type.of(dtype).element
+
+
+class KernelCode:
+    """One kernel's function: `(header, status, rows, operands...)`. A counter's operand is its first value."""
+
+    def __init__(
+        self, module: Module, name: str, operands: Sequence[Access], header: Header, processor: Processor
+    ) -> None:
+        types = [I64 if access.is_counter else POINTER for access in operands]
+        self.f: Function = module.function(name, VOID, [POINTER, POINTER, I64, *types], disjoint=True)
+        self.header, self.status, self.rows, *self.bases = self.f.parameters
+        self.operands, self.processor, self._table = operands, processor, header
+        self.strides = [[self.size(stride) for stride in access.strides] for access in operands]
+
+    def size(self, dim: Dim) -> Index:
+        return self.rows if dim == TILE_ROWS else self._table.read(self.header, dim)
+
+    def moved(self, offsets: Sequence[Index], axis: int, steps: Index) -> list[Index]:
+        """Each operand's offset, `steps` further along `axis`."""
+        return [
+            offset if strides[axis] == 0 else offset + steps * strides[axis]
+            for offset, strides in zip(offsets, self.strides, strict=True)
+        ]
+
+    def first(self, count: Index, width: int) -> Lanes:
+        """The first `count` lanes, which may be none or all."""
+        if isinstance(count, int):
+            return Lanes(width, None if count >= width else self.f.vector("i1", [int(i < count) for i in range(width)]))
+        narrow = count.intrinsic("smin", width).convert("trunc", I32)
+        return Lanes(width, self.f.vector("i32", range(width)) < narrow.splat(width))
+
+    def over_lanes(
+        self,
+        extent: Index,
+        width: int,
+        body: Callable[[Index, Lanes, list[Value]], Sequence[Value] | None],
+        state: Sequence[Value] = (),
+    ) -> list[Value]:
+        """Call `body(start, lanes, state)` for each vector of `extent` elements."""
+        whole = extent // width * width
+        if self.processor.has_cheap_masks and whole != extent:
+            whole = 0  # One masked loop is as fast as two loops, and half the code.
+        state = self.f.loop(0, whole, width, lambda i, state: body(i, Lanes(width), state), state)
+        return self.f.loop(whole, extent, width, lambda i, state: body(i, self.first(extent - i, width), state), state)
+
+    def _lane_offsets(self, offset: Index, stride: Index, width: int) -> Value:
+        def spread(index: Index) -> Value:
+            value = self.f.index(index)
+            return value if value.type.lanes else value.splat(width)
+
+        return spread(offset) + self.f.vector("i64", range(width)) * spread(stride)
+
+    def load(self, operand: int, offset: Index, stride: Index, lanes: Lanes) -> Value:
+        """`offset` is a scalar, or a vector with one for each lane."""
+        access, base, f = self.operands[operand], self.bases[operand], self.f
+        if access.is_counter:
+            return self._lane_offsets(offset, stride, lanes.width) + base.splat(lanes.width)
+        type = Type(stored_element(access.dtype), lanes.width)
+        if stride == 0 and not _is_vector(offset):
+            value = base.at(offset, type.element).load(Type(type.element)).splat(lanes.width)
+        elif stride == 1 and not _is_vector(offset) and lanes.mask is None:
+            value = base.at(offset, type.element).load(type)
+        else:
+            pointer, mask = self._masked(base, type, offset, stride, lanes)
+            name = f"llvm.masked.{'gather' if pointer.type.lanes else 'load'}.{type.suffix}.{pointer.type.suffix}"
+            value = f.call(name, type, [pointer, f.constant(I32, type.bits // 8), mask, f.constant(type, 0)])
+        return value.differs(0) if access.dtype.kind == "b" else value
+
+    def store(self, operand: int, offset: Index, stride: Index, lanes: Lanes, value: Value) -> None:
+        base, f = self.bases[operand], self.f
+        if value.type.bits == 1:
+            value = value.convert("zext", value.type.of_elements("i8"))
+        type = value.type
+        if (stride == 1 or lanes.width == 1) and not _is_vector(offset) and lanes.mask is None:
+            base.at(offset, type.element).store(value)
+        else:
+            pointer, mask = self._masked(base, type, offset, stride, lanes)
+            name = f"llvm.masked.{'scatter' if pointer.type.lanes else 'store'}.{type.suffix}.{pointer.type.suffix}"
+            f.call(name, VOID, [value, pointer, f.constant(I32, type.bits // 8), mask])
+
+    def _masked(self, base: Value, type: Type, offset: Index, stride: Index, lanes: Lanes) -> tuple[Value, Value]:
+        if stride != 1 or _is_vector(offset):
+            offset = self._lane_offsets(offset, stride, lanes.width)
+        return base.at(offset, type.element), lanes.mask or self.f.constant(type.of_elements("i1"), 1)
+
+
+def _is_vector(offset: Index) -> bool:
+    return isinstance(offset, Value) and offset.type.lanes > 0

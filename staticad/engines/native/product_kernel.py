@@ -1,0 +1,171 @@
+"""The code of a `Product`: a block of the result stays in registers for the whole sum, or BLAS is called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from staticad import prims
+from staticad.compiler.kernels import Product
+from staticad.engines.native.assembly import I32, POINTER, VOID, Index, Type, Value
+from staticad.engines.native.elementwise import compute
+from staticad.engines.native.lanes import Header, KernelCode, Lanes, fitting_width, stored_element
+from staticad.ir import sizes
+
+_OUT = 0
+_Columns = Sequence[tuple[Index, Lanes]]
+
+
+def _nest(
+    code: KernelCode,
+    loops: Sequence[tuple[int, Index]],
+    offsets: list[Index],
+    body: Callable[[list[Index], list[Value]], Sequence[Value] | None],
+    state: Sequence[Value] = (),
+) -> list[Value]:
+    if not loops:
+        return list(body(offsets, list(state)) or ())
+    (axis, extent), *rest = loops
+    return code.f.loop(
+        0, extent, 1, lambda i, state: _nest(code, rest, code.moved(offsets, axis, i), body, state), state
+    )
+
+
+class ProductEmitter:
+    """The block is `height` rows of up to `self._vectors` vectors. One factor gives it a vector per column, and
+    the other a value per row, which is the same in all lanes unless the lanes run along a batch axis.
+    """
+
+    def __init__(self, code: KernelCode, kernel: Product) -> None:
+        self._code, self._f, self._kernel = code, code.f, kernel
+        self._extents = [code.size(n) for n in kernel.extents]
+        out, *factors = kernel.operands
+        self._dtype = out.dtype
+        self._lane_axis = out.strides.index(1)
+        self._by_column, self._by_row = (2, 1) if factors[1].strides[self._lane_axis] != 0 else (1, 2)
+        axes = range(len(kernel.extents))
+        self._summed = [axis for axis in axes if out.strides[axis] == 0]
+        kept = [axis for axis in axes if axis != self._lane_axis and axis not in self._summed]
+        shared = [axis for axis in kept if kernel.operands[self._by_column].strides[axis] == 0]
+        self._row_axis = max(shared, key=lambda axis: sizes.estimate(kernel.extents[axis]), default=None)
+        self._outer = [axis for axis in kept if axis != self._row_axis]
+        self._width = code.processor.vector_bytes // max(4, out.dtype.itemsize)
+        self._vectors = code.processor.registers // 8
+
+    def emit(self) -> None:
+        _nest(
+            self._code, [(axis, self._extents[axis]) for axis in self._outer], [0, 0, 0], lambda at, _: self._panels(at)
+        )
+        self._f.finish()
+
+    def _panels(self, offsets: list[Index]) -> None:
+        extent, width = self._extents[self._lane_axis], self._width
+        span = self._vectors * width
+        whole = extent // span * span
+        full = [(i * width, Lanes(width)) for i in range(self._vectors)]
+
+        def panel(start: Index, columns: _Columns) -> None:
+            self._blocks(self._code.moved(offsets, self._lane_axis, start), columns)
+
+        self._f.loop(0, whole, span, lambda start, _: panel(start, full))
+        if isinstance(extent, Value):
+            self._f.loop(
+                whole, extent, width, lambda start, _: panel(start, [(0, self._code.first(extent - start, width))])
+            )
+        elif left := extent % span:
+            panel(
+                whole, [(i, self._code.first(left - i, fitting_width(left - i, width))) for i in range(0, left, width)]
+            )
+
+    def _blocks(self, offsets: list[Index], columns: _Columns) -> None:
+        axis = self._row_axis
+        if axis is None:
+            self._block(offsets, 1, columns)
+            return
+        extent = self._extents[axis]
+        # Beside the sums, the registers hold a vector per column and a value for the current row.
+        height = min(12, (self._code.processor.registers * 7 // 8 - len(columns)) // len(columns))
+        if isinstance(extent, int):
+            height = -(-extent // -(-extent // height))
+        else:
+            height = 1 << (height.bit_length() - 1)  # It then divides a full tile.
+        whole = extent // height * height
+        self._f.loop(0, whole, height, lambda i, _: self._block(self._code.moved(offsets, axis, i), height, columns))
+        last = max(1, extent % height) if isinstance(extent, int) else 1
+        self._f.loop(whole, extent, last, lambda i, _: self._block(self._code.moved(offsets, axis, i), last, columns))
+
+    def _block(self, offsets: list[Index], height: int, columns: _Columns) -> None:
+        code = self._code
+        cells = [(row, column, lanes) for row in range(height) for column, lanes in columns]
+
+        def place(operand: int, at: list[Index], row: int, column: Index) -> tuple[int, Index, Index]:
+            strides = code.strides[operand]
+            down = 0 if row == 0 or self._row_axis is None else row * strides[self._row_axis]
+            return operand, at[operand] + (down + column * strides[self._lane_axis]), strides[self._lane_axis]
+
+        def step(at: list[Index], sums: list[Value]) -> list[Value]:
+            loaded: dict[tuple[int, Index, Index], Value] = {}
+
+            def load(where: tuple[int, Index, Index], lanes: Lanes) -> Value:
+                if where not in loaded:
+                    loaded[where] = code.load(*where, lanes)
+                value = loaded[where]
+                return value if value.type.lanes == lanes.width else value.shuffle(value, range(lanes.width))
+
+            return [
+                self._multiply_add(
+                    load(place(self._by_row, at, row, column), lanes),
+                    load(place(self._by_column, at, 0, column), lanes),
+                    total,
+                )
+                for (row, column, lanes), total in zip(cells, sums, strict=True)
+            ]
+
+        zeros = [self._f.constant(Type.of(self._dtype, lanes.width), 0) for _, _, lanes in cells]
+        sums = _nest(code, [(axis, self._extents[axis]) for axis in self._summed], offsets, step, zeros)
+        for (row, column, lanes), total in zip(cells, sums, strict=True):
+            where = place(_OUT, offsets, row, column)
+            earlier = code.load(*where, lanes) if self._kernel.accumulate else None
+            code.store(*where, lanes, total if earlier is None else compute(prims.add, self._dtype, earlier, total))
+
+    def _multiply_add(self, a: Value, b: Value, total: Value) -> Value:
+        if a.type.is_float:
+            return a.intrinsic("fmuladd", b, total)
+        return compute(prims.add, self._dtype, total, compute(prims.mul, self._dtype, a, b))
+
+
+def emit_blas_call(code: KernelCode, kernel: Product) -> None:
+    """Call Fortran's gemm, which takes everything by reference and stores matrices by columns."""
+    f, dtype, lead = code.f, kernel.operands[_OUT].dtype, len(kernel.extents) - 3
+    extents = [code.size(n) for n in kernel.extents]
+    rows, columns, inner, left, right = lead, lead + 1, lead + 2, 1, 2
+    if kernel.operands[_OUT].strides[rows] != 1:  # The result is dense by rows, so compute its transpose.
+        rows, columns, left, right = columns, rows, right, left
+
+    def by_reference(value: Value) -> Value:
+        cell = f.emit(POINTER, f"alloca {value.type}")
+        cell.store(value)
+        return cell
+
+    def integer(value: Index) -> Value:
+        return by_reference(f.index(value).convert("trunc", I32))
+
+    def layout(operand: int, down: int, across: int) -> tuple[Value, Value]:
+        plain = kernel.operands[operand].strides[down] == 1
+        leading = f.index(code.strides[operand][across if plain else down]).intrinsic("smax", 1)
+        return by_reference(f.constant(Type("i8"), ord("N" if plain else "T"))), integer(leading)
+
+    (op_a, ld_a), (op_b, ld_b), (_, ld_c) = (
+        layout(left, rows, inner),
+        layout(right, inner, columns),
+        layout(_OUT, rows, columns),
+    )
+    m, n, k = (integer(extents[axis]) for axis in (rows, columns, inner))
+    one, zero = (by_reference(f.constant(Type.of(dtype), value)) for value in (1, 0))
+    gemm = Header.field(code.header, Header.SGEMM if dtype.itemsize == 4 else Header.DGEMM, POINTER)
+
+    def call(offsets: list[Index], _: list[Value]) -> None:
+        a, b, c = (code.bases[i].at(offsets[i], stored_element(dtype)) for i in (left, right, _OUT))
+        f.call(gemm, VOID, [op_a, op_b, m, n, k, one, a, ld_a, b, ld_b, zero, c, ld_c])
+
+    _nest(code, list(enumerate(extents[:lead])), [0, 0, 0], call)
+    f.finish()

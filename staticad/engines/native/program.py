@@ -1,0 +1,157 @@
+"""The code of a whole schedule: each distinct kernel once, a function per region, and one entry point.
+
+The entry point takes an array of pointers: the header, the workspace, the constants, the inputs and
+the outputs. It returns non-zero if an index was out of range.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from staticad.compiler.kernels import Call, Map, Product, Region, Schedule
+from staticad.compiler.views import CHUNK, FIRST_ROW, Space, View
+from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Type, Value
+from staticad.engines.native.host import Processor
+from staticad.engines.native.lanes import Header, KernelCode
+from staticad.engines.native.map_kernel import MapEmitter
+from staticad.engines.native.product_kernel import ProductEmitter, emit_blas_call
+from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
+from staticad.ir import Dim, sizes
+
+ENTRY = "entry"
+_HEADER, _WORKSPACE, _CONSTANTS, _FIRST_ARGUMENT = range(4)
+_CALLS_PER_BLOCK = 32  # LLVM's time grows faster than the length of a basic block.
+
+
+class ProgramCode:
+    def __init__(self, schedule: Schedule, processor: Processor) -> None:
+        self.header = Header()
+        self.uses_blas = False
+        self._processor, self._module = processor, processor.new_module()
+        self._kernels: dict[Map | Product, str] = {}
+        f = self._module.function(ENTRY, I32, [POINTER])
+        status = self._pointer(f, _WORKSPACE)
+        status.store(f.constant(I32, 0))
+        self._steps(f, schedule.steps, f.index(0), {}, None)
+        f.finish(status.load(I32))
+        self.source = str(self._module)
+
+    @staticmethod
+    def _pointer(f: Function, position: int) -> Value:
+        return Header.field(f.parameters[0], position, POINTER)
+
+    def _size(self, f: Function, dim: Dim, position: Mapping[str, Index]) -> Index:
+        """`dim` may be linear in the `position` of the tile. All else about it comes from the header."""
+        origin = dict.fromkeys(position, 0)
+        fixed = sizes.substitute(dim, origin)
+        value = self.header.read(self._pointer(f, _HEADER), fixed)
+        for name, amount in position.items():
+            if (slope := sizes.substitute(dim, origin | {name: 1}) - fixed) != 0:
+                value = value + amount * self.header.read(self._pointer(f, _HEADER), slope)
+        return value
+
+    def _address(self, f: Function, view: View, position: Mapping[str, Index], scratch: Value | None) -> Value:
+        buffer = view.buffer
+        if buffer.space is Space.COUNTER:
+            return f.index(self._size(f, view.offset, position))
+        offset = view.offset * buffer.dtype.itemsize
+        if buffer.space is Space.ARGUMENT:
+            return self._pointer(f, _FIRST_ARGUMENT + sizes.evaluate(buffer.place, {})).at(
+                self._size(f, offset, position)
+            )
+        base = (
+            scratch
+            if buffer.space is Space.SCRATCH
+            else self._pointer(f, _CONSTANTS if buffer.space is Space.CONSTANTS else _WORKSPACE)
+        )
+        assert base is not None
+        return base.at(self._size(f, buffer.place + offset, position))
+
+    def _steps(
+        self,
+        f: Function,
+        steps: Sequence[Call | Region],
+        rows: Value,
+        position: Mapping[str, Index],
+        scratch: Value | None,
+    ) -> None:
+        """Long runs of calls go into functions of their own, which take the tile's state as parameters."""
+        if len(steps) <= _CALLS_PER_BLOCK:
+            for step in steps:
+                if isinstance(step, Region):
+                    self._region(f, step)
+                else:
+                    self._call(f, step, rows, position, scratch)
+            return
+        state = [f.parameters[0], rows, scratch or f.parameters[0], *map(f.index, position.values())]
+        for start in range(0, len(steps), _CALLS_PER_BLOCK):
+            part = self._module.function(f"part{len(self._module.functions)}", VOID, [value.type for value in state])
+            _, own_rows, own_scratch, *amounts = part.parameters
+            self._steps(
+                part,
+                steps[start : start + _CALLS_PER_BLOCK],
+                own_rows,
+                dict(zip(position, amounts, strict=True)),
+                own_scratch,
+            )
+            part.finish()
+            f.call(part.name, VOID, state)
+
+    def _call(self, f: Function, call: Call, rows: Value, position: Mapping[str, Index], scratch: Value | None) -> None:
+        def run() -> None:
+            operands = [self._address(f, view, position, scratch) for view in call.views]
+            f.call(
+                self._kernel(call.kernel),
+                VOID,
+                [self._pointer(f, _HEADER), self._pointer(f, _WORKSPACE), rows, *operands],
+            )
+
+        if call.guard is None:
+            run()
+        else:
+            f.when(self._address(f, call.guard, position, scratch).load(Type("i8")).differs(0), run)
+
+    def _region(self, caller: Function, region: Region) -> None:
+        f = self._module.function(f"region{len(self._module.functions)}", VOID, [POINTER, I64, I64])
+        _, chunk, thread = f.parameters
+        rows, tiles, chunks, place, spacing = (
+            f.index(self._size(f, dim, {}))
+            for dim in (
+                region.rows,
+                sizes.ceil_div(region.rows, region.tile),
+                region.chunks,
+                region.scratch.place,
+                region.scratch_bytes,
+            )
+        )
+        scratch = self._pointer(f, _WORKSPACE).at(place + thread * spacing)
+        self._steps(f, region.per_chunk, f.index(0), {CHUNK: chunk}, scratch)
+
+        def tile(first_row: Index, _: list[Value]) -> None:
+            count = (rows - first_row).intrinsic("smin", region.tile)
+            self._steps(f, region.per_tile, count, {CHUNK: chunk, FIRST_ROW: first_row}, scratch)
+
+        start, stop = (tiles * edge // chunks * region.tile for edge in (chunk, chunk + 1))
+        f.loop(start, stop, region.tile, tile)
+        f.finish()
+
+        header = self._pointer(caller, _HEADER)
+        run_chunks, pool = (Header.field(header, field, POINTER) for field in (Header.RUN_CHUNKS, Header.POOL))
+        count = caller.index(self._size(caller, region.chunks, {}))
+        caller.call(run_chunks, VOID, [pool, Value(caller, POINTER, f"@{f.name}"), caller.parameters[0], count])
+
+    def _kernel(self, kernel: Map | Product) -> str:
+        if kernel not in self._kernels:
+            name = self._kernels[kernel] = f"{type(kernel).__name__.lower()}{len(self._kernels)}"
+            code = KernelCode(self._module, name, kernel.operands, self.header, self._processor)
+            if isinstance(kernel, Map):
+                if axes := transposed_axes(kernel):
+                    emit_transposing_copy(code, kernel, *axes)
+                else:
+                    MapEmitter(code, kernel).emit()
+            elif kernel.for_blas:
+                self.uses_blas = True
+                emit_blas_call(code, kernel)
+            else:
+                ProductEmitter(code, kernel).emit()
+        return self._kernels[kernel]

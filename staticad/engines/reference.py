@@ -1,0 +1,53 @@
+"""The NumPy engine: ops one by one, with no optimiser that could share a fault with the other engines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from staticad.engines.base import Runner
+from staticad.ir import INPUT, Array, Graph, Node
+from staticad.ops import Original
+from staticad.prims import Primitive
+from staticad.transforms.sizing import substitute_attrs
+
+
+class NumpyEngine:
+    optimizes = False
+
+    def compile(self, graph: Graph) -> _Interpreter:
+        return _Interpreter(graph)
+
+
+class _Interpreter:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._nodes = [node for node in graph.nodes if node.op is not INPUT]
+        self._last_reader: dict[Node, Node | None] = {x: node for node in self._nodes for x in node.inputs}
+        self._last_reader.update(dict.fromkeys(graph.outputs))
+
+    def specialize(self, sizes: Mapping[str, int]) -> Runner:
+        return partial(self._run, [_kernel(node, sizes) for node in self._nodes])
+
+    def _run(self, kernels: Sequence[Callable[..., Any]], arrays: Sequence[Array]) -> list[Array]:
+        values = dict(zip(self._graph.inputs, arrays, strict=True))
+        with np.errstate(all="ignore"):
+            for node, kernel in zip(self._nodes, kernels, strict=True):
+                values[node] = np.asarray(kernel(*(values[x] for x in node.inputs)), node.dtype)
+                for x in node.inputs:
+                    if self._last_reader[x] is node:
+                        values.pop(x, None)
+        return [np.array(values[y], order="C") for y in self._graph.outputs]
+
+
+def _kernel(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
+    op, attrs = node.op, substitute_attrs(node, sizes) if sizes else node.attrs
+    if isinstance(op, Primitive):
+        return partial(op.evaluate, **attrs)
+    assert isinstance(op, Original)
+    kernel = op.numpy_kernel
+    assert kernel is not None
+    return lambda *arrays: kernel(**op.arguments([x.astype(node.dtype, copy=False) for x in arrays], attrs))

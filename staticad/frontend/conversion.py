@@ -1,0 +1,117 @@
+"""Turning the arguments of a user's call into those of an op, by the annotations of the op's parameters."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.frontend.handles import Handle
+from staticad.frontend.settings import SETTINGS
+from staticad.frontend.shapes import UnknownSize
+from staticad.ir import FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
+from staticad.ops import Original
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def user_line() -> Source | None:
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and tuples. A long list of numbers counts as one item."""
+    if isinstance(value, list | tuple) and not (len(value) > 64 and type(value[0]) in (int, float)):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def constant(array: Array) -> Node:
+    return prims.constant.twin.bind(value=Literal(array.astype(as_dtype(array.dtype), copy=False)))
+
+
+def plain(value: Any) -> Any:
+    """An attribute in the terms of the ops: Python numbers, sizes and tuples."""
+    if isinstance(value, UnknownSize):
+        return value._size
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        return tuple(map(plain, value))
+    if isinstance(value, slice):
+        return slice(plain(value.start), plain(value.stop), plain(value.step))
+    if isinstance(value, Handle):
+        raise TypeError(f"expected a value known when the program is built, got the Variable {value.name!r}")
+    return value
+
+
+class Converter:
+    """Numbers and lists have no precision of their own, so they take that of the float arrays beside them."""
+
+    def __init__(self, node_of: Callable[[Handle], Node], everything: Sequence[Any]) -> None:
+        self._node_of = node_of
+        dtypes = (
+            x._node.dtype if isinstance(x, Handle) else x.dtype
+            for x in everything
+            if isinstance(x, Handle | np.ndarray)
+        )
+        self._float: DType | None = next((dtype for dtype in dtypes if dtype.kind == "f"), None)
+
+    def arguments(self, op: Original[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        converted = {}
+        for name, parameter in op.signature.parameters.items():
+            annotation, value = parameter.annotation.removesuffix(" | None"), given.get(name)
+            if annotation == "DefaultFloat":
+                converted[name] = SETTINGS.default_dtype
+            elif name not in given or (value is None and parameter.default is None):
+                continue
+            elif annotation == "Sequence[Node]" or parameter.kind is parameter.VAR_POSITIONAL:
+                if not isinstance(value, list | tuple):
+                    raise TypeError(f"{name} must be a list of arrays, got {type(value).__name__}")
+                converted[name] = tuple(map(self.array, value))
+            elif annotation == "Node":
+                converted[name] = self.array(value, is_data=name not in ("index", "condition"))
+            elif annotation == "Operand":
+                is_number = isinstance(value, int | float | np.generic | UnknownSize) and not np.iscomplexobj(value)
+                converted[name] = plain(value) if is_number else self.array(value)
+            else:
+                converted[name] = self.index(value) if annotation == "Index" else plain(value)
+        return converted
+
+    def array(self, value: Any, *, is_data: bool = True) -> Node:
+        if isinstance(value, Handle):
+            return self._node_of(value)
+        if isinstance(value, UnknownSize):
+            return prims.size_value.twin.bind(size=value._size)
+        if any(isinstance(item, Handle | UnknownSize) for item in leaves(value)):
+            raise TypeError("got a list that holds Variables; join them with stack() or concat()")
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiubc":
+            raise TypeError(f"expected a Variable, an array or a number, got {type(value).__name__}")
+        typed = isinstance(value, np.ndarray | np.generic)
+        if not is_data:
+            array = array.astype(INT64) if array.dtype.kind in "iu" or not (typed or array.size) else array
+        elif self._float is not None and (array.dtype.kind in "iub" or (array.dtype.kind == "f" and not typed)):
+            array = array.astype(self._float)
+        return constant(array)
+
+    def index(self, value: Any) -> Any:
+        def item(part: Any) -> Any:
+            if isinstance(part, Handle | list | tuple | range) or (isinstance(part, np.ndarray) and part.ndim):
+                return self.array(part, is_data=False)
+            return plain(part)
+
+        return tuple(map(item, value)) if isinstance(value, tuple) else item(value)
+
+
+def size_as_float(size: Size) -> Node:
+    return prims.cast.twin.bind(prims.size_value.twin.bind(size=size), dtype=FLOAT64)

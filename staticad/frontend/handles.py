@@ -1,0 +1,44 @@
+"""What a Program knows of the objects that users hold."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from staticad.frontend.arrays import cast_within_kind
+from staticad.ir import Array, Node, TensorType, as_dtype, placeholder, show_shape
+
+if TYPE_CHECKING:
+    from staticad.frontend.program import Program
+
+
+class Handle:
+    """A user's name for a node. A parameter belongs to no Program, and can be used in any."""
+
+    def __init__(self, node: Node, name: str, program: Program | None, cell: Cell | None = None) -> None:
+        self._node, self._name, self._program, self._cell = node, name, program, cell
+
+    @property
+    def name(self) -> str:
+        """The name under which it is listed, and can be fed or fetched."""
+        return self._name
+
+
+class Cell:
+    """A value that outlives a run: an input of the graph, which a run may replace once it has succeeded.
+
+    The array is never written in place, so a run in flight keeps a consistent one.
+    """
+
+    def __init__(self, name: str, value: Array) -> None:
+        self.name, self.node = name, placeholder(TensorType(value.shape, as_dtype(value.dtype)), name)
+        self.assign(value)
+        self.initial = self.array
+
+    def assign(self, value: Any) -> None:
+        self.array: Array = self.checked(value)
+
+    def checked(self, value: Any) -> Array:
+        array = cast_within_kind(value, self.node.dtype, f"the value for {self.name!r}")
+        if array.shape != self.node.shape:
+            raise ValueError(f"{self.name!r} has shape {show_shape(self.node.shape)}, got {show_shape(array.shape)}")
+        return array.copy()

@@ -1,0 +1,97 @@
+"""The ways in which values enter a Program: fed inputs, constants and parameters."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad.frontend import conversion
+from staticad.frontend.handles import Cell, Handle
+from staticad.frontend.program import default_main_program, default_startup_program, program_for
+from staticad.frontend.settings import SETTINGS
+from staticad.frontend.shapes import UnknownSize
+from staticad.frontend.variable import Tensor, Variable, apply, at_user_line, record
+from staticad.ir import Array, Dim, TensorType, as_dtype, placeholder, sizes
+from staticad.ops import arithmetic, shapes
+
+
+def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0) -> Variable:
+    """Declare an input, to be fed under `name`. A length of None or -1 may differ from run to run."""
+    program = default_main_program()
+
+    def length(axis: int, n: Any) -> Dim:
+        if n is None or n == -1:
+            return sizes.symbol(f"{name}.shape[{axis}]")
+        if operator.index(n) < 0:
+            raise ValueError(f"shape {list(shape)} has a negative length")
+        return operator.index(n)
+
+    with at_user_line("data"):
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"the name must be a string that is not empty, got {name!r}")
+        if name in program._inputs:
+            raise ValueError(f"the program has an input called {name!r} already; use another name or a new Program")
+        if not isinstance(shape, list | tuple | np.ndarray):
+            raise TypeError(f"the shape must be a list of lengths, got {shape!r}")
+        lengths = tuple(length(axis, n) for axis, n in enumerate(shape))
+        node = placeholder(TensorType(lengths, SETTINGS.default_dtype if dtype is None else as_dtype(dtype)), name)
+    variable = program._variables[node] = Variable(node, name, program)
+    program._inputs[name] = node
+    variable.stop_gradient = True
+    return variable
+
+
+def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
+    """A constant that holds a copy of `data`. Python floats take the default dtype; an array keeps its own."""
+    if isinstance(data, Handle | UnknownSize):
+        return apply(arithmetic.assign, data) if dtype is None else apply(arithmetic.cast, data, dtype)
+    if any(isinstance(item, Handle) for item in conversion.leaves(data)):
+        return apply(shapes.stack, [to_tensor(item, dtype) for item in data])
+    with at_user_line("to_tensor"):
+        array = np.array(data, None if dtype is None else as_dtype(dtype))
+        if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
+            array = array.astype(SETTINGS.default_dtype)
+        node, program = conversion.constant(array), program_for([])
+        return array if program is None else record(program, node)
+
+
+class Stored(Tensor):
+    """An array that keeps its value between runs, and that the startup program resets."""
+
+    _cell: Cell
+
+    def __init__(self, value: Array, name: str) -> None:
+        cell = Cell(name, value)
+        super().__init__(cell.node, name, None, cell)
+        default_startup_program()._resets.add(cell)
+
+    def numpy(self) -> Array:
+        """A copy of the current value."""
+        return self._cell.array.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.numpy(), dtype)
+
+    def set_value(self, value: Any) -> None:
+        """Replace the current value by one of the same shape."""
+        self._cell.assign(value)
+
+
+class Parameter(Stored):
+    """A trainable array. It owns its value from creation, and can be used in any number of Programs."""
+
+    def __init__(self, value: Array, name: str, *, trainable: bool = True) -> None:
+        super().__init__(value, name)
+        self.trainable = trainable
+
+    @property
+    def stop_gradient(self) -> bool:
+        """The opposite of `trainable`: if true, optimizers leave it alone."""
+        return not self.trainable
+
+    @stop_gradient.setter
+    def stop_gradient(self, value: bool) -> None:
+        self.trainable = not value

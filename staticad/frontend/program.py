@@ -1,0 +1,180 @@
+"""The Program: a mutable record of an immutable graph, and the guard that selects the one being built."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from staticad.frontend.handles import Cell, Handle
+from staticad.frontend.settings import SETTINGS
+from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
+from staticad.ir.printer import listing, value_names
+from staticad.transforms.lower import lower_except, raise_except
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One op of a Program. Primitives' types end in `_p`."""
+
+    type: str
+    input_arg_names: list[str]
+    output_arg_names: list[str]
+
+
+class Program:
+    """A computation, built under `program_guard` and run by an `Executor`. `print` lists it."""
+
+    def __init__(self) -> None:
+        self._variables: dict[Node, Handle] = {}
+        self._inputs: dict[str, Node] = {}
+        self._cells: dict[Node, Cell] = {}
+        self._cuts: set[Node] = set()
+        self._updates: dict[Node, Node] = {}  # A cell's node, and its value after a run.
+        self._resets: weakref.WeakSet[Cell] = weakref.WeakSet()  # What it resets, as a startup program.
+        self._derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
+        self._plans: dict[tuple[Any, ...], Any] = {}  # The Executor's. They live as long as the Program.
+
+    def global_block(self) -> Block:
+        """The ops and variables of the program."""
+        return Block(self)
+
+    def block(self, index: int) -> Block:
+        """The block at `index`. There is only block 0."""
+        return self.blocks[index]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The one block, in a list."""
+        return [Block(self)]
+
+    def all_parameters(self) -> list[Any]:
+        """The parameters that the program uses."""
+        return [handle for handle in self._variables.values() if handle._cell and hasattr(handle, "trainable")]
+
+    def clone(self, for_test: bool = False) -> Program:
+        """A Program with the same Variables and parameters. With `for_test`, running it updates none of them."""
+        other = Program()
+        for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived"):
+            setattr(other, name, getattr(self, name).copy())
+        if for_test:
+            other._updates.clear()
+        return other
+
+    def __str__(self) -> str:
+        nodes, names, current = self._listed()
+        shown = value_names(nodes, names)
+        updates = [f"update {shown[target]} = {shown[current[value]]}" for target, value in self._updates.items()]
+        return "\n".join([*listing(nodes, names), *updates])
+
+    def _adopt(self, handle: Handle) -> Node:
+        """The node of `handle`, which must be one of this Program's or a parameter."""
+        if handle._node not in self._variables:
+            if handle._cell is None:
+                raise ValueError(
+                    f"{handle.name!r} is a Variable of another Program; build it again under this Program's guard"
+                )
+            self._variables[handle._node], self._cells[handle._node] = handle, handle._cell
+        return handle._node
+
+    def _update(self, target: Handle, value: Handle) -> None:
+        self._updates[self._adopt(target)] = self._adopt(value)
+        self._plans.clear()
+
+    def _after_updates(self, handle: Handle) -> Handle:
+        return self._variables[self._updates.get(self._adopt(handle), handle._node)]
+
+    def _to_primitives(self, kept_types: Collection[str]) -> None:
+        self._derived = lower_except(list(self._variables), kept_types)
+        self._plans.clear()
+
+    def _to_originals(self, kept_types: Collection[str]) -> None:
+        raised = raise_except(list(self._derived.values()), kept_types)
+        self._derived = {node: raised[derived] for node, derived in self._derived.items()}
+        self._plans.clear()
+
+    def _listed(self) -> tuple[list[Node], dict[Node, str], dict[Node, Node]]:
+        """The nodes to list, their names, and each Variable's among them."""
+        derived = self._derived
+        with building(Builder()):
+            current = rewrite(
+                toposort(self._variables, lambda node: () if node in derived else node.inputs),
+                lambda node, operands: derived.get(node) or (node.with_inputs(operands) if derived else node),
+            )
+        names = {current[node]: handle.name for node, handle in reversed(self._variables.items())}
+        return toposort(current[node] for node in self._variables), names, current
+
+
+class Block:
+    """A view of a Program's ops and variables."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @property
+    def ops(self) -> list[Operator]:
+        """The operators, in an order in which they can run. Inputs and parameters are not among them."""
+        nodes, given, _ = self.program._listed()
+        names = value_names(nodes, given)
+        outputs = {node: [] if node.op.multiple_results else [names[node]] for node in nodes}
+        for node in nodes:
+            if node.op is result:
+                outputs[node.inputs[0]].append(names[node])
+        listed = [node for node in nodes if node.op not in (INPUT, result)]
+        return [Operator(node.op.name, [names[x] for x in node.inputs], outputs[node]) for node in listed]
+
+    @property
+    def vars(self) -> dict[str, Any]:
+        """The inputs, parameters and other Variables, by name."""
+        return {handle.name: handle for handle in self.program._variables.values()}
+
+    def var(self, name: str) -> Any:
+        """The Variable called `name`."""
+        for handle in self.program._variables.values():
+            if handle.name == name:
+                return handle
+        raise ValueError(f"the program has no variable called {name!r}")
+
+
+_DEFAULTS = (Program(), Program())
+_guarded: ContextVar[tuple[Program, Program] | None] = ContextVar("guarded", default=None)
+
+
+def default_main_program() -> Program:
+    """The Program that new ops go to."""
+    return (_guarded.get() or _DEFAULTS)[0]
+
+
+def default_startup_program() -> Program:
+    """The Program that resets the parameters created from now on."""
+    return (_guarded.get() or _DEFAULTS)[1]
+
+
+@contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    """Within the `with` block, and in this thread alone, make these the default programs."""
+    for program in (main_program, startup_program or main_program):
+        if not isinstance(program, Program):
+            raise TypeError(f"program_guard takes Programs, got {type(program).__name__}")
+    token = _guarded.set((main_program, startup_program or default_startup_program()))
+    try:
+        yield
+    finally:
+        _guarded.reset(token)
+
+
+def in_dynamic_mode() -> bool:
+    """Whether an op on plain arrays is computed at once: outside every guard, and without `enable_static`."""
+    return _guarded.get() is None and not SETTINGS.static
+
+
+def program_for(handles: Iterable[Handle]) -> Program | None:
+    """The Program to which an op on `handles` belongs, or None if it is to be computed at once."""
+    if _guarded.get() is None:
+        for handle in handles:
+            if handle._program is not None:
+                return handle._program
+    return None if in_dynamic_mode() else default_main_program()

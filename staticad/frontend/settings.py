@@ -1,0 +1,77 @@
+"""The process-wide switches that Paddle's scripts expect."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from staticad.ir import FLOAT32, DType, as_dtype
+
+
+@dataclass
+class _Settings:
+    static: bool = False
+    prim: bool = False
+    default_dtype: DType = FLOAT32
+    generator: np.random.Generator | None = None
+    counters: defaultdict[str, itertools.count[int]] = field(default_factory=lambda: defaultdict(itertools.count))
+
+
+SETTINGS = _Settings()
+
+
+def enable_static() -> None:
+    """Make ops on plain arrays build the default main program too, instead of computing at once."""
+    SETTINGS.static = True
+
+
+def disable_static() -> None:
+    """Undo `enable_static`."""
+    SETTINGS.static = False
+
+
+def enable_prim() -> None:
+    """From now on, differentiate composite ops through their primitives, not by their own rules."""
+    SETTINGS.prim = True
+
+
+def disable_prim() -> None:
+    """Undo `enable_prim`."""
+    SETTINGS.prim = False
+
+
+def prim_enabled() -> bool:
+    """Whether `enable_prim` is in force."""
+    return SETTINGS.prim
+
+
+def set_default_dtype(d: Any) -> None:
+    """Set the dtype of inputs, parameters and constants that are given none: float32 or float64."""
+    dtype = as_dtype(d)
+    if dtype.kind != "f":
+        raise TypeError(f"the default dtype must be float32 or float64, got {dtype}")
+    SETTINGS.default_dtype = dtype
+
+
+def get_default_dtype() -> str:
+    """The name of the default dtype."""
+    return SETTINGS.default_dtype.name
+
+
+def seed(seed: int) -> None:
+    """Seed the generator from which parameters draw their initial values."""
+    SETTINGS.generator = np.random.default_rng(seed)
+
+
+def generator() -> np.random.Generator:
+    if SETTINGS.generator is None:
+        SETTINGS.generator = np.random.default_rng()
+    return SETTINGS.generator
+
+
+def unique_name(prefix: str) -> str:
+    return f"{prefix}_{next(SETTINGS.counters[prefix])}"

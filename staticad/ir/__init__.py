@@ -1,0 +1,32 @@
+"""The intermediate representation: types, symbolic sizes, nodes and closed graphs."""
+
+from staticad.ir import sizes
+from staticad.ir.graph import INPUT, Graph, pack, placeholder, result, results, rewrite, toposort
+from staticad.ir.node import (
+    OPERATORS,
+    Attrs,
+    Builder,
+    Node,
+    Op,
+    Operand,
+    Requirement,
+    Scalar,
+    SharingBuilder,
+    Source,
+    building,
+    derive_from,
+)
+from staticad.ir.sizes import Dim, Shape, Size
+from staticad.ir.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    Literal,
+    TensorType,
+    as_dtype,
+    show_shape,
+)

@@ -1,0 +1,13 @@
+"""Linear algebra."""
+
+from typing import TYPE_CHECKING, Any
+
+from staticad.frontend.variable import lifted as _lifted
+
+_OPS = _lifted("linalg")
+globals().update(_OPS)
+__all__ = list(_OPS)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

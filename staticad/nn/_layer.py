@@ -1,0 +1,99 @@
+"""The base class of models."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from staticad.frontend.inputs import Parameter
+from staticad.frontend.settings import unique_name
+from staticad.nn._parameters import create_parameter
+from staticad.nn.initializer import Initializer
+
+
+class Layer:
+    """A model, or a part of one. Subclasses define `forward`.
+
+    Its parameters are those among its attributes, and in the layers, lists and dicts among them.
+    """
+
+    def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
+        self._full_name = unique_name(name_scope or re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower())
+        self._dtype = dtype
+        self._created: Counter[str] = Counter()
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Compute the layer's output."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward()")
+
+    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.forward(*inputs, **kwargs)
+
+    def create_parameter(
+        self,
+        shape: Sequence[int],
+        attr: Any = None,
+        dtype: Any = None,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+    ) -> Parameter:
+        """A new parameter named after this layer. Assign it to an attribute to make it the layer's."""
+        if not hasattr(self, "_created"):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__() first")
+        kind = "b" if is_bias else "w"
+        name = f"{self._full_name}.{kind}_{self._created[kind]}"
+        self._created[kind] += 1
+        return create_parameter(
+            shape, self._dtype if dtype is None else dtype, name, attr, is_bias, default_initializer
+        )
+
+    def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
+        """Set the attribute `name` to `parameter`, and return it."""
+        setattr(self, name, parameter)
+        return parameter
+
+    def add_sublayer(self, name: str, sublayer: Layer) -> Layer:
+        """Set the attribute `name` to `sublayer`, and return it."""
+        setattr(self, name, sublayer)
+        return sublayer
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its dotted path."""
+        seen: set[int] = set()
+
+        def walk(path: str, value: Any) -> Iterator[tuple[str, Parameter]]:
+            if not isinstance(value, Parameter | Layer | list | tuple | dict) or id(value) in seen:
+                return
+            seen.add(id(value))
+            if isinstance(value, Parameter):
+                yield path[1:], value
+                return
+            members = (
+                vars(value)
+                if isinstance(value, Layer)
+                else value
+                if isinstance(value, dict)
+                else dict(enumerate(value))
+            )
+            for key, member in members.items():
+                yield from walk(f"{path}.{key}", member)
+
+        return walk("", self)
+
+    def parameters(self) -> list[Parameter]:
+        """The parameters of this layer and of those inside it."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of each parameter's value, by its path."""
+        return {path: parameter.numpy() for path, parameter in self.named_parameters()}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Set every parameter from a `state_dict`. If one is missing or does not fit, none is changed."""
+        cells = {path: parameter._cell for path, parameter in self.named_parameters()}
+        if absent := [path for path in cells if path not in state_dict]:
+            raise KeyError(f"the state dict has no value for {', '.join(absent)}")
+        for cell, array in [(cell, cell.checked(state_dict[path])) for path, cell in cells.items()]:
+            cell.array = array

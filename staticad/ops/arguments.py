@@ -1,0 +1,94 @@
+"""Checks and conversions that many ops make of their arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import BOOL, FLOAT32, FLOAT64, INT64, Dim, DType, Node, Operand, Shape, Size, show_shape, sizes
+from staticad.ops.original import Axes
+
+
+def promote(*operands: Operand, to_float: bool = False) -> list[Node]:
+    """The operands at one dtype, by Paddle's rules. With `to_float`, integers and booleans become float32."""
+    dtype = _common_dtype(operands)
+    if to_float and dtype.kind != "f":
+        dtype = FLOAT32
+    return [prims.cast(x, dtype) if isinstance(x, Node) else prims.scalar(x, dtype) for x in operands]
+
+
+def as_float(x: Node) -> Node:
+    return x if x.dtype.kind == "f" else prims.cast(x, FLOAT32)
+
+
+def _common_dtype(operands: Sequence[Operand]) -> DType:
+    nodes = [x for x in operands if isinstance(x, Node)]
+    numbers = [x for x in operands if not isinstance(x, Node)]
+    has_float, has_int = any(isinstance(x, float) for x in numbers), not all(isinstance(x, bool) for x in numbers)
+    if not nodes:
+        return FLOAT64 if has_float else INT64 if has_int else BOOL
+    dtype = nodes[0].dtype
+    if any(x.dtype != dtype for x in nodes):
+        if any(x.dtype.kind != "f" for x in nodes):
+            raise TypeError(f"cannot combine {' and '.join(str(x.type) for x in nodes)}; cast one with astype()")
+        # A 0-d float64 does not widen a float32 array.
+        return FLOAT64 if any(x.dtype == FLOAT64 for x in [x for x in nodes if x.ndim] or nodes) else FLOAT32
+    if has_float and dtype.kind != "f":
+        return FLOAT32
+    return INT64 if has_int and dtype == BOOL else dtype
+
+
+def integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} must be an integer known when the program is built, got {value!r}") from None
+
+
+def length(value: Any, what: str = "a length") -> Dim:
+    return value if isinstance(value, Size) else integer(value, what)
+
+
+def lengths(values: Any) -> Shape:
+    return tuple(map(length, values if isinstance(values, Sequence) else [values]))
+
+
+def shape_of(values: Any) -> Shape:
+    shape = lengths(values)
+    if any(sizes.at_most(n, -1) for n in shape):
+        raise ValueError(f"shape {show_shape(shape)} has a negative length")
+    return shape
+
+
+def one_axis(axis: int, ndim: int) -> int:
+    """`axis` counted from the front."""
+    if not -ndim <= integer(axis, "an axis") < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return axis % ndim
+
+
+def some_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """The distinct axes named, counted from the front. None and an empty list name all of them."""
+    if axis is None or axis == () or (ndim == 0 and axis in (0, -1)):
+        return tuple(range(ndim))
+    axes = tuple(one_axis(a, ndim) for a in (axis if isinstance(axis, Sequence) else [axis]))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis {list(axes)} names an axis twice")
+    return axes
+
+
+def agree(x: Node, shape: Shape) -> Node | None:
+    """`x` at exactly `shape`, where symbolic lengths are left for the feed to settle; None if it cannot be."""
+    if x.ndim != len(shape) or any(sizes.differ(a, b) for a, b in zip(x.shape, shape, strict=True)):
+        return None
+    return prims.assume_shape(x, shape)
+
+
+def keep_dims(reduced: Node, shape: Shape, axes: Sequence[int], keepdim: bool) -> Node:
+    return (
+        prims.unreduce(reduced, tuple(1 if i in axes else n for i, n in enumerate(shape)), axes) if keepdim else reduced
+    )

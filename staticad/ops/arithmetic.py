@@ -1,0 +1,142 @@
+"""Elementwise arithmetic and mathematical functions."""
+
+from __future__ import annotations
+
+import math
+
+from staticad import prims
+from staticad.ir import Node, Operand, as_dtype
+from staticad.ops.arguments import as_float, promote
+from staticad.ops.original import DTypeLike, Original, original
+
+
+def _unary(
+    primitive: prims.Elementwise, doc: str, *, to_float: bool = True, activation: bool = False
+) -> Original[..., Node]:
+    def body(x: Node) -> Node:
+        return primitive(as_float(x) if to_float else x)
+
+    body.__doc__ = doc
+    return original(primitive.twin.name, namespaces=("tensor", "functional") if activation else ("tensor",))(body)
+
+
+def binary(name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool = False) -> Original[..., Node]:
+    def body(x: Operand, y: Operand) -> Node:
+        return primitive(*promote(x, y, to_float=to_float))
+
+    body.__doc__ = doc
+    return original(name)(body)
+
+
+add = binary("add", prims.add, "`x + y`, broadcast.")
+subtract = binary("subtract", prims.sub, "`x - y`, broadcast.")
+multiply = binary("multiply", prims.mul, "`x * y`, broadcast.")
+divide = binary("divide", prims.div, "`x / y`, broadcast. Integers give float32.", to_float=True)
+maximum = binary("maximum", prims.maximum, "The larger of `x` and `y`, or NaN. A tie gives each half the derivative.")
+minimum = binary("minimum", prims.minimum, "The smaller of `x` and `y`, or NaN. A tie gives each half the derivative.")
+hypot = binary("hypot", prims.hypot, "`sqrt(x**2 + y**2)` without overflow.", to_float=True)
+atan2 = binary("atan2", prims.atan2, "The angle of the point whose ordinate is `x` and abscissa `y`.", to_float=True)
+
+neg = _unary(prims.neg, "`-x`.", to_float=False)
+abs = _unary(prims.abs, "The magnitude of `x`. Its derivative at zero is zero.", to_float=False)
+sign = _unary(prims.sign, "-1, 0 or 1, by the sign of `x`.", to_float=False)
+floor = _unary(prims.floor, "The largest whole number not above `x`.")
+ceil = _unary(prims.ceil, "The smallest whole number not below `x`.")
+sqrt = _unary(prims.sqrt, "The square root.")
+exp = _unary(prims.exp, "The exponential function.")
+expm1 = _unary(prims.expm1, "`exp(x) - 1`, accurate near zero.")
+log = _unary(prims.log, "The natural logarithm.")
+log1p = _unary(prims.log1p, "`log(1 + x)`, accurate near zero.")
+sin = _unary(prims.sin, "The sine.")
+cos = _unary(prims.cos, "The cosine.")
+tan = _unary(prims.tan, "The tangent.")
+asin = _unary(prims.asin, "The inverse sine.")
+acos = _unary(prims.acos, "The inverse cosine.")
+atan = _unary(prims.atan, "The inverse tangent.")
+sinh = _unary(prims.sinh, "The hyperbolic sine.")
+cosh = _unary(prims.cosh, "The hyperbolic cosine.")
+tanh = _unary(prims.tanh, "The hyperbolic tangent.", activation=True)
+sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True)
+erf = _unary(prims.erf, "The error function.")
+erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.")
+
+
+@original()
+def pow(x: Operand, y: Operand) -> Node:
+    """`x ** y`. Integers stay integers when `y` is a Python integer that is not negative."""
+    if isinstance(x, Node) and x.dtype.kind == "i" and isinstance(y, int) and y >= 0:
+        return prims.whole_power(x, y)
+    return prims.pow(*promote(x, y, to_float=True))
+
+
+@original()
+def square(x: Node) -> Node:
+    """`x ** 2`."""
+    return pow(x, 2)
+
+
+@original()
+def reciprocal(x: Node) -> Node:
+    """`1 / x`."""
+    return 1 / as_float(x)
+
+
+@original()
+def rsqrt(x: Node) -> Node:
+    """`1 / sqrt(x)`."""
+    return 1 / sqrt(x)
+
+
+@original()
+def log2(x: Node) -> Node:
+    """The logarithm to base 2."""
+    return log(x) / math.log(2)
+
+
+@original()
+def log10(x: Node) -> Node:
+    """The logarithm to base 10."""
+    return log(x) / math.log(10)
+
+
+@original()
+def scale(x: Node, scale: Operand = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Node:
+    """`scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
+    scaled = add(multiply(x, scale), bias) if bias_after_scale else multiply(add(x, bias), scale)
+    return prims.cast(scaled, x.dtype)
+
+
+@original()
+def clip(x: Node, min: Operand | None = None, max: Operand | None = None) -> Node:
+    """`x` limited to `[min, max]`. At a bound the derivative is that of `x`."""
+    if min is not None:
+        x, min = promote(x, min)
+        x = prims.select(x < min, min, x)
+    if max is not None:
+        x, max = promote(x, max)
+        x = prims.select(x > max, max, x)
+    return x
+
+
+@original()
+def cast(x: Node, dtype: DTypeLike) -> Node:
+    """`x` converted to `dtype`."""
+    return prims.cast(x, as_dtype(dtype))
+
+
+@original()
+def assign(x: Node) -> Node:
+    """A new Variable equal to `x`. Derivatives pass through it."""
+    return x
+
+
+@original()
+def clone(x: Node) -> Node:
+    """The same as `assign`."""
+    return x
+
+
+@original(differentiable=False)
+def detach(x: Node) -> Node:
+    """A Variable equal to `x` that every derivative treats as a constant."""
+    return prims.stop_gradient(x)

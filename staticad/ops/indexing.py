@@ -1,0 +1,135 @@
+"""NumPy-style indexing, and gathering by arrays of indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from staticad import prims
+from staticad.ir import BOOL, Dim, Node, Size, show_shape, sizes
+from staticad.ops.arguments import integer, length, one_axis
+from staticad.ops.original import Index, original
+
+
+class Span(NamedTuple):
+    """The positions that an integer or a slice selects."""
+
+    start: Dim
+    count: Dim  # type: ignore[assignment]
+    step: int = 1
+
+
+def span(item: Any, size: Dim) -> Span:
+    """What `item`, an integer or a slice, selects of an axis of length `size`."""
+    if not isinstance(item, slice):
+        position = _from_front(length(item, "an index"), size)
+        if sizes.at_most(position, -1) or sizes.at_most(size, position):
+            raise IndexError(f"index {item} is out of range for an axis of length {size}")
+        return Span(position, 1)
+    step = 1 if item.step is None else integer(item.step, "a slice's step")
+    if step == 0:
+        raise ValueError("a slice's step must not be zero")
+    if isinstance(size, Size) and step == 1 and _is_one_element(item):
+        # Clamping would make the length unknown, and then x - x[:1] could not broadcast.
+        return span(item.start or 0, size)
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(bound: Any, default: Dim) -> Dim:
+        if bound is None:
+            return default
+        position = length(bound, "a slice's bound")
+        return sizes.maximum(position + size, low) if sizes.at_most(position, -1) else sizes.minimum(position, high)
+
+    start, stop = clamped(item.start, low if step > 0 else high), clamped(item.stop, high if step > 0 else low)
+    distance = stop - start if step > 0 else start - stop
+    if item.start is not None and item.stop is not None:
+        distance = sizes.maximum(distance, 0)
+    return Span(start, sizes.ceil_div(distance, abs(step)), step)
+
+
+def _from_front(position: Dim, size: Dim) -> Dim:
+    return position + size if sizes.at_most(position, -1) else position
+
+
+def _is_one_element(item: slice) -> bool:
+    start = item.start or 0
+    return isinstance(start, int) and item.stop == (None if start == -1 else start + 1)
+
+
+def expand_ellipsis(index: Index, shape: Sequence[Dim]) -> list[Any]:
+    """The items of `index`, with one that is not None for each axis."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    used = sum(item is not None and item is not ... for item in items)
+    ellipses = [i for i, item in enumerate(items) if item is ...]
+    if used > len(shape) or len(ellipses) > 1:
+        raise IndexError(f"too many indices for shape {show_shape(tuple(shape))}")
+    at = ellipses[0] if ellipses else len(items)
+    return items[:at] + [slice(None)] * (len(shape) - used) + items[at + 1 :]
+
+
+def take(x: Node, positions: Node, axis: int) -> Node:
+    """`x` with `axis` replaced by the axes of `positions`, which must be in range."""
+    flat = prims.reshape(positions, [sizes.product(positions.shape)])
+    taken = prims.gather(x, prims.broadcast(flat, prims.replaced(x.shape, axis, flat.shape[0]), [axis]), axis)
+    return prims.reshape(taken, x.shape[:axis] + positions.shape + x.shape[axis + 1 :])
+
+
+def _take_jointly(x: Node, indices: dict[int, Node], adjacent: bool) -> Node:
+    """NumPy's advanced indexing: the arrays broadcast together, and index their axes as one."""
+    axes, at = list(indices), min(indices) if adjacent else 0
+    positions = prims.check_index(indices[axes[0]], x.shape[axes[0]])
+    for axis in axes[1:]:
+        positions = positions * x.shape[axis] + prims.check_index(indices[axis], x.shape[axis])
+    rest = prims.other_axes(x.ndim, axes)
+    moved = prims.transpose(x, [*rest[:at], *axes, *rest[at:]])
+    merged = [*moved.shape[:at], sizes.product(x.shape[axis] for axis in axes), *moved.shape[at + len(axes) :]]
+    return take(prims.reshape(moved, merged), positions, at)
+
+
+@original(namespaces=())
+def getitem(x: Node, index: Index) -> Node:
+    """`x[index]`, with integers, slices, None, `...` and arrays of integers."""
+    written = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(item, bool) or (isinstance(item, Node) and item.dtype == BOOL) for item in written):
+        raise TypeError("a boolean index gives a shape that depends on data; use where(mask, x, 0) instead")
+    items = expand_ellipsis(index, x.shape)
+    advanced = any(isinstance(item, Node) for item in items)
+    shape: list[Dim] = []
+    indices: dict[int, Node] = {}
+    axis = 0
+    for item in items:
+        if item is None:
+            shape.append(1)
+            continue
+        if isinstance(item, Node):
+            indices[len(shape)] = item
+        else:
+            x = prims.take_slice(x, axis, *span(item, x.shape[axis]))
+        if advanced or isinstance(item, slice):
+            shape.append(x.shape[axis])
+        axis += 1
+    x = prims.reshape(x, shape)
+    if not advanced:
+        return x
+    # Beside an array, NumPy counts an integer as a 0-d array.
+    whole = [i for i, item in enumerate(items) if isinstance(item, int | Size)]
+    indices = dict(sorted((indices | dict.fromkeys(whole, prims.constant(0))).items()))
+    places = [i for i, item in enumerate(written) if isinstance(item, Node | int | Size)]
+    return _take_jointly(x, indices, adjacent=places[-1] - places[0] < len(places))
+
+
+@original()
+def gather(x: Node, index: Node, axis: int | None = None) -> Node:
+    """The slices of `x` at `index` along `axis`. A 0-d index drops the axis, and negative indices wrap."""
+    axis = one_axis(axis or 0, x.ndim)
+    if index.ndim == 2 and index.shape[1] == 1:
+        index = prims.reshape(index, index.shape[:1])
+    if index.ndim > 1:
+        raise ValueError(f"index must be 0-d, 1-d or a column, got shape {show_shape(index.shape)}")
+    return take(x, prims.check_index(index, x.shape[axis]), axis)
+
+
+@original()
+def index_select(x: Node, index: Node, axis: int = 0) -> Node:
+    """The slices of `x` at `index` along `axis`."""
+    return gather(x, index, axis)

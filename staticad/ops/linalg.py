@@ -1,0 +1,175 @@
+"""Products and norms."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Array, Dim, Node, show_shape, sizes
+from staticad.ops import reductions
+from staticad.ops.arguments import as_float, keep_dims, promote, some_axes
+from staticad.ops.creation import diagonal_offsets
+from staticad.ops.original import Axes, original
+from staticad.ops.shapes import flatten
+
+_Term = tuple[Node, list[Hashable]]
+
+
+def _fit(terms: Sequence[_Term], stretchable: set[Hashable]) -> tuple[list[_Term], dict[Hashable, Dim]]:
+    """Give each label one length. An axis of length 1 that may stretch to it is dropped."""
+    lengths: dict[Hashable, Dim] = {}
+    for x, labels in terms:
+        for label, n in zip(labels, x.shape, strict=True):
+            if label not in lengths or (lengths[label] == 1 and label in stretchable):
+                lengths[label] = n
+    fitted = []
+    for x, labels in terms:
+        kept = [
+            (k, n) for k, n in zip(labels, x.shape, strict=True) if n != 1 or k not in stretchable or lengths[k] == 1
+        ]
+        if any(sizes.differ(n, lengths[label]) for label, n in kept):
+            raise ValueError(f"cannot multiply shapes {' and '.join(show_shape(x.shape) for x, _ in terms)}")
+        squeezed = prims.reshape(x, [n for _, n in kept])
+        fitted.append((prims.assume_shape(squeezed, [lengths[label] for label, _ in kept]), [k for k, _ in kept]))
+    return fitted, lengths
+
+
+def _keep_only(term: _Term, needed: set[Hashable]) -> _Term:
+    """Take the diagonal of each repeated label, and sum over the labels that nothing else needs."""
+    x, labels = term
+    again = [axis for axis, label in enumerate(labels) if labels.index(label) != axis]
+    for axis in again:
+        diagonal = prims.equal(diagonal_offsets(x.shape[axis], x.shape[axis]), 0)
+        x = prims.select(prims.broadcast(diagonal, x.shape, [labels.index(labels[axis]), axis]), x, 0)
+    dropped = [axis for axis, label in enumerate(labels) if axis in again or label not in needed]
+    return prims.reduce_sum(x, dropped), [label for axis, label in enumerate(labels) if axis not in dropped]
+
+
+def _contract(terms: Sequence[_Term], out: list[Hashable], stretchable: set[Hashable]) -> Node:
+    """The einsum of `terms`, two at a time from the left."""
+    (first, *rest), lengths = _fit(terms, stretchable)
+
+    def needed_after(position: int) -> set[Hashable]:
+        return {*out, *(label for _, labels in rest[position:] for label in labels)}
+
+    x, left = _keep_only(first, needed_after(0))
+    for position, term in enumerate(rest, 1):
+        later = needed_after(position)
+        y, right = _keep_only(term, later | set(left))
+        kept = out if position == len(rest) else [label for label in dict.fromkeys(left + right) if label in later]
+        x, left = prims.dot(x, y, left, right, kept), kept
+    return prims.align(x, left, out, [lengths[label] for label in out])
+
+
+@original(namespaces=("tensor", "linalg"))
+def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = False) -> Node:
+    """The matrix product, over leading axes that broadcast, as NumPy's `@`."""
+    if not x.ndim or not y.ndim:
+        raise ValueError(f"cannot multiply shapes {show_shape(x.shape)} and {show_shape(y.shape)}: one is 0-d")
+    x, y = promote(x, y)
+
+    def labels(node: Node, matrix: str, transposed: bool) -> list[Hashable]:
+        return ["k"] if node.ndim == 1 else [*range(2 - node.ndim, 0), *(matrix[::-1] if transposed else matrix)]
+
+    left, right = labels(x, "mk", transpose_x), labels(y, "kn", transpose_y)
+    batch = range(2 - max(x.ndim, y.ndim), 0)
+    out: list[Hashable] = [*batch, *(label for label in "mn" if label in left + right)]
+    return _contract([(x, left), (y, right)], out, set(batch))
+
+
+@original()
+def mm(input: Node, mat2: Node) -> Node:
+    """The same as `matmul`."""
+    return matmul(input, mat2)
+
+
+@original()
+def dot(x: Node, y: Node) -> Node:
+    """The inner product of two vectors, or of each pair of rows of two matrices."""
+    if x.ndim != y.ndim or x.ndim not in (1, 2):
+        raise ValueError(f"expected two vectors or two matrices, got {show_shape(x.shape)} and {show_shape(y.shape)}")
+    labels: list[Hashable] = list(range(x.ndim))
+    return _contract([(operand, labels) for operand in promote(x, y)], labels[:-1], set())
+
+
+@original()
+def outer(x: Node, y: Node) -> Node:
+    """The matrix of all products of an element of `x` and one of `y`."""
+    x, y = promote(flatten(x), flatten(y))
+    return prims.dot(x, y, "i", "j", "ij")
+
+
+@original()
+def einsum(equation: str, *operands: Node) -> Node:
+    """A sum of products in Einstein's notation, as `numpy.einsum`. Operands are multiplied from the left."""
+    inputs, arrow, output = equation.replace(" ", "").partition("->")
+    parts = inputs.split(",")
+    if len(parts) != len(operands) or not all(
+        re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", p) for p in [*parts, output]
+    ):
+        raise ValueError(f"{equation!r} is not an equation for {len(operands)} operands")
+
+    def labels(part: str, hidden: int) -> list[Hashable]:
+        before, dots, after = part.partition("...")
+        return [*before, *(range(-hidden, 0) if dots else ()), *after]
+
+    terms = [(x, labels(part, x.ndim - len(part) + 3)) for part, x in zip(parts, promote(*operands), strict=True)]
+    for part, (x, own) in zip(parts, terms, strict=True):
+        if len(own) != x.ndim:
+            raise ValueError(f"subscripts {part!r} do not fit shape {show_shape(x.shape)}")
+    every = {label for _, own in terms for label in own}
+    implicit = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    out = labels(output if arrow else implicit, sum(isinstance(label, int) for label in every))
+    if len(set(out)) < len(out) or not every.issuperset(out):
+        raise ValueError(f"each output subscript of {equation!r} must stand once, and in an input too")
+    return _contract(terms, out, every)
+
+
+def _nonzero_scale(largest: Node) -> Node:
+    return prims.select((largest > 0) & (largest < math.inf), largest, 1)
+
+
+@original(namespaces=())
+def euclidean_norm(x: Node, axes: Sequence[int]) -> Node:
+    """The 2-norm over `axes`, scaled so that no square overflows or vanishes. Its derivative at zero is zero."""
+    scale = _nonzero_scale(prims.reduce_max(prims.abs(prims.stop_gradient(x)), axes))
+    squares = prims.reduce_sum(prims.pow(x / prims.unreduce(scale, x.shape, axes), 2), axes)
+    return prims.select(prims.equal(squares, 0), 0, scale * prims.sqrt(squares))
+
+
+@euclidean_norm.def_jvp
+def _euclidean_norm_jvp(x_dot: Node, y: Node, x: Node, axes: Sequence[int]) -> Node:
+    slope = prims.reduce_sum(x_dot * (x / prims.unreduce(y, x.shape, axes)), axes)
+    return prims.select(prims.equal(y, 0), 0, slope)
+
+
+@euclidean_norm.def_numpy
+def _euclidean_norm_numpy(x: Array, axes: Sequence[int]) -> Any:
+    for axis in sorted(axes, reverse=True):
+        x = np.hypot.reduce(x, axis, initial=0)
+    return np.abs(x)
+
+
+@original(namespaces=("tensor", "linalg"))
+def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool = False) -> Node:
+    """The vector `p`-norm over one axis or over all elements, or the Frobenius norm over two axes."""
+    x, axes = as_float(x), some_axes(axis, x.ndim)
+    if p not in (None, "fro") and (isinstance(p, str) or (axis is not None and len(axes) > 1)):
+        raise ValueError(f"the matrix norm p={p!r} is not supported; only 'fro' is")
+    if p is None or isinstance(p, str) or p == 2:
+        reduced = euclidean_norm(x, axes)
+    elif p == 0:
+        reduced = reductions.sum(prims.cast(x, np.dtype(bool)), axes, x.dtype)
+    elif p == 1 or math.isinf(p):
+        reduced = (prims.reduce_sum if p == 1 else prims.reduce_max if p > 0 else prims.reduce_min)(prims.abs(x), axes)
+    else:
+        dominant = prims.reduce_max if p > 0 else prims.reduce_min
+        scale = _nonzero_scale(dominant(prims.abs(prims.stop_gradient(x)), axes))
+        powers = prims.reduce_sum(prims.pow(prims.abs(x / prims.unreduce(scale, x.shape, axes)), p), axes)
+        reduced = prims.select(prims.equal(powers, 0), 0, scale * prims.pow(powers, 1 / p))
+    return keep_dims(reduced, x.shape, axes, keepdim)

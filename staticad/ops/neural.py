@@ -1,0 +1,145 @@
+"""Activations, layers and losses: `nn.functional`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Array, Node
+from staticad.ops import arithmetic, linalg, reductions
+from staticad.ops.arguments import as_float, some_axes
+from staticad.ops.original import original
+
+_FUNCTIONAL = ("functional",)
+_GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+@original(namespaces=_FUNCTIONAL)
+def linear(x: Node, weight: Node, bias: Node | None = None) -> Node:
+    """`x @ weight + bias`."""
+    product = linalg.matmul(x, weight)
+    return product if bias is None else arithmetic.add(product, bias)
+
+
+@original(namespaces=_FUNCTIONAL)
+def relu(x: Node) -> Node:
+    """`max(x, 0)`. Its derivative at zero is zero."""
+    return prims.select(x <= 0, 0, x)
+
+
+@original(namespaces=_FUNCTIONAL)
+def leaky_relu(x: Node, negative_slope: float = 0.01) -> Node:
+    """`x`, times `negative_slope` where it is negative. Its derivative at zero is one."""
+    x = as_float(x)
+    return x * prims.select(x < 0, negative_slope, prims.constant(1, x.dtype))
+
+
+@original(namespaces=_FUNCTIONAL)
+def elu(x: Node, alpha: float = 1.0) -> Node:
+    """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
+    x = as_float(x)
+    return prims.select(x > 0, x, alpha * prims.expm1(x))
+
+
+@original(namespaces=_FUNCTIONAL)
+def softplus(x: Node, beta: float = 1, threshold: float = 20) -> Node:
+    """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
+    x = as_float(x)
+    return prims.select(beta * x > threshold, x, prims.softplus(beta * x) / beta)
+
+
+@original(namespaces=_FUNCTIONAL)
+def silu(x: Node) -> Node:
+    """`x * sigmoid(x)`."""
+    return as_float(x) * arithmetic.sigmoid(x)
+
+
+@silu.def_jvp
+def _silu_jvp(x_dot: Node, y: Node, x: Node) -> Node:
+    return x_dot * (prims.sigmoid(x) + y * prims.sigmoid(-x))
+
+
+@silu.def_numpy
+def _silu_numpy(x: Array) -> Any:
+    return x * np.exp(-np.logaddexp(0, -x))
+
+
+def _gelu_logit(x: Any) -> Any:
+    """(1 + tanh(u)) / 2 is sigmoid(2u), which keeps the left tail."""
+    return 2 * _GELU_SLOPE * (x + _GELU_CUBIC * x * x * x)
+
+
+def _normal_cdf(x: Node) -> Node:
+    return 0.5 * prims.erfc(x * -math.sqrt(0.5))
+
+
+@original(namespaces=_FUNCTIONAL)
+def gelu(x: Node, approximate: bool = False) -> Node:
+    """`x` times the normal distribution function of `x`, or its tanh approximation."""
+    x = as_float(x)
+    return x * (prims.sigmoid(_gelu_logit(x)) if approximate else _normal_cdf(x))
+
+
+@gelu.def_jvp
+def _gelu_jvp(x_dot: Node, y: Node, x: Node, approximate: bool = False) -> Node:
+    if not approximate:
+        return x_dot * (_normal_cdf(x) + x * prims.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+    logit, logit_slope = _gelu_logit(x), 2 * _GELU_SLOPE * (1 + 3 * _GELU_CUBIC * x * x)
+    return x_dot * (prims.sigmoid(logit) + y * prims.sigmoid(-logit) * logit_slope)
+
+
+@gelu.def_numpy
+def _gelu_numpy(x: Array, approximate: bool = False) -> Any:
+    import scipy.special
+
+    return x * (scipy.special.expit(_gelu_logit(x)) if approximate else scipy.special.ndtr(x))
+
+
+@original(namespaces=_FUNCTIONAL)
+def softmax(x: Node, axis: int = -1) -> Node:
+    """`exp(x)`, scaled to sum to one along `axis`."""
+    x = as_float(x)
+    weights = prims.exp(x - reductions.finite_peak(x, axis))
+    return weights / reductions.sum(weights, axis, keepdim=True)
+
+
+@softmax.def_jvp
+def _softmax_jvp(x_dot: Node, y: Node, x: Node, axis: int = -1) -> Node:
+    return y * (x_dot - reductions.sum(x_dot * y, axis, keepdim=True))
+
+
+@softmax.def_numpy
+def _softmax_numpy(x: Array, axis: int = -1) -> Any:
+    weights = np.exp(x - reductions.finite_peak_numpy(x, axis))
+    return weights / weights.sum(some_axes(axis, x.ndim), keepdims=True)
+
+
+@original(namespaces=_FUNCTIONAL)
+def log_softmax(x: Node, axis: int = -1) -> Node:
+    """The logarithm of `softmax`, without overflow."""
+    x = as_float(x)
+    shifted = x - reductions.finite_peak(x, axis)
+    return shifted - prims.log(reductions.sum(prims.exp(shifted), axis, keepdim=True))
+
+
+@log_softmax.def_jvp
+def _log_softmax_jvp(x_dot: Node, y: Node, x: Node, axis: int = -1) -> Node:
+    return x_dot - reductions.sum(x_dot * softmax(x, axis), axis, keepdim=True)
+
+
+@log_softmax.def_numpy
+def _log_softmax_numpy(x: Array, axis: int = -1) -> Any:
+    shifted = x - reductions.finite_peak_numpy(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(some_axes(axis, x.ndim), keepdims=True))
+
+
+@original(namespaces=_FUNCTIONAL)
+def mse_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
+    """The squared difference: its `"mean"`, its `"sum"`, or with `"none"` each element's."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+    errors = arithmetic.square(arithmetic.subtract(input, label))
+    return errors if reduction == "none" else reductions.mean(errors) if reduction == "mean" else reductions.sum(errors)

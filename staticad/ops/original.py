@@ -1,0 +1,125 @@
+"""Original ops: what users call and a Program lists. Each is defined by its decomposition into primitives."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
+
+from staticad.ir import Attrs, Builder, Node, Op, Requirement, TensorType, building, pack, toposort
+
+P = ParamSpec("P")
+R = TypeVar("R", Node, list[Node])
+
+# The frontend reads a parameter's annotation to convert the user's argument. `Node`, `Operand` and
+# `Sequence[Node]` take arrays too, and `Operand` leaves a Python number as it is.
+Axes: TypeAlias = int | Sequence[int] | None
+Index: TypeAlias = Any  # Anything that can stand between square brackets.
+DTypeLike: TypeAlias = Any
+DefaultFloat: TypeAlias = Any  # Not an argument of the user's: the default dtype at the time of the call.
+
+ORIGINALS: list[Original[..., Any]] = []
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """Where an operand stood among the arguments."""
+
+    position: int
+
+    def __repr__(self) -> str:
+        return f"#{self.position}"
+
+
+def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply `function` to the leaves of nested tuples and lists, which all become tuples."""
+    if type(value) in (tuple, list):
+        return tuple(map_nested(function, item) for item in value)
+    return function(value)
+
+
+class Original(Op, Generic[P, R]):
+    """Calling an original op on nodes builds its decomposition, and `record` builds one node for it.
+
+    A composite, which is an op with a derivative rule and a NumPy kernel of its own, stays one node
+    until a pass decomposes it. That is what prim mode switches.
+    """
+
+    def __init__(self, body: Callable[P, R], name: str, namespaces: Sequence[str], differentiable: bool) -> None:
+        super().__init__(name)
+        self.body: Callable[P, R] = body
+        self.namespaces, self.differentiable = namespaces, differentiable
+        self.signature = inspect.signature(body)
+        self.multiple_results = self.signature.return_annotation == "list[Node]"
+        self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in self.signature.parameters.values())
+        self.jvp_rule: Callable[..., Node] | None = None
+        self.numpy_kernel: Callable[..., Any] | None = None
+        ORIGINALS.append(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self.jvp_rule is None:
+            return self.body(*args, **kwargs)
+        return cast(R, self.record(self.signature.bind(*args, **kwargs).arguments))
+
+    def def_jvp(self, rule: Callable[..., Node]) -> None:
+        """Give the op the rule `rule(x_dot, y, *arguments)`, which must be linear in `x_dot`."""
+        self.jvp_rule = rule
+
+    def def_numpy(self, kernel: Callable[..., Any]) -> None:
+        self.numpy_kernel = kernel
+
+    def record(self, arguments: Mapping[str, Any]) -> Node:
+        operands: list[Node] = []
+
+        def slot(value: Any) -> Any:
+            if not isinstance(value, Node):
+                return value
+            operands.append(value)
+            return _Slot(len(operands) - 1)
+
+        attrs = {name: map_nested(slot, value) for name, value in arguments.items()}
+        return self.bind(*operands, **attrs)
+
+    def arguments(self, operands: Sequence[Any], attrs: Attrs) -> dict[str, Any]:
+        """The arguments of the recorded call, with `operands` in their places."""
+
+        def filled(value: Any) -> Any:
+            return operands[value.position] if isinstance(value, _Slot) else value
+
+        return {name: map_nested(filled, value) for name, value in attrs.items()}
+
+    def decompose(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        body: Callable[..., R] = self.body
+        call = inspect.BoundArguments(self.signature, self.arguments(operands, attrs))  # type: ignore[arg-type]
+        built = body(*call.args, **call.kwargs) if self._is_variadic else body(**call.arguments)
+        return built if isinstance(built, Node) else pack.bind(*built)
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType | list[TensorType]:
+        with building(Builder()):
+            built = self.decompose(inputs, attrs)
+        return list(built.types) if self.multiple_results else built.type
+
+    def requirements(self, node: Node) -> Sequence[Requirement]:
+        with building(Builder()):
+            built = self.decompose(node.inputs, node.attrs)
+        inner = toposort([built], lambda x: x.inputs if x.serial > node.serial else ())
+        return [need for x in inner if x.serial > node.serial for need in x.op.requirements(x)]
+
+    def shown(self, node: Node) -> Attrs:
+        return {name: value for name, value in node.attrs.items() if not _only_slots(value)}
+
+
+def _only_slots(value: Any) -> bool:
+    return isinstance(value, _Slot) or (type(value) is tuple and bool(value) and all(map(_only_slots, value)))
+
+
+def original(
+    name: str | None = None, *, namespaces: Sequence[str] = ("tensor",), differentiable: bool = True
+) -> Callable[[Callable[P, R]], Original[P, R]]:
+    """Declare an op, with Paddle's signature, by its decomposition. `namespaces` says where users find it."""
+
+    def declare(body: Callable[P, R]) -> Original[P, R]:
+        return Original(body, name or body.__name__, namespaces, differentiable)
+
+    return declare

@@ -1,0 +1,195 @@
+"""Ops that rearrange, join and split arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from staticad import prims
+from staticad.ir import Dim, Node, Shape, show_shape, sizes
+from staticad.ops.arguments import agree, integer, length, lengths, one_axis, promote, shape_of, some_axes
+from staticad.ops.creation import diagonal_offsets
+from staticad.ops.original import Axes, original
+
+
+class UnevenSplitError(ValueError, AssertionError):
+    """Paddle raises an AssertionError for this."""
+
+
+def _all_shapes(nodes: Sequence[Node]) -> str:
+    return " and ".join(show_shape(x.shape) for x in nodes)
+
+
+def _remaining_length(have: Shape, known: Sequence[Dim]) -> Dim:
+    rest, divisors = list(have), []
+    for n in known:
+        if n in rest:
+            rest.remove(n)
+        else:
+            divisors.append(n)
+    return sizes.product(rest) // sizes.product(divisors) if 0 not in divisors else 0
+
+
+@original()
+def reshape(x: Node, shape: Sequence[Dim]) -> Node:
+    """The elements of `x` in `shape`, in which 0 copies the length that `x` has there and one -1 is inferred."""
+    asked = lengths(shape)
+    new = [
+        x.shape[i] if n == 0 and i < x.ndim and (0 not in x.shape or -1 in asked) else n for i, n in enumerate(asked)
+    ]
+    known = shape_of([n for n in new if n != -1])
+    new = [_remaining_length(x.shape, known) if n == -1 else n for n in new]
+    if len(known) < len(new) - 1 or sizes.differ(sizes.product(new), sizes.product(x.shape)):
+        raise ValueError(f"cannot reshape {show_shape(x.shape)} into {show_shape(asked)}")
+    return prims.reshape(x, new)
+
+
+@original()
+def flatten(x: Node, start_axis: int = 0, stop_axis: int = -1) -> Node:
+    """`x` with the axes from `start_axis` to `stop_axis`, both included, merged into one."""
+    shape = x.shape or (1,)
+    start, stop = one_axis(start_axis, len(shape)), one_axis(stop_axis, len(shape)) + 1
+    if start >= stop:
+        raise ValueError(f"start_axis {start_axis} comes after stop_axis {stop_axis}")
+    return prims.reshape(x, [*shape[:start], sizes.product(shape[start:stop]), *shape[stop:]])
+
+
+@original()
+def squeeze(x: Node, axis: Axes = None) -> Node:
+    """`x` without its axes of length 1, or without those of them in `axis`."""
+    axes = some_axes(axis, x.ndim)
+    return prims.reshape(x, [n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
+
+
+@original()
+def unsqueeze(x: Node, axis: int | Sequence[int]) -> Node:
+    """`x` with an axis of length 1 inserted at each of `axis` in turn."""
+    shape = list(x.shape)
+    for position in axis if isinstance(axis, Sequence) else [axis]:
+        shape.insert(one_axis(position, len(shape) + 1), 1)
+    return prims.reshape(x, shape)
+
+
+@original()
+def transpose(x: Node, perm: Sequence[int]) -> Node:
+    """`x` with its axes in the order `perm`."""
+    if not isinstance(perm, Sequence) or len(perm) != x.ndim:
+        raise ValueError(f"{perm} is not an order of the axes of shape {show_shape(x.shape)}")
+    return prims.transpose(x, some_axes(perm, x.ndim))
+
+
+@original()
+def t(input: Node) -> Node:
+    """The transpose of a matrix. A vector or a scalar is left as it is."""
+    if input.ndim > 2:
+        raise ValueError(f"expected at most 2 axes, got shape {show_shape(input.shape)}; use transpose")
+    return prims.transpose(input, reversed(range(input.ndim)))
+
+
+@original()
+def expand(x: Node, shape: Sequence[Dim]) -> Node:
+    """`x` broadcast to `shape`, in which -1 keeps a length."""
+    asked = lengths(shape)
+    kept = [x.shape[i] if n == -1 and -i <= x.ndim else n for i, n in enumerate(asked, -len(asked))]
+    return prims.broadcast_to(x, shape_of(kept))
+
+
+broadcast_to = original("broadcast_to")(expand.body)
+
+
+@original()
+def tile(x: Node, repeat_times: Sequence[Dim]) -> Node:
+    """`x` laid end to end `repeat_times[i]` times along each axis, counted from the last."""
+    repeats = shape_of(repeat_times)
+    ndim = max(x.ndim, len(repeats))
+    pairs = list(zip((1,) * (ndim - len(repeats)) + repeats, (1,) * (ndim - x.ndim) + x.shape, strict=True))
+    spread = prims.broadcast(x, [n for pair in pairs for n in pair], range(2 * (ndim - x.ndim) + 1, 2 * ndim, 2))
+    return prims.reshape(spread, [times * n for times, n in pairs])
+
+
+@original()
+def concat(x: Sequence[Node], axis: int = 0) -> Node:
+    """The arrays `x` joined along an existing axis."""
+    if not x:
+        raise ValueError("expected at least one array")
+    axis, pieces = one_axis(axis, x[0].ndim), []
+    for piece in promote(*x):
+        fitted = agree(piece, prims.replaced(x[0].shape, axis, piece.shape[axis] if piece.ndim > axis else 0))
+        if fitted is None:
+            raise ValueError(f"cannot join shapes {_all_shapes([x[0], piece])} along axis {axis}")
+        pieces.append(fitted)
+    return prims.concat(pieces, axis)
+
+
+@original()
+def stack(x: Sequence[Node], axis: int = 0) -> Node:
+    """The arrays `x`, all of one shape, joined along a new axis."""
+    for piece in x:
+        if agree(piece, x[0].shape) is None:
+            raise ValueError(f"cannot stack shapes {_all_shapes([x[0], piece])}")
+    return concat([unsqueeze(piece, axis) for piece in x], axis)
+
+
+@original()
+def split(x: Node, num_or_sections: int | Sequence[Dim], axis: int = 0) -> list[Node]:
+    """`x` cut along `axis` into a number of equal parts, or into parts of given lengths, of which one may be -1."""
+    axis = one_axis(axis, x.ndim)
+    whole = x.shape[axis]
+    if isinstance(num_or_sections, Sequence):
+        asked = lengths(num_or_sections)
+        rest = whole - sizes.total(n for n in asked if n != -1)
+        parts = [rest if n == -1 and asked.count(-1) == 1 else n for n in asked]
+    else:
+        count = integer(num_or_sections, "the number of parts")
+        parts = [whole // count for _ in range(count)]
+    fitted = agree(x, prims.replaced(x.shape, axis, sizes.total(parts)))
+    if fitted is None or not parts or any(sizes.at_most(n, -1) for n in parts):
+        raise UnevenSplitError(f"cannot split axis {axis} of shape {show_shape(x.shape)} into {num_or_sections}")
+    return [prims.take_slice(fitted, axis, sizes.total(parts[:i]), n) for i, n in enumerate(parts)]
+
+
+@original()
+def unstack(x: Node, axis: int = 0) -> list[Node]:
+    """The slices of `x` along `axis`, each without that axis."""
+    count = integer(x.shape[one_axis(axis, x.ndim)], "the length of the axis")
+    return [squeeze(part, axis) for part in split(x, count, axis)] if count else []
+
+
+@original()
+def flip(x: Node, axis: int | Sequence[int]) -> Node:
+    """`x` with the order of its elements reversed along `axis`."""
+    for a in some_axes(axis, x.ndim):
+        x = prims.take_slice(x, a, sizes.maximum(x.shape[a] - 1, 0), x.shape[a], -1)
+    return x
+
+
+@original()
+def roll(x: Node, shifts: int | Sequence[int], axis: Axes = None) -> Node:
+    """`x` with its elements moved forward cyclically along `axis`, or as if flattened."""
+    if axis is None:
+        return prims.reshape(roll(flatten(x), shifts, 0), x.shape)
+    moves, axes = lengths(shifts), axis if isinstance(axis, Sequence) else [axis]
+    if len(moves) != len(axes):
+        raise ValueError(f"got {len(moves)} shifts for {len(axes)} axes")
+    for shift, a in zip(moves, (one_axis(a, x.ndim) for a in axes), strict=True):
+        n = x.shape[a]
+        moved = shift - shift // sizes.maximum(n, 1) * sizes.maximum(n, 1)
+        x = prims.concat([prims.take_slice(x, a, n - moved, moved), prims.take_slice(x, a, 0, n - moved)], a)
+    return x
+
+
+def _offsets(x: Node) -> Node:
+    if x.ndim < 2:
+        raise ValueError(f"expected a matrix or a batch of them, got shape {show_shape(x.shape)}")
+    return diagonal_offsets(*x.shape[-2:])
+
+
+@original()
+def tril(x: Node, diagonal: int = 0) -> Node:
+    """`x` with zeros above the given diagonal of its last two axes."""
+    return prims.select(_offsets(x) <= length(diagonal, "diagonal"), x, 0)
+
+
+@original()
+def triu(x: Node, diagonal: int = 0) -> Node:
+    """`x` with zeros below the given diagonal of its last two axes."""
+    return prims.select(_offsets(x) >= length(diagonal, "diagonal"), x, 0)

@@ -1,0 +1,47 @@
+"""Ops that optimizers and derivative calls add to a program. Users see them only in its listing."""
+
+from __future__ import annotations
+
+from staticad import prims
+from staticad.ir import DType, Node, Shape, show_shape
+from staticad.ops.arguments import agree
+from staticad.ops.original import original
+
+
+class SeedError(ValueError, RuntimeError):
+    """Paddle raises the one from `gradients` and the other from `vjp` and `jvp`."""
+
+
+@original(namespaces=())
+def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
+    """`x`, which must have `shape`, as `dtype`. One element may stand for a scalar."""
+    fitted = prims.reshape(x, shape) if {x.shape, shape} == {(1,), ()} else agree(x, shape)
+    if fitted is None:
+        raise SeedError(f"expected shape {show_shape(shape)}, got {show_shape(x.shape)}")
+    return prims.cast(fitted, dtype)
+
+
+@original(namespaces=())
+def sgd(param: Node, grad: Node, learning_rate: Node) -> Node:
+    """The parameter after a step of gradient descent."""
+    return param - prims.cast(learning_rate, param.dtype) * grad
+
+
+@original(namespaces=())
+def adam(
+    param: Node,
+    grad: Node,
+    mean: Node,
+    square: Node,
+    learning_rate: Node,
+    step: Node,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+) -> list[Node]:
+    """The parameter and its two moments after step number `step` of Adam."""
+    mean = beta1 * mean + (1 - beta1) * grad
+    square = beta2 * square + (1 - beta2) * (grad * grad)
+    rate = prims.cast(learning_rate / (1 - prims.pow(beta1, step)), param.dtype)
+    correction = prims.cast(1 / (1 - prims.pow(beta2, step)), param.dtype)
+    return [param - rate * mean / (prims.sqrt(square * correction) + epsilon), mean, square]

@@ -1,0 +1,87 @@
+"""Smooth elementwise functions. Each derivative formula keeps its relative accuracy in the tails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from staticad.ir import Array, Node, Operand
+from staticad.prims.axes import uniform_value
+from staticad.prims.elementwise import Elementwise, Partials, equal, select
+
+_OWN_CODE, _LIBRARY_CALL = 20, 200
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def kernel(*arrays: Array) -> Any:
+        import scipy.special  # Slow to import, and most programs never need it.
+
+        return getattr(scipy.special, name)(*arrays)
+
+    return kernel
+
+
+def _vectorised(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
+    return Elementwise(name, numpy, partials, cost=_OWN_CODE)
+
+
+def _from_libm(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
+    return Elementwise(name, numpy, partials, libm=name, cost=_LIBRARY_CALL)
+
+
+def _sech2(x: Array) -> Any:
+    decay = np.exp(-2 * np.abs(x))
+    return 4 * decay / (1 + decay) ** 2
+
+
+def _sigmoid(x: Array) -> Any:
+    decay = np.exp(-np.abs(x))
+    return np.where(x < 0, decay, 1) / (1 + decay)
+
+
+def _pow_partials(y: Node, base: Node, exponent: Node) -> list[Operand | None]:
+    known = uniform_value(exponent)
+    if known is not None:
+        return [None if known == 0 else known * pow(base, known - 1), None]
+    at_zero = equal(base, 0)
+    return [
+        select(at_zero & equal(exponent, 0), 0, exponent * pow(base, exponent - 1)),
+        select(at_zero & (exponent > 0), 0, y * log(base)),
+    ]
+
+
+def _atan2_partials(angle: Node, y: Node, x: Node) -> list[Operand | None]:
+    radius = hypot(y, x)
+    return [x / radius / radius, -(y / radius / radius)]
+
+
+def _gaussian(x: Node) -> Node:
+    return exp(-(x * x)) * (2 / math.sqrt(math.pi))
+
+
+sqrt: Elementwise = Elementwise("sqrt", np.sqrt, lambda y, x: [0.5 / y], cost=4)
+exp: Elementwise = _vectorised("exp", np.exp, lambda y, x: [y])
+expm1: Elementwise = _vectorised("expm1", np.expm1, lambda y, x: [exp(x)])
+log: Elementwise = _vectorised("log", np.log, lambda y, x: [1 / x])
+log1p: Elementwise = _vectorised("log1p", np.log1p, lambda y, x: [1 / (1 + x)])
+sin: Elementwise = _vectorised("sin", np.sin, lambda y, x: [cos(x)])
+cos: Elementwise = _vectorised("cos", np.cos, lambda y, x: [-sin(x)])
+tan: Elementwise = _vectorised("tan", np.tan, lambda y, x: [1 + y * y])
+atan: Elementwise = _vectorised("atan", np.arctan, lambda y, x: [1 / (1 + x * x)])
+# 1 - tanh(x)^2 would round to zero in the tails, so the slope is a primitive too.
+tanh: Elementwise = _vectorised("tanh", np.tanh, lambda y, x: [sech2(x)])
+sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y])
+sigmoid: Elementwise = _vectorised("sigmoid", _sigmoid, lambda y, x: [0.25 * sech2(0.5 * x)])
+softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)])
+erf: Elementwise = _vectorised("erf", _special("erf"), lambda y, x: [_gaussian(x)])
+erfc: Elementwise = _vectorised("erfc", _special("erfc"), lambda y, x: [-_gaussian(x)])
+pow: Elementwise = _from_libm("pow", np.power, _pow_partials)
+hypot: Elementwise = _from_libm("hypot", np.hypot, lambda y, a, b: [a / y, b / y])
+atan2: Elementwise = _from_libm("atan2", np.arctan2, _atan2_partials)
+asin: Elementwise = _from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt((1 - x) * (1 + x))])
+acos: Elementwise = _from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt((1 - x) * (1 + x))])
+sinh: Elementwise = _from_libm("sinh", np.sinh, lambda y, x: [cosh(x)])
+cosh: Elementwise = _from_libm("cosh", np.cosh, lambda y, x: [sinh(x)])

@@ -1,0 +1,129 @@
+"""The contraction of two arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad.ir import Array, Attrs, Dim, Node, TensorType
+from staticad.prims.axes import align, reduce_sum
+from staticad.prims.base import Labels, Masked, NotLinearError, Primitive, Tangents
+from staticad.prims.elementwise import add_all, live_of, select
+
+Subscripts = Sequence[Hashable]
+
+
+class Dot(Primitive):
+    """A two-operand einsum in which each label is in at least two of `a`, `b` and the result, once in each.
+
+    A masked dot has two more operands, masks for `a` and `b`. An element that is masked off is zero, and
+    stays out of the sum even if it meets a NaN or inf.
+    """
+
+    def __call__(
+        self, a: Node | Masked, b: Node | Masked, left: Subscripts, right: Subscripts, out: Subscripts
+    ) -> Node:
+        a, b = (x if isinstance(x, Masked) else Masked(x) for x in (a, b))
+        masks = () if a.live is None and b.live is None else (live_of(a), live_of(b))
+        number = {label: i for i, label in enumerate(dict.fromkeys([*out, *left, *right]))}
+        subscripts = tuple(tuple(number[label] for label in labels) for labels in (left, right, out))
+        return self.bind(a.value, b.value, *masks, subscripts=subscripts)
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        (a, b, *_), (left, right, out) = inputs, attrs["subscripts"]
+        lengths = dict(zip(left + right, a.shape + b.shape, strict=True))
+        assert a.type == (tuple(lengths[label] for label in left), b.dtype), inputs
+        return TensorType(tuple(lengths[label] for label in out), a.dtype)
+
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
+        (a, b, *masks), (left, right, out) = arrays, attrs["subscripts"]
+
+        def contract(x: Array, y: Array) -> Any:
+            return np.einsum(x, left, y, right, out, optimize=True)
+
+        if not masks or (np.isfinite(a).all() and np.isfinite(b).all()):
+            return contract(a, b)
+        every = sorted({*left, *right})
+        live = np.einsum(masks[0], left, masks[1], right, every)
+        return np.einsum(np.where(live, np.einsum(a, left, b, right, every), 0), every, out)
+
+    def labels(self, node: Node) -> Labels:
+        left, right, out = node.attrs["subscripts"]
+        return Labels([left, right, left, right][: len(node.inputs)], out)
+
+    def batch(self, size: Dim, attrs: Attrs) -> Attrs:
+        return {"subscripts": tuple((0, *(label + 1 for label in labels)) for labels in attrs["subscripts"])}
+
+    def jvp(self, node: Node, tangents: Tangents) -> Node | None:
+        (a, b), (ta, tb) = factors(node), tangents[:2]
+        subscripts = node.attrs["subscripts"]
+        return add_all(
+            [
+                None if ta is None else dot(_masked(ta, a.live), b, *subscripts),
+                None if tb is None else dot(a, _masked(tb, b.live), *subscripts),
+            ]
+        )
+
+    def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
+        (a, b), (left, right, out) = factors(node), node.attrs["subscripts"]
+        cotangents: list[Node | None] = [None] * len(node.inputs)
+        if linear[0]:
+            cotangents[0] = _masked(dot(cotangent, b, out, right, left), a.live).value
+        else:
+            cotangents[1] = _masked(dot(a, cotangent, left, out, right), b.live).value
+        return cotangents
+
+    def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
+        if isinstance(operands[0], Masked) and isinstance(operands[1], Masked):
+            raise NotLinearError("cannot differentiate a product of two tangents")
+        a, b = (
+            Masked(new.value, _both(new.live, old.live)) if isinstance(new, Masked) else old
+            for new, old in zip(operands[:2], factors(node), strict=True)
+        )
+        left, right, out = node.attrs["subscripts"]
+
+        def reach(x: Masked, labels: Sequence[int]) -> Node | None:
+            if x.live is None:
+                return None
+            anywhere = reduce_sum(x.live, [axis for axis, label in enumerate(labels) if label not in out])
+            return align(anywhere, [label for label in labels if label in out], out, node.shape)
+
+        return Masked(dot(a, b, left, right, out), _both(reach(a, left), reach(b, right)))
+
+
+def factors(node: Node) -> tuple[Masked, Masked]:
+    """The two operands of a `dot`, each with its mask."""
+    a, b, *masks = node.inputs
+    return (Masked(a, masks[0]), Masked(b, masks[1])) if masks else (Masked(a), Masked(b))
+
+
+def label_lengths(node: Node) -> dict[int, Dim]:
+    left, right, _ = node.attrs["subscripts"]
+    return dict(zip(left + right, node.inputs[0].shape + node.inputs[1].shape, strict=True))
+
+
+def as_sum_of_products(node: Node) -> Node:
+    """What a `dot` means, in elementwise primitives and a sum."""
+    left, right, out = node.attrs["subscripts"]
+    lengths = label_lengths(node)
+    # The larger operand keeps its order of axes, so that it fuses with whatever computes it.
+    first = left if len(left) >= len(right) else right
+    every = list(out) if len(out) == len(lengths) else [*first, *(label for label in lengths if label not in first)]
+    shape = [lengths[label] for label in every]
+    a, b, *masks = (align(x, labels, every, shape) for x, labels in zip(node.inputs, [left, right] * 2, strict=False))
+    terms = select(masks[0] & masks[1], a * b, 0) if masks else a * b
+    total = reduce_sum(terms, [axis for axis, label in enumerate(every) if label not in out])
+    return align(total, [label for label in every if label in out], out, node.shape)
+
+
+def _masked(x: Node, live: Node | None) -> Masked:
+    return Masked(x if live is None else select(live, x, 0), live)
+
+
+def _both(a: Node | None, b: Node | None) -> Node | None:
+    return b if a is None else a if b is None else a & b
+
+
+dot = Dot("dot")

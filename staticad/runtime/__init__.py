@@ -1,0 +1,1 @@
+"""Running Programs: the Executor, its plans, and the checks on feeds."""

@@ -1,0 +1,99 @@
+"""The Executor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from staticad.engines import get_engine
+from staticad.frontend.handles import Handle
+from staticad.frontend.program import Program, default_main_program
+from staticad.ir import Array, Node
+from staticad.runtime.feeds import missing
+from staticad.runtime.places import CPUPlace, CUDAPlace
+from staticad.runtime.plan import Plan
+
+
+class Executor:
+    """Runs Programs, compiling each list of fetches the first time it is asked for.
+
+    `engine` is `"native"` or `"numpy"`, the slow and plain reference. Without it, `STATICAD_ENGINE`
+    decides, and without that it is `"native"`.
+    """
+
+    def __init__(self, place: CPUPlace | CUDAPlace | None = None, engine: str | None = None) -> None:
+        if not isinstance(place, CPUPlace | CUDAPlace | None):
+            raise TypeError(f"place must be CPUPlace() or CUDAPlace(n), got {place!r}")
+        self.place = place or CPUPlace()
+        if isinstance(place, CUDAPlace):
+            if engine not in (None, "cuda"):
+                raise ValueError(f"the {engine!r} engine cannot run on {place}")
+            engine = "cuda"
+        self._engine = get_engine(engine or os.environ.get("STATICAD_ENGINE") or "native")
+
+    def run(
+        self, program: Program | None = None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None
+    ) -> list[Array]:
+        """Run `program` on the arrays in `feed`, and return a new array for each Variable or name in `fetch_list`.
+
+        If the program has an optimizer, every run takes a step: fetched parameters are from after it, and
+        all else from before. A run that fails changes no parameter.
+        """
+        program = _checked(program)
+        if type(feed) is not dict and not isinstance(feed, Mapping | None):
+            raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
+        fetches = _nodes(program, fetch_list)
+        if not fetches and not program._updates:
+            for cell in program._resets:
+                cell.array = cell.initial
+            return []
+        return self._plan(program, fetches).run(feed or {})
+
+    def compile(self, program: Program | None, inputs: Any, outputs: Any) -> Callable[..., tuple[Array, ...]]:
+        """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
+        program = _checked(program)
+        names = []
+        for node in _nodes(program, inputs):
+            name = program._variables[node].name
+            if program._inputs.get(name) is not node or name in names:
+                raise ValueError(f"inputs must be distinct Variables made by data(), but {name!r} is not")
+            names.append(name)
+        plan = self._plan(program, _nodes(program, outputs))
+        for name, node in plan.needed.items():
+            if name not in names:
+                raise missing(name, node)
+
+        def compiled(*arrays: Any) -> tuple[Array, ...]:
+            if len(arrays) != len(names):
+                raise TypeError(f"expected {len(names)} arrays, for {', '.join(names)}; got {len(arrays)}")
+            return tuple(plan.run(dict(zip(names, arrays))))  # noqa: B905
+
+        return compiled
+
+    def _plan(self, program: Program, fetches: Sequence[Node]) -> Plan:
+        key = (self._engine, *fetches)
+        plan: Plan | None = program._plans.get(key)
+        if plan is None:
+            plan = program._plans[key] = Plan(program, fetches, self._engine)
+        return plan
+
+
+def _checked(program: Program | None) -> Program:
+    if isinstance(program, Program):
+        return program
+    if program is not None:
+        raise TypeError(f"expected a Program, got {type(program).__name__}")
+    return default_main_program()
+
+
+def _nodes(program: Program, items: Any) -> list[Node]:
+    """A bare item counts as a list of one, and one level of nested lists is flattened."""
+    nodes = []
+    for item in items if isinstance(items, (list, tuple)) else () if items is None else (items,):
+        for part in item if isinstance(item, (list, tuple)) else (item,):
+            handle = program.global_block().var(part) if isinstance(part, str) else part
+            if not isinstance(handle, Handle):
+                raise TypeError(f"expected a Variable or its name, got {type(part).__name__}")
+            nodes.append(program._adopt(handle))
+    return nodes

@@ -1,0 +1,86 @@
+"""Everything that is done once for a Program and a list of fetches, and the little left for each run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad.engines import Engine, Runner
+from staticad.frontend.arrays import cast_within_kind
+from staticad.frontend.program import Program
+from staticad.ir import INPUT, Array, Graph, Node, sizes, toposort
+from staticad.runtime.feeds import SizeBinder, missing
+from staticad.transforms.lower import lower
+from staticad.transforms.sizing import attribute_symbols, rename_sizes, requirements
+
+_DENSE_AND_ALIGNED = 0x101  # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
+_REMEMBERED_SHAPES = 256
+
+
+def _symbols(nodes: Sequence[Node]) -> set[str]:
+    in_types = sizes.symbols(n for node in nodes for type in node.types for n in type.shape)
+    return in_types.union(*map(attribute_symbols, nodes))
+
+
+class Plan:
+    def __init__(self, program: Program, fetches: Sequence[Node], engine: Engine) -> None:
+        targets = [*(program._updates.get(node, node) for node in fetches), *program._updates.values()]
+        source = toposort(targets)
+        self._binder = SizeBinder(dict(program._inputs), requirements(source))
+        graph = Graph.of(_lowered(program, targets, engine))
+
+        fed = [x for x in graph.inputs if x not in program._cells]
+        stored = [x for x in graph.inputs if x in program._cells]
+        self.needed = {x.attrs["name"]: x for x in fed}
+        # These can be left out. If they are fed they are checked, and may supply a size.
+        mentioned = {x.attrs["name"] for x in source if x.op is INPUT and x not in program._cells}
+        optional = (mentioned | self._binder.owners(_symbols(source))) - self.needed.keys()
+        inputs = self.needed | {name: program._inputs[name] for name in sorted(optional)}
+        self._inputs = [(name, node.dtype, node) for name, node in inputs.items()]
+        self._read = [program._cells[x] for x in stored]
+        self._written = [program._cells[x] for x in program._updates]
+
+        graph = Graph((*fed, *stored), graph.outputs)
+        if self._binder.aliases:
+            graph = rename_sizes(graph, self._binder.aliases)
+        self._symbols = _symbols(graph.nodes)
+        self._executable = engine.compile(graph)
+        self._runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialize)
+
+    def _specialize(self, *shapes: tuple[int, ...] | None) -> Runner:
+        fed = {name: shape for (name, _, _), shape in zip(self._inputs, shapes, strict=True) if shape is not None}
+        return self._executable.specialize(self._binder.bind(fed, self._symbols))
+
+    def run(self, feed: Mapping[str, Any]) -> list[Array]:
+        arrays, shapes = [], []
+        for name, dtype, node in self._inputs:
+            array = feed.get(name)
+            if type(array) is not np.ndarray or array.dtype is not dtype or ~array.flags.num & _DENSE_AND_ALIGNED:
+                array = self._converted(feed, name, node)
+            arrays.append(array)
+            shapes.append(None if array is None else array.shape)
+        arrays[len(self.needed) :] = [cell.array for cell in self._read] if self._read else ()
+        results = self._runner(*shapes)(arrays)  # type: ignore[arg-type]
+        if self._written:
+            for cell, value in zip(self._written, results[-len(self._written) :], strict=True):
+                cell.array = value
+            del results[-len(self._written) :]
+        return results
+
+    def _converted(self, feed: Mapping[str, Any], name: str, node: Node) -> Array | None:
+        if name not in feed:
+            if name in self.needed:
+                raise missing(name, node)
+            return None
+        array = cast_within_kind(feed[name], node.dtype, f"the input {name!r}")
+        return array.reshape(1) if node.shape == (1,) and not array.shape else array
+
+
+def _lowered(program: Program, targets: Sequence[Node], engine: Engine) -> list[Node]:
+    """A Variable built since `orig2prim` has no derived node, so then the source graph is lowered afresh."""
+    derived = program._derived
+    roots = [derived[node] for node in targets] if all(node in derived for node in targets) else targets
+    return lower(roots, optimize=engine.optimizes, prim=bool(derived))

@@ -1,0 +1,20 @@
+"""Building and running Programs."""
+
+from staticad.autograd._products import gradients
+from staticad.frontend.inputs import data
+from staticad.frontend.program import Program, default_main_program, default_startup_program, program_guard
+from staticad.frontend.variable import Variable
+from staticad.nn._parameters import create_parameter
+from staticad.runtime.executor import Executor
+
+__all__ = [
+    "Executor",
+    "Program",
+    "Variable",
+    "create_parameter",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "gradients",
+    "program_guard",
+]

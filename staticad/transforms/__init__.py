@@ -1,0 +1,1 @@
+"""Passes from graphs to graphs: decomposition, differentiation and simplification."""

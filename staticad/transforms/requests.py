@@ -1,0 +1,82 @@
+"""Derivative requests: ops that point at what to differentiate, and are expanded when a program is lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from staticad.ir import Attrs, Node, Op, TensorType, results, toposort
+from staticad.ops.indexing import Span
+
+
+class Operands(NamedTuple):
+    """A request's operands by role. A cut is a value that the request treats as a constant."""
+
+    outputs: Sequence[Node]
+    inputs: Sequence[Node]
+    seeds: Sequence[Node]
+    cuts: Sequence[Node]
+
+    @classmethod
+    def of(cls, operands: Sequence[Node], attrs: Attrs) -> Operands:
+        outputs, inputs, seeds = attrs["counts"]
+        a, b, c = outputs, outputs + inputs, outputs + inputs + seeds
+        return cls(operands[:a], operands[a:b], operands[b:c], operands[c:])
+
+    @property
+    def widest_input(self) -> Node:
+        return max(self.inputs, key=lambda x: x.dtype.itemsize)
+
+
+class Request(Op):
+    """`prim` records whether composite ops were to be decomposed before they are differentiated."""
+
+    multiple_results = True
+
+    def __call__(self, operands: Operands, *, prim: bool, **attrs: Any) -> list[Node]:
+        counts = tuple(len(group) for group in operands[:3])
+        return results(self.bind(*(x for group in operands for x in group), counts=counts, prim=prim, **attrs))
+
+    def shown(self, node: Node) -> Attrs:
+        return {key: value for key, value in node.attrs.items() if key not in ("counts", "prim")}
+
+
+class _Pull(Request):
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        return [x.type for x in Operands.of(inputs, attrs).inputs]
+
+
+class _Push(Request):
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        return [y.type for y in Operands.of(inputs, attrs).outputs]
+
+
+class _Jacobian(Request):
+    """The `rows` and `columns` of the Jacobian of all outputs, flattened and joined, by all inputs likewise.
+
+    If `batched`, every output and input has the batch as its first axis, and so has the result.
+    """
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        x = Operands.of(inputs, attrs).widest_input
+        rows: Span = attrs["rows"]
+        return [TensorType((*x.shape[: attrs["batched"]], rows.count, attrs["columns"].count), x.dtype)]
+
+
+vjp = _Pull("vjp")
+jvp = _Push("jvp")
+jacobian = _Jacobian("jacobian")
+
+
+def upstream(outputs: Sequence[Node], cuts: Collection[Node]) -> set[Node]:
+    """The nodes from which a derivative can flow to `outputs`. It flows out of a cut, but not into one."""
+
+    def operands(node: Node) -> Sequence[Node]:
+        if node in cuts or not node.op.differentiable or all(t.dtype.kind != "f" for t in node.types):
+            return ()
+        if isinstance(node.op, Request):
+            own = Operands.of(node.inputs, node.attrs)
+            return [*own.outputs, *own.seeds]
+        return node.inputs
+
+    return set(toposort(outputs, operands))

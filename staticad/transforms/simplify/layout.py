@@ -1,0 +1,121 @@
+"""Rewrites that merge rearrangements, and that keep the zeros of a sliced value's cotangent out of the sums."""
+
+from __future__ import annotations
+
+import itertools
+
+from staticad import prims
+from staticad.ir import Dim, Node, sizes
+from staticad.prims import Masked
+from staticad.transforms.simplify.broadcasts import core
+
+
+def merge_reshapes(node: Node) -> Node | None:
+    [x] = node.inputs
+    if node.op is prims.assume_shape or node.shape == x.shape:
+        return prims.reshape(x, node.shape)
+    return prims.reshape(x.inputs[0], node.shape) if x.op is prims.reshape else None
+
+
+def merge_transposes(node: Node) -> Node | None:
+    [x], order = node.inputs, node.attrs["order"]
+    if x.op is prims.transpose:
+        return prims.transpose(x.inputs[0], [x.attrs["order"][axis] for axis in order])
+    long_axes = [axis for axis in order if x.shape[axis] != 1]
+    return prims.reshape(x, node.shape) if long_axes == sorted(long_axes) else None
+
+
+def transposes_into_dot(node: Node) -> Node | None:
+    if len(node.inputs) > 2 or all(x.op is not prims.transpose for x in node.inputs):
+        return None
+    *subscripts, out = node.attrs["subscripts"]
+    (a, left), (b, right) = (
+        (x.inputs[0], [labels[x.attrs["order"].index(i)] for i in range(x.ndim)])
+        if x.op is prims.transpose
+        else (x, labels)
+        for x, labels in zip(node.inputs, subscripts, strict=True)
+    )
+    return prims.dot(a, b, left, right, out)
+
+
+def drop_needless_masks(node: Node) -> Node | None:
+    """A mask that is the same all along the sum can be applied to the result instead."""
+    *subscripts, out = node.attrs["subscripts"]
+    factors = list(prims.factors(node))
+    if len(node.inputs) > 2 and all(prims.uniform_value(mask) is True for mask in node.inputs[2:]):
+        return prims.dot(node.inputs[0], node.inputs[1], *subscripts, out)  # type: ignore[call-arg]
+    for side, ((value, live), labels) in enumerate(zip(factors, subscripts, strict=True)):
+        if live is not None and prims.uniform_value(live) is not True:
+            mask, axes = core(live)
+            if all(labels[axis] in out for axis in axes):
+                factors[side] = Masked(value)
+                product = prims.dot(factors[0], factors[1], subscripts[0], subscripts[1], out)
+                return prims.select(prims.align(mask, [labels[axis] for axis in axes], out, node.shape), product, 0)
+    return None
+
+
+def merge_slices(node: Node) -> Node | None:
+    [x] = node.inputs
+    axis, start, count, step = (node.attrs[key] for key in ("axis", "start", "count", "step"))
+    if x.attrs.get("axis") != axis:
+        return None
+    if x.op is prims.take_slice:
+        stride = x.attrs["step"]
+        return prims.take_slice(x.inputs[0], axis, x.attrs["start"] + start * stride, count, step * stride)
+    if x.op is not prims.concat or step != 1:
+        return None
+    parts = []
+    for at, piece in prims.placed_pieces(x):
+        end = at + piece.shape[axis]
+        if sizes.at_most(at, start) and sizes.at_most(start + count, end):
+            return prims.take_slice(piece, axis, start - at, count)
+        if sizes.at_most(start, at) and sizes.at_most(end, start + count):
+            parts.append(piece)
+        elif not sizes.at_most(end, start) and not sizes.at_most(start + count, at):
+            return None
+    return prims.concat(parts, axis) if parts else None
+
+
+def merge_concats(node: Node) -> Node | None:
+    axis = node.attrs["axis"]
+    flat = [p for x in node.inputs for p in (x.inputs if _is_padded(x) and x.attrs["axis"] == axis else [x])]
+    pieces: list[Node] = []
+    for filler, run in itertools.groupby(flat, lambda x: None if prims.uniform_value(x) is None else core(x)[0]):
+        if filler is None:
+            pieces.extend(run)
+        else:
+            length = sizes.total(x.shape[axis] for x in run)
+            pieces.append(prims.broadcast(filler, prims.replaced(node.shape, axis, length)))
+    return None if tuple(pieces) == node.inputs else prims.concat(pieces, axis)
+
+
+def _is_padded(node: Node) -> bool:
+    return node.op is prims.concat and any(prims.uniform_value(x) == 0 for x in node.inputs)
+
+
+def add_piecewise(node: Node) -> Node | None:
+    """concat(a, 0) + concat(0, b) -> concat(a, b). The gradients of x[0], x[1], ... add up like this."""
+    a, b = node.inputs
+    if (
+        a.op is not prims.concat
+        or b.op is not prims.concat
+        or a.attrs != b.attrs
+        or not (_is_padded(a) or _is_padded(b))
+    ):
+        return None
+    axis = a.attrs["axis"]
+    left, right = ([(0, x) for x in reversed(side.inputs)] for side in (a, b))
+    stacks: list[list[tuple[Dim, Node]]] = [list(left), list(right)]
+    pieces = []
+    while all(stacks):
+        m, n = (x.shape[axis] - used for used, x in (stack[-1] for stack in stacks))
+        if not sizes.at_most(m, n) and not sizes.at_most(n, m):
+            return None
+        count, terms = m if sizes.at_most(m, n) else n, []
+        for stack in stacks:
+            used, x = stack.pop()
+            terms.append(prims.take_slice(x, axis, used, count))
+            if used + count != x.shape[axis]:
+                stack.append((used + count, x))
+        pieces.append(terms[0] + terms[1])
+    return None if any(stacks) else prims.concat(pieces, axis)

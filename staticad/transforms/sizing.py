@@ -1,0 +1,67 @@
+"""What a graph requires of its symbolic sizes, and merging the sizes that it requires to be equal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from staticad.ir import INPUT, Dim, Graph, Node, Requirement, Size, TensorType, derive_from, placeholder, sizes
+from staticad.ops import map_nested
+
+
+def requirements(nodes: Iterable[Node]) -> dict[Requirement, Node]:
+    """Each requirement that is not certain to hold, with the first node that has it."""
+    found: dict[Requirement, Node] = {}
+    for node in nodes:
+        own = [n for type in node.types for n in type.shape if isinstance(n, Size)]
+        if own or attribute_symbols(node) or any(sizes.symbols(t.shape) for x in node.inputs for t in x.types):
+            for need in [*node.op.requirements(node), *(Requirement(0, n, equal=False) for n in own)]:
+                if not (need.left == need.right if need.equal else sizes.at_most(need.left, need.right)):
+                    found.setdefault(need, node)
+    return found
+
+
+def attribute_symbols(node: Node) -> set[str]:
+    """The unknowns that `node` mentions in its attributes."""
+    found: set[str] = set()
+    if node.op is not INPUT:
+        for value in node.attrs.values():
+            _map_sizes(lambda size: found.update(size.symbols), value)
+    return found
+
+
+def _map_sizes(function: Callable[[Size], Any], value: Any) -> Any:
+    def leaf(item: Any) -> Any:
+        if isinstance(item, slice):
+            return slice(*(leaf(bound) for bound in (item.start, item.stop, item.step)))
+        return function(item) if isinstance(item, Size) else item
+
+    return map_nested(leaf, value)
+
+
+def substitute_attrs(node: Node, values: Mapping[str, Dim]) -> dict[str, Any]:
+    return {key: _map_sizes(lambda size: sizes.substitute(size, values), value) for key, value in node.attrs.items()}
+
+
+def equal_symbols(needs: Iterable[Requirement]) -> dict[str, Size]:
+    """For each unknown that has to equal an alphabetically earlier one, the earliest such."""
+    groups: dict[str, set[str]] = {}
+    for left, right, equal in needs:
+        names = sizes.symbols([left, right])
+        if equal and {left, right} == {sizes.symbol(name) for name in names}:
+            group = set().union(*(groups.get(name, {name}) for name in names))
+            groups.update(dict.fromkeys(group, group))
+    return {name: sizes.symbol(min(group)) for name, group in groups.items() if name != min(group)}
+
+
+def rename_sizes(graph: Graph, values: Mapping[str, Dim]) -> Graph:
+    """The graph with unknowns replaced throughout, in its inputs too."""
+    new = {
+        x: placeholder(TensorType(tuple(sizes.substitute(n, values) for n in x.shape), x.dtype), x.attrs["name"])
+        for x in graph.inputs
+    }
+    for node in graph.nodes:
+        if node.op is not INPUT:
+            derive_from(node)
+            new[node] = node.op.bind(*(new[x] for x in node.inputs), **substitute_attrs(node, values))
+    return Graph(tuple(new[x] for x in graph.inputs), tuple(new[y] for y in graph.outputs))
