@@ -26,5 +26,5 @@ def orig2prim(block: Block | None = None, blacklist: Collection[str] | None = No
 
 
 def prim2orig(block: Block | None = None, blacklist: Collection[str] | None = None) -> None:
-    """Rewrite each primitive into an original op, but for those whose type is in `blacklist`. Running never needs it."""
+    """Rewrite each primitive into an original op, but for those whose type is in `blacklist`."""
     _program(block)._to_originals(_types(blacklist))

@@ -149,7 +149,7 @@ def _best_first(nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_C
 def _edges(node: Node, choice: _Choice | None, chosen: dict[Node, _Choice]) -> Iterator[tuple[Node, bool]]:
     """The values that `node` reads, and whether each of its rows reads just the same row of them."""
     for position, x in enumerate(node.inputs):
-        base, axis = _origin(x, choice and choice.tiling.operands[position])
+        base, axis = _origin(x, choice.tiling.operands[position] if choice else None)
         other = chosen.get(base)
         yield (
             base,

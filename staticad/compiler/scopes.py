@@ -64,7 +64,8 @@ class Scope:
     def copy(self, source: View, target: View) -> View:
         builder = MapBuilder(self.capacity)
         builder.store(target, builder.load(source))
-        self.add(builder.finish())
+        if 0 not in target.shape:  # `legalize` leaves no other kernel without elements.
+            self.add(builder.finish())
         return target
 
     def filling(self, target: View, value: float) -> Call:

@@ -22,7 +22,7 @@ def cast_within_kind(value: Any, dtype: DType, what: str) -> Array:
     if array.dtype.kind not in _CASTS_TO[dtype.kind if array.size else "f"]:
         raise ValueError(f"{what} must be {dtype}, but an array of {array.dtype} cannot be cast to that")
     with np.errstate(over="ignore"):
-        cast: Array = np.require(array, dtype, "CA")
+        cast: Array = np.require(array, dtype, ["C", "A"])
     if dtype.kind == "i" and not np.can_cast(array.dtype, dtype) and (cast != array).any():
         raise ValueError(f"{what} holds an integer that does not fit in {dtype}")
     return cast

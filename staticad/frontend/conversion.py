@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import numbers
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,12 +18,12 @@ from staticad.frontend.shapes import UnknownSize
 from staticad.ir import FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
 from staticad.ops import Original
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
 def user_line() -> Source | None:
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
     return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno)
 
@@ -67,7 +69,7 @@ class Converter:
         self._float: DType | None = next((dtype for dtype in dtypes if dtype.kind == "f"), None)
 
     def arguments(self, op: Original[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        converted = {}
+        converted: dict[str, Any] = {}
         for name, parameter in op.signature.parameters.items():
             annotation, value = parameter.annotation.removesuffix(" | None"), given.get(name)
             if annotation == "DefaultFloat":
@@ -81,7 +83,7 @@ class Converter:
             elif annotation == "Node":
                 converted[name] = self.array(value, is_data=name not in ("index", "condition"))
             elif annotation == "Operand":
-                is_number = isinstance(value, int | float | np.generic | UnknownSize) and not np.iscomplexobj(value)
+                is_number = isinstance(value, numbers.Real | np.bool_ | UnknownSize)
                 converted[name] = plain(value) if is_number else self.array(value)
             else:
                 converted[name] = self.index(value) if annotation == "Index" else plain(value)

@@ -79,5 +79,3 @@ class ShapeList(list[Any]):
 
     def __ne__(self, other: object) -> bool:
         return not self == other
-
-    __hash__ = None  # type: ignore[assignment]

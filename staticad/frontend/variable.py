@@ -135,7 +135,7 @@ class Tensor(Handle):
         return f"{type(self).__name__}({self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(apply(shapes.unstack, self))
+        return iter(list(apply(shapes.unstack, self)))
 
     def __len__(self) -> NoReturn:
         raise TypeError("a Variable has no len(); use shape[0]")

@@ -163,8 +163,11 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
 
 
 def estimate(*dims: Dim) -> int:
-    """A typical value of the product of `dims`, for cost models."""
-    return math.prod(d if isinstance(d, int) else evaluate(d, dict.fromkeys(d.symbols, _TYPICAL_LENGTH)) for d in dims)
+    """A typical value of the product of `dims`, for cost models. An unknown one is never taken to be zero."""
+    return math.prod(
+        dim if isinstance(dim, int) else abs(evaluate(dim, dict.fromkeys(dim.symbols, _TYPICAL_LENGTH))) or 1
+        for dim in dims
+    )
 
 
 def _terms(dim: Dim) -> dict[_Monomial, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 from staticad.ir import Attrs, Builder, Node, Op, Requirement, TensorType, building, pack, toposort
 
@@ -60,7 +60,7 @@ class Original(Op, Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.jvp_rule is None:
             return self.body(*args, **kwargs)
-        return cast(R, self.record(self.signature.bind(*args, **kwargs).arguments))
+        return self.record(self.signature.bind(*args, **kwargs).arguments)  # type: ignore[return-value]
 
     def def_jvp(self, rule: Callable[..., Node]) -> None:
         """Give the op the rule `rule(x_dot, y, *arguments)`, which must be linear in `x_dot`."""
@@ -91,7 +91,7 @@ class Original(Op, Generic[P, R]):
 
     def decompose(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         body: Callable[..., R] = self.body
-        call = inspect.BoundArguments(self.signature, self.arguments(operands, attrs))  # type: ignore[arg-type]
+        call = inspect.BoundArguments(self.signature, self.arguments(operands, attrs))
         built = body(*call.args, **call.kwargs) if self._is_variadic else body(**call.arguments)
         return built if isinstance(built, Node) else pack.bind(*built)
 

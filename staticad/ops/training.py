@@ -17,7 +17,7 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
     """`x`, which must have `shape`, as `dtype`. One element may stand for a scalar."""
     fitted = prims.reshape(x, shape) if {x.shape, shape} == {(1,), ()} else agree(x, shape)
     if fitted is None:
-        raise SeedError(f"expected shape {show_shape(shape)}, got {show_shape(x.shape)}")
+        raise SeedError(f"expected a seed of shape {show_shape(shape)}, got {show_shape(x.shape)}")
     return prims.cast(fitted, dtype)
 
 

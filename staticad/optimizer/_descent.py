@@ -80,7 +80,10 @@ class Optimizer:
         parameters: Iterable[Any] | None = None,
         no_grad_set: Any = None,
     ) -> tuple[list[Operator], list[tuple[Parameter, Variable]]]:
-        """Make every run of the program take a step down `loss`. Returns the new ops, and (parameter, gradient) pairs."""
+        """Make every run of the program take a step down `loss`.
+
+        Returns the ops of the update, and the (parameter, gradient) pairs.
+        """
         program = program_of_loss("minimize", loss)
         with program_guard(program, startup_program):
             chosen = self._parameters if parameters is None else parameters

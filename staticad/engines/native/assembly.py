@@ -57,9 +57,8 @@ Index: TypeAlias = "Value | int"
 
 def _arithmetic(on_floats: str, on_integers: str, *, swap: bool = False) -> Callable[[Value, Number], Value]:
     def method(self: Value, other: Number) -> Value:
-        if not self.type.is_float and isinstance(other, int):
-            if (on_integers, other) in (("add", 0), ("mul", 1)):
-                return self
+        if not self.type.is_float and (on_integers, other) in (("add", 0), ("mul", 1)):
+            return self
         a, b = (self.like(other), self) if swap else (self, self.like(other))
         return self.f.pure(self.type, f"{on_floats if self.type.is_float else on_integers} {a}, {b.text}")
 
@@ -216,7 +215,8 @@ class Function:
             self.module.declarations[callee] = (
                 f"declare {result} @{callee}({', '.join(str(a.type) for a in arguments)})"
             )
-        text = f"call {result} {'@' + callee if isinstance(callee, str) else callee.text}({', '.join(map(str, arguments))})"
+        target = f"@{callee}" if isinstance(callee, str) else callee.text
+        text = f"call {result} {target}({', '.join(map(str, arguments))})"
         if result == VOID:
             self.statement(text)
             return Value(self, VOID, "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from staticad import prims
@@ -85,7 +86,8 @@ class ProductEmitter:
         # Beside the sums, the registers hold a vector per column and a value for the current row.
         height = min(12, (self._code.processor.registers * 7 // 8 - len(columns)) // len(columns))
         if isinstance(extent, int):
-            height = -(-extent // -(-extent // height))
+            blocks = math.ceil(extent / height)
+            height = math.ceil(extent / blocks)
         else:
             height = 1 << (height.bit_length() - 1)  # It then divides a full tile.
         whole = extent // height * height

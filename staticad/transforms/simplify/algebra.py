@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from staticad import prims
-from staticad.ir import Array, Node, Size
+from staticad.ir import Array, Node, Size, sizes
 from staticad.prims import uniform_value
 from staticad.transforms.simplify.broadcasts import core
 
@@ -15,7 +13,7 @@ _LARGEST_FOLDED = 4096
 
 
 def _is_small(node: Node) -> bool:
-    return all(isinstance(n, int) for n in node.shape) and math.prod(node.shape) <= _LARGEST_FOLDED  # type: ignore[arg-type]
+    return all(isinstance(n, int) for n in node.shape) and sizes.estimate(*node.shape) <= _LARGEST_FOLDED
 
 
 def _array(node: Node) -> Array:

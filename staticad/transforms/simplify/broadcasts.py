@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from staticad import prims
-from staticad.ir import Node, sizes
+from staticad.ir import BOOL, Node, sizes
 from staticad.prims import Masked
 
 
@@ -24,6 +24,10 @@ def _on_axes(node: Node, axes: Sequence[int]) -> Node:
     return prims.broadcast(value, [node.shape[axis] for axis in axes], [axes.index(axis) for axis in own])
 
 
+def _squeezed(node: Node) -> Node:
+    return prims.reshape(node, [n for n in node.shape if n != 1])
+
+
 def merge_broadcasts(node: Node) -> Node | None:
     [x] = node.inputs
     if x.op is not prims.broadcast:
@@ -32,6 +36,8 @@ def merge_broadcasts(node: Node) -> Node | None:
 
 
 def past_elementwise(node: Node) -> Node | None:
+    if 1 in node.shape:  # An axis of length 1 counts as broadcast, so equal work has one spelling.
+        return prims.reshape(node.with_inputs([_squeezed(x) for x in node.inputs]), node.shape)
     if any(x.op is not prims.broadcast for x in node.inputs) or len(axes := _varying(node.inputs)) == node.ndim:
         return None
     if node.op is prims.check_index and not all(sizes.at_most(1, n) for n in node.shape):
@@ -67,21 +73,24 @@ def past_reshape(node: Node) -> Node | None:
     targets = [labels.output.index(label) for label in kept]
     if value is x and (len(targets) == node.ndim or sizes.product(node.shape) != sizes.product(x.shape)):
         return None
-    return prims.broadcast(prims.reshape(value, [n for n in value.shape if n != 1]), node.shape, targets)
+    return prims.broadcast(_squeezed(value), node.shape, targets)
 
 
 def past_reduction(node: Node) -> Node | None:
     [x], reduced, op = node.inputs, node.attrs["axes"], node.op
     assert isinstance(op, prims.Reduction)
-    if all(x.shape[axis] == 1 for axis in reduced):
-        return prims.reshape(x, node.shape)
+    if 1 in x.shape:
+        long = [axis for axis, n in enumerate(x.shape) if n != 1]
+        return prims.reshape(op(_squeezed(x), [i for i, axis in enumerate(long) if axis in reduced]), node.shape)
     value, axes = core(x)
-    copies = sizes.product(x.shape[axis] for axis in reduced if axis not in axes)
-    if value is x or not sizes.at_most(1, copies):  # No copies of inf sum to zero, not to 0 * inf.
+    if value is x:
         return None
+    copies = sizes.product(x.shape[axis] for axis in reduced if axis not in axes)
     inner = op(value, [i for i, axis in enumerate(axes) if axis in reduced])
     if op is prims.reduce_sum and node.dtype.kind != "b":
         inner = inner * copies
+    if not sizes.at_most(1, copies):  # No copies of inf sum to zero, not to 0 * inf.
+        inner = prims.select(prims.scalar(copies, BOOL), inner, op.identity(node.dtype))
     remaining = prims.other_axes(x.ndim, reduced)
     return prims.broadcast(inner, node.shape, [remaining.index(axis) for axis in axes if axis in remaining])
 

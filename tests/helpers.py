@@ -1,0 +1,63 @@
+"""What the tests share."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import staticad as sd
+
+ROOT = Path(__file__).parents[1]
+TOLERANCES = tomllib.loads((ROOT / "configs" / "tolerances.toml").read_text())
+MATRIX = tomllib.loads((ROOT / "configs" / "matrix.toml").read_text())
+
+engines = pytest.mark.parametrize("engine", MATRIX["engines"])
+modes = pytest.mark.parametrize("prim", MATRIX["prim"], ids=lambda on: "prim" if on else "orig")
+dtypes = pytest.mark.parametrize("dtype", MATRIX["dtypes"])
+
+
+def random(*shape, seed=0, low=0.2, high=1.2):
+    return np.random.default_rng([seed, *shape]).uniform(low, high, shape)
+
+
+def assert_close(got, want, tolerance=None):
+    got, want = np.asarray(got), np.asarray(want)
+    assert got.shape == want.shape
+    tolerance = tolerance or TOLERANCES["exact"].get(got.dtype.name, 0)
+    scale = np.abs(want[np.isfinite(want)].astype(float)).max(initial=1)
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+def assert_matches_differences(got, function, x):
+    """`got` is the Jacobian of the NumPy `function` at `x`, as [outputs, inputs]."""
+    step = TOLERANCES["differences"]["step"]
+    moves = np.eye(x.size).reshape(-1, *x.shape) * step
+    want = np.stack([np.ravel(function(x + move) - function(x - move)) / (2 * step) for move in moves], axis=1)
+    assert_close(got, want, TOLERANCES["differences"]["float64"])
+
+
+def build(function, *arrays, prim=False, any_batch=False):
+    """A program that applies `function` to inputs x0, x1, ... that are shaped like `arrays`; and its result."""
+    program = sd.Program()
+    with sd.program_guard(program, sd.Program()):
+        if prim:
+            sd.autograd.enable_prim()
+        shapes = [[None, *a.shape[1:]] if any_batch and a.ndim else a.shape for a in arrays]
+        try:
+            outputs = function(*(sd.data(f"x{i}", shapes[i], a.dtype) for i, a in enumerate(arrays)))
+        finally:
+            sd.autograd.disable_prim()
+        if prim:
+            sd.autograd.orig2prim()
+    return program, outputs
+
+
+def feed(*arrays):
+    return {f"x{i}": array for i, array in enumerate(arrays)}
+
+
+def run(function, *arrays, engine=None, **options):
+    program, outputs = build(function, *arrays, **options)
+    results = sd.Executor(engine=engine).run(program, feed(*arrays), outputs)
+    return results if isinstance(outputs, list | tuple) else results[0]

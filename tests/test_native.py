@@ -1,0 +1,142 @@
+"""The compiler and the native engine, against the NumPy engine and NumPy itself."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_close, build, dtypes, feed, random, run
+from random_programs import RandomProgram
+
+import staticad as sd
+from staticad.compiler import rows
+from staticad.compiler.kernels import Call, Machine, Product, Region
+from staticad.compiler.schedule import make_schedule
+from staticad.engines.native import engine
+from staticad.ir import Graph
+from staticad.transforms.lower import lower
+
+ad = sd.autograd
+
+
+def assert_engines_agree(executor, program, inputs, outputs):
+    reference = sd.Executor(engine="numpy").run(program, inputs, outputs)
+    for got, want in zip(executor.run(program, inputs, outputs), reference, strict=True):
+        assert_close(got, want)
+
+
+def schedule_of(outputs):
+    graph = Graph.of(lower([y._node for y in outputs], optimize=True))
+    return make_schedule(graph, Machine(vector_bytes=32, threads=2))
+
+
+def poisson_gradient(x, *weights):
+    u = x
+    for weight in weights:
+        u = sd.tanh(u @ weight)
+    first = ad.grad(u, x)
+    residual = sum(ad.grad(first[:, i], x)[:, i] for i in range(2)) + u[:, 0] - 1
+    return ad.grad(sd.mean(residual**2), list(weights))
+
+
+def poisson_inputs(points, width=24, dtype="float64"):
+    weights = [random(*shape, low=-0.3, high=0.3) for shape in [(2, width), (width, width), (width, 1)]]
+    return [array.astype(dtype) for array in [random(points, 2), *weights]]
+
+
+def poisson_program(arrays):
+    program = sd.Program()
+    with sd.program_guard(program):
+        inputs = [sd.data(f"x{i}", a.shape if i else [None, 2], a.dtype) for i, a in enumerate(arrays)]
+        return program, poisson_gradient(*inputs)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_programs(seed):
+    made = RandomProgram(seed)
+    assert_engines_agree(sd.Executor(engine="native"), made.program, made.feed, made.outputs)
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_random_programs_tiled_wherever_they_can_be(seed, native_executor, monkeypatch):
+    monkeypatch.setattr(rows, "_LEAST_WORK", 1)
+    monkeypatch.setattr(rows, "_FEWEST_ROWS", 2)
+    made = RandomProgram(seed)
+    assert_engines_agree(native_executor, made.program, made.feed, made.outputs)
+
+
+@dtypes
+@pytest.mark.parametrize("width", [5, 27, 130])
+def test_a_training_step_at_awkward_sizes(width, dtype, native_executor):
+    program, outputs = poisson_program(poisson_inputs(1, width, dtype))
+    for points in (1, 63, 1025):
+        assert_engines_agree(native_executor, program, feed(*poisson_inputs(points, width, dtype)), outputs)
+
+
+@dtypes
+@pytest.mark.parametrize("equation", ["ij,jk->ik", "ji,jk->ki", "ij,kj->ik", "bij,bjk->ibk"])
+def test_large_products_go_to_blas(equation, dtype):
+    lengths = {"b": 2, "i": 370, "j": 400, "k": 380}
+    a, b = (random(*map(lengths.get, term)).astype(dtype) for term in equation[: equation.index("-")].split(","))
+    program, y = build(lambda a, b: sd.einsum(equation, a, b[..., ::-1]), a, b)
+    calls = [step.kernel for step in schedule_of([y]).steps if isinstance(step, Call)]
+    assert any(isinstance(kernel, Product) and kernel.for_blas for kernel in calls)
+    assert_close(
+        sd.Executor().run(program, feed(a, b), y)[0],
+        np.einsum(equation, a, b[..., ::-1], dtype="float64", optimize=True),
+    )
+
+
+def test_a_long_float32_sum_stays_accurate():
+    x = random(3_000_000).astype("float32")
+    assert_close(run(sd.mean, x, any_batch=True), x.mean(dtype="float64"))
+
+
+def test_a_training_step_is_one_region():
+    steps = schedule_of(poisson_program(poisson_inputs(1))[1]).steps
+    assert sum(isinstance(step, Region) for step in steps) == 1
+
+
+def test_a_new_batch_size_compiles_nothing_and_needs_no_more_memory(monkeypatch):
+    program, outputs = poisson_program(poisson_inputs(1))
+    executor, large = sd.Executor(engine="native"), feed(*poisson_inputs(300_000))
+    executor.run(program, feed(*poisson_inputs(20_000)), outputs)
+    monkeypatch.delattr(engine, "make_schedule")
+    tracemalloc.start()
+    try:
+        executor.run(program, large, outputs)
+        assert tracemalloc.get_traced_memory()[1] < large["x0"].nbytes / 10
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_chain_shares_its_kernels():
+    def chain(x):
+        y = x
+        for _ in range(1500):
+            y = sd.sin(y) * 1.001
+        return [y]
+
+    x = want = random(4)
+    program, outputs = build(chain, x)
+    assert len({step.kernel for step in schedule_of(outputs).steps}) <= 4
+    for _ in range(1500):
+        want = np.sin(want) * 1.001
+    assert_close(sd.Executor().run(program, feed(x), outputs)[0], want)
+
+
+def test_any_number_of_threads_gives_the_same_bits():
+    script = """
+from test_native import *
+arrays = poisson_inputs(30_001, dtype="float32")
+program, outputs = poisson_program(arrays)
+print([y.tobytes().hex() for y in sd.Executor(engine="native").run(program, feed(*arrays), outputs)])
+"""
+
+    def bits(threads):
+        environment = os.environ | {"STATICAD_NUM_THREADS": threads}
+        return subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "tests", env=environment)
+
+    assert bits("1") == bits("2") == bits("5")

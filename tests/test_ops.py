@@ -1,0 +1,127 @@
+"""Every op's value and derivatives, against references that never call staticad."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, assert_matches_differences, dtypes, engines, modes, random, run
+from op_cases import CASES
+
+import staticad as sd
+from staticad.ops import ORIGINALS
+
+ad = sd.autograd
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
+smooth_cases = pytest.mark.parametrize("case", [case for case in CASES if case.smooth], ids=lambda case: case.op)
+
+
+def test_every_public_op_has_a_case():
+    assert {op.name for op in ORIGINALS if op.namespaces} <= {case.op for case in CASES}
+
+
+@engines
+@dtypes
+@every_case
+def test_value(case, dtype, engine):
+    arrays = [array.astype(dtype) for array in case.arrays]
+    got = run(case.call, *arrays, engine=engine)
+    assert got.dtype == dtype or not case.smooth
+    assert_close(got, case.reference(*(array.astype("float64") for array in arrays)))
+
+
+@every_case
+def test_value_on_plain_arrays(case):
+    assert_close(case.call(*case.arrays), case.reference(*case.arrays))
+
+
+@engines
+@modes
+@smooth_cases
+def test_first_and_second_derivatives(case, prim, engine):
+    point = np.concatenate([array.ravel() for array in case.arrays])
+    edges = np.cumsum([array.size for array in case.arrays])
+
+    def unpacked(z):
+        return [z[end - array.size : end].reshape(array.shape) for array, end in zip(case.arrays, edges, strict=True)]
+
+    def function(z):
+        return case.call(*unpacked(z))
+
+    def reference(z):
+        return case.reference(*unpacked(z))
+
+    weights = random(*np.shape(reference(point)), seed=7)
+
+    def gradient(z):
+        return ad.vjp(function, z, weights)[1]
+
+    def derivatives(z):
+        return [
+            ad.Jacobian(function, z)[:],
+            gradient(z),
+            ad.jvp(function, z, point)[1],
+            ad.Jacobian(gradient, z)[:],
+            ad.vjp(gradient, z, point)[1],
+        ]
+
+    jacobian, pulled, pushed, hessian, twice_pulled = run(derivatives, point, prim=prim, engine=engine)
+    assert_matches_differences(jacobian, reference, point)
+    assert_close(pulled, weights.ravel() @ jacobian)
+    assert_close(pushed.ravel(), jacobian @ point)
+    assert_close(twice_pulled, point @ hessian)
+
+    # The gradient has been checked against the reference, so it can be differenced in its turn.
+    program = sd.Program()
+    with sd.program_guard(program):
+        z = sd.data("z", point.shape, "float64")
+        plain_gradient = sd.Executor(engine="numpy").compile(program, z, gradient(z))
+    assert_matches_differences(hessian, lambda z: plain_gradient(z)[0], point)
+
+
+@pytest.mark.parametrize(
+    ("make", "dtype"),
+    [
+        (lambda v: v("float32") * 0.1, "float32"),
+        (lambda v: v("float32") + v("float64"), "float64"),
+        (lambda v: v("float32") + v("float64").sum(), "float32"),
+        (lambda v: v("float32") * np.float64(2), "float32"),
+        (lambda v: v("float32") * np.arange(2), "float32"),
+        (lambda v: v("float64") * [0.1, 0.2], "float64"),
+        (lambda v: v("int32") * 2, "int32"),
+        (lambda v: v("int64") ** 2, "int64"),
+        (lambda v: v("int64") * 0.5, "float32"),
+        (lambda v: v("int64") / 2, "float32"),
+        (lambda v: v("bool").sum(), "int64"),
+        (lambda v: sd.to_tensor(1.5), "float32"),
+        (lambda v: sd.full([2], 1), "float32"),
+        (lambda v: sd.arange(2), "int64"),
+    ],
+)
+def test_result_dtypes_follow_paddle(make, dtype, program):
+    assert make(lambda name: sd.data(name, [2], name)).dtype == dtype
+
+
+def test_the_default_dtype_is_read_when_an_op_is_built(program):
+    sd.set_default_dtype("float64")
+    try:
+        tenth = sd.full([1], 0.1)
+    finally:
+        sd.set_default_dtype("float32")
+    assert sd.Executor().run(program, fetch_list=[tenth])[0][0] == 0.1
+
+
+@engines
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_arithmetic(dtype, engine):
+    a, b = (np.random.default_rng(seed).integers(-9, 9, (19, 19)).astype(dtype) for seed in (0, 1))
+
+    def mixed(np, a, b):
+        return np.maximum(a @ b, -(a**3)) - np.abs(b) * np.sign(a) + np.max(a) - np.min(b, 0)
+
+    np.testing.assert_array_equal(run(lambda a, b: mixed(sd, a, b), a, b, engine=engine), mixed(np, a, b))
+
+
+def test_numpy_functions_and_arrays_build_ops():
+    x, w = random(3, 2), random(2, 3)
+    assert_close(
+        run(lambda x: w @ np.sin(x) + np.power(x[:2], 2) * (w[:, :2] < x[:2]).astype("float64"), x),
+        w @ np.sin(x) + x[:2] ** 2 * (w[:, :2] < x[:2]),
+    )

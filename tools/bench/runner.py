@@ -1,0 +1,112 @@
+"""Time staticad beside whichever of JAX, PyTorch, CasADi and Paddle are installed, and check that they agree.
+
+Each contender runs in a process of its own, from NumPy arrays to NumPy arrays. `first` is the time to
+build, compile and call once; `call` is the median of the later calls.
+"""
+
+import argparse
+import concurrent.futures
+import importlib
+import importlib.util
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+
+import numpy as np
+
+from tools.bench.problems import PROBLEMS, network_inputs
+
+# Each library's spellings: the module that holds its contender, and that contender's argument.
+LIBRARIES = {
+    "staticad": {"staticad": ("with_static_graph", None)},
+    "jax": {"jax forward": ("with_jax", True), "jax reverse": ("with_jax", False)},
+    "torch": {"torch eager": ("with_torch", False), "torch compiled": ("with_torch", True)},
+    "casadi": {"casadi": ("with_casadi", None)},
+    "paddle": {"paddle": ("with_static_graph", None)},
+}
+
+
+def contender(library, spelling):
+    module, argument = LIBRARIES[library][spelling]
+    arguments = (
+        [importlib.import_module(library)] if module == "with_static_graph" else [argument] * (argument is not None)
+    )
+    return importlib.import_module(f"tools.bench.{module}").Contender(*arguments)
+
+
+def measure(name, library, spelling, seconds):
+    problem = PROBLEMS[name]
+    prepare = getattr(contender(library, spelling), problem.kind, None)
+    if prepare is None:
+        return None
+    arrays = problem.inputs(np.random.default_rng(0))
+    start = time.perf_counter()
+    run = prepare(problem.function, arrays)
+    results = [np.array(result) for result in run(*arrays)]
+    marks = [time.perf_counter()]
+    while len(marks) < 6 or marks[-1] < marks[0] + seconds:
+        run(*arrays)
+        marks.append(time.perf_counter())
+    return marks[0] - start, statistics.median(np.diff(marks)), results
+
+
+def measure_memory(points):
+    """How far one PDE gradient raises the peak memory of a process that holds its inputs, compilation included."""
+    arrays = network_inputs(points, [2, 64, 64, 64, 64, 1])(np.random.default_rng(0))
+    staticad = contender("staticad", "staticad")
+    with open("/proc/self/statm") as pages:
+        before = int(pages.read().split()[1]) * resource.getpagesize()
+    staticad.pde_gradient(PROBLEMS["helmholtz"].function, arrays)(*arrays)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+
+
+def apart(function, *arguments):
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def agree(got, want):
+    tolerance = 1e-3 if want[0].dtype == "float32" else 1e-9
+    return all(
+        a.shape == b.shape and np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b)
+        for a, b in zip(got, want, strict=True)
+    )
+
+
+def compare(name, peers, seconds):
+    """Print a line for each contender, and return whether all that gave a result agree with staticad."""
+    first, ours, reference = apart(measure, name, "staticad", "staticad", seconds)
+    print(f"{name:11} {'staticad':15} first {first:6.2f} s   call {ours * 1e6:9.1f} us", flush=True)
+    agreed = True
+    for library, spelling in [(peer, own) for peer in peers for own in LIBRARIES[peer]]:
+        try:
+            outcome = apart(measure, name, library, spelling, seconds)
+        except Exception as error:  # A peer that cannot do a problem is a finding, not a fault of the benchmark.
+            print(f"{'':11} {spelling:15} fails: {type(error).__name__}: {' '.join(str(error).split())[:70]}")
+            continue
+        if outcome is not None:
+            first, call, results = outcome
+            same = agree(results, reference)
+            agreed &= same
+            verdict = f"{call / ours:5.1f} x" if same else "DISAGREES"
+            print(f"{'':11} {spelling:15} first {first:6.2f} s   call {call * 1e6:9.1f} us   {verdict}", flush=True)
+    return agreed
+
+
+def main():
+    known = [library for library in LIBRARIES if library != "staticad"]
+    parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", default=[*PROBLEMS, "memory"], choices=[*PROBLEMS, "memory"])
+    parser.add_argument("--peers", nargs="*", default=known, choices=known)
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long to time each contender")
+    options = parser.parse_args()
+    peers = [library for library in options.peers if importlib.util.find_spec(library)]
+    if absent := [library for library in options.peers if library not in peers]:
+        print(f"not installed, so left out: {', '.join(absent)}")
+    agreed = [compare(name, peers, options.seconds) for name in options.only if name in PROBLEMS]
+    if "memory" in options.only and sys.platform == "linux":
+        for points in (10_000, 1_000_000):
+            print(f"memory      {points:>9,} points: {apart(measure_memory, points) / 1e6:.0f} MB beyond the inputs")
+    return int(not all(agreed))
