@@ -9,6 +9,7 @@ import concurrent.futures
 import importlib
 import importlib.util
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -62,8 +63,13 @@ def measure_memory(points):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
 
 
+def silence():
+    """Peers log as they compile. Their errors still arrive, as exceptions."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 def apart(function, *arguments):
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as process:
         return process.submit(function, *arguments).result()
 
 

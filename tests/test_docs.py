@@ -1,0 +1,53 @@
+"""The docs' snippets run, the API page is complete, and the example and the benchmark work."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_close
+
+import staticad as sd
+from examples import burgers
+
+NAMESPACES = [sd, sd.static, sd.autograd, sd.nn, sd.nn.functional, sd.nn.initializer, sd.optimizer, sd.linalg, sd.utils]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_snippets_run(page):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert snippets
+    exec(compile("\n".join(snippets), page, "exec"), {})
+
+
+def test_every_public_name_is_listed_and_described():
+    listed = {
+        part for name in re.findall(r"`([\w.]+)`", (ROOT / "docs/api.md").read_text()) for part in name.split(".")
+    }
+    public = {name: getattr(namespace, name) for namespace in NAMESPACES for name in namespace.__all__}
+    assert public.keys() <= listed
+    assert [name for name, value in public.items() if callable(value) and not value.__doc__] == []
+
+
+def test_the_cole_hopf_solution_solves_burgers_equation():
+    u, x, t, h = burgers.cole_hopf, np.linspace(-1, 1, 41), 0.2, 1e-4
+    assert_close(u(0, x), -np.sin(np.pi * x))
+    u_t, u_x = (u(t + h, x) - u(t - h, x)) / (2 * h), (u(t, x + h) - u(t, x - h)) / (2 * h)
+    u_xx = (u(t, x + h) - 2 * u(t, x) + u(t, x - h)) / h**2
+    assert_close(u_t + u(t, x) * u_x, burgers.VISCOSITY * u_xx, 1e-5)
+
+
+def test_the_demo_learns_in_a_short_form(tmp_path):
+    picture = tmp_path / "burgers.png"
+    output = python("examples/burgers.py", "--points=500", "--adam=200", "--lbfgs=300", f"--plot={picture}")
+    assert float(re.search(r"relative L2 error: (\S+)", output)[1]) < 0.6
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_benchmark_runs_without_peers():
+    assert re.search(r"arm +staticad +first", python("-m", "tools.bench", "--only=arm", "--seconds=0", "--peers"))
