@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING, Any
 
-from staticad import autograd, incubate, linalg, nn, optimizer, static, utils
+from staticad import autograd, device, incubate, linalg, nn, optimizer, static, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
@@ -32,6 +32,7 @@ __all__ = [
     "bool",
     "create_parameter",
     "data",
+    "device",
     "disable_static",
     "enable_static",
     "float32",

@@ -58,7 +58,52 @@ def gelu_by_tanh(x):
     return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
+def assignment(index, value):
+    def assigned(x, value):
+        x = x * 1
+        x[index] = value
+        return x
+
+    return case("setitem", assigned, CUBE, value, call=assigned)
+
+
+def scattered(x, updates, overwrite):
+    x = x.copy()
+    x[2], x[0] = updates[2] + (0 if overwrite else updates[0]), updates[1]
+    return x
+
+
+WITH_ZEROS = np.where(np.eye(3, 4) + np.eye(3, 4, 2), 0, X)
+
 CASES = [
+    *(case(op, getattr(np, op), 3 * SIGNED) for op in ("asinh", "trunc", "round", "sinc")),
+    case("acosh", np.acosh, X + 1),
+    case("atanh", np.atanh, SIGNED),
+    *(case(op, getattr(np, op), 5 * SIGNED, ROW * [1, -1, 1, -1]) for op in ("floor_divide", "remainder", "mod")),
+    case("logaddexp", np.logaddexp, X, ROW),
+    *(case("cumsum", lambda x, a=a: np.cumsum(x, a), CUBE, axis=a) for a in (None, 0, 1, -1)),
+    *(case("cumprod", lambda x, a=a: np.cumprod(x, a), WITH_ZEROS, dim=a) for a in (0, 1)),
+    *(case("prod", lambda x, a=a: np.prod(x, a), x, axis=a) for x, a in [(WITH_ZEROS, 1), (CUBE, (0, 2)), (ROW, None)]),
+    *(
+        case(op, lambda x, op=op, a=a: getattr(np, op)(x, a), X.round(), axis=a, smooth=False)
+        for op in ("argmax", "argmin")
+        for a in (None, 0)
+    ),
+    *(
+        case(
+            "scatter",
+            lambda x, u, o=o: scattered(x, u, o),
+            X,
+            Y,
+            call=lambda x, u, o=o: sd.scatter(x, [2, 0, -1], u, o),
+        )
+        for o in (True, False)
+    ),
+    assignment(np.s_[1], ROW),
+    assignment(np.s_[:, 1:, None, -1], ROW[:1]),
+    assignment(np.s_[..., ::-2], ROW[:2]),
+    assignment(np.s_[[1, 0, 1], 2], X),
+    assignment(CUBE[..., 0] > 0.7, ROW[:1]),
     *(case(op, getattr(np, op), X) for op in ["sqrt", "log", "log2", "log10", "log1p", "reciprocal"]),
     *(case(op, getattr(np, op), SIGNED) for op in ["abs", "sign", "floor", "ceil", "exp", "expm1", "square"]),
     *(

@@ -104,6 +104,16 @@ class RandomProgram:
     def roll(self, x):
         return sd.roll(x, self.pick([1, -2]), self.axis(x))
 
+    def running(self, x):
+        axis = self.axis(x)
+        return self.pick([sd.tanh(sd.cumsum(x, axis) * 0.01), sd.cumprod(sd.cos(x), axis)]) if self.small(x) else x
+
+    def assign(self, x):
+        index = (np.s_[:],) * self.axis(x) + (self.pick([np.s_[1:], np.s_[::2]]),)
+        changed = x * 1
+        changed[index] = sd.cos(x[index])
+        return changed
+
     def gather(self, x):
         axis = self.axis(x)
         n = x.shape[axis]
@@ -131,4 +141,6 @@ class RandomProgram:
         outer,
         roll,
         gather,
+        running,
+        assign,
     )

@@ -114,7 +114,14 @@ def test_integer_arithmetic(dtype, engine):
     a, b = (np.random.default_rng(seed).integers(-9, 9, (19, 19)).astype(dtype) for seed in (0, 1))
 
     def mixed(np, a, b):
-        return np.maximum(a @ b, -(a**3)) - np.abs(b) * np.sign(a) + np.max(a) - np.min(b, 0)
+        return (
+            np.maximum(a @ b, -(a**3))
+            - np.abs(b) * np.sign(a)
+            + np.max(a)
+            - np.min(b, 0)
+            + a // (2 * b + 1) * (a % (2 * b + 1))
+            + np.cumsum(a, 1, dtype)
+        )
 
     np.testing.assert_array_equal(run(lambda a, b: mixed(sd, a, b), a, b, engine=engine), mixed(np, a, b))
 
@@ -125,3 +132,26 @@ def test_numpy_functions_and_arrays_build_ops():
         run(lambda x: w @ np.sin(x) + np.power(x[:2], 2) * (w[:, :2] < x[:2]).astype("float64"), x),
         w @ np.sin(x) + x[:2] ** 2 * (w[:, :2] < x[:2]),
     )
+
+
+@engines
+def test_integer_division_by_zero_fails_the_run(engine):
+    lowest = np.array([np.iinfo("int64").min])
+    assert run(lambda a, b: a % b, lowest, np.array([-1]), engine=engine) == 0
+    with pytest.raises(ZeroDivisionError):
+        run(lambda a, b: a // b, lowest, np.array([0]), engine=engine)
+
+
+@engines
+def test_an_empty_batch_has_no_extremum(engine):
+    with pytest.raises(ValueError, match="'x0'"):
+        run(sd.argmax, np.zeros(0), engine=engine, any_batch=True)
+
+
+def test_assignment_leaves_earlier_uses_and_the_argument_of_a_jacobian_alone():
+    def overwrite_first(x):
+        earlier = x * 2
+        x[0] = x[1] ** 2
+        return earlier + x
+
+    assert_close(run(lambda x: ad.Jacobian(overwrite_first, x)[:], np.array([5.0, 3.0])), [[2.0, 6.0], [0.0, 3.0]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -60,7 +61,8 @@ class Derivative:
         """Call `function` on copies, so that a Variable passed twice, or also closed over, counts separately."""
         with program_guard(_program_of(what, [], as_list(xs))):
             copies = [apply(arithmetic.assign, x) for x in as_list(xs)]
-            ys = function(*copies)
+            # The function gets handles of its own, which item assignment may point elsewhere.
+            ys = function(*map(copy.copy, copies))
             if ys is None or not as_list(ys):
                 raise TypeError(f"{what}: the function must return a Variable or a list of them, got {ys!r}")
             outputs = [y if isinstance(y, Handle) else to_tensor(y) for y in as_list(ys)]

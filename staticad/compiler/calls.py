@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from staticad import prims
 from staticad.compiler.fusion import is_mapped
-from staticad.compiler.kernels import Apply, MapBuilder
+from staticad.compiler.kernels import Access, Apply, Call, MapBuilder, Recurrence
 from staticad.compiler.legalize import copy
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
@@ -46,8 +46,10 @@ class StageWriter:
                 add_product(self._scope, node, self._operands(node))
             elif node.op is prims.concat:
                 self._concat(node)
-            elif node.op is prims.scatter_add:
-                self._scatter(node)
+            elif isinstance(node.op, prims.Scatter):
+                self._scatter(node, node.op.reduction)
+            elif node.op is prims.recurrence:
+                self._recurrence(node)
             elif node.op is copy:
                 self._scope.assign(node, self._operands(node)[0])
             else:
@@ -81,13 +83,18 @@ class StageWriter:
             if piece.squeezed() != place.squeezed():
                 self._scope.copy(piece, place)
 
-    def _scatter(self, node: Node) -> None:
+    def _recurrence(self, node: Node) -> None:
+        order = [*prims.other_axes(node.ndim, [node.attrs["axis"]]), node.attrs["axis"]]
+        views = tuple(view.pick(order).squeezed() for view in (self._scope.destination(node), *self._operands(node)))
+        self._scope.add(Call(Recurrence(views[0].shape, tuple(map(Access.of, views))), views))
+
+    def _scatter(self, node: Node, reduction: prims.Reduction) -> None:
         (updates, index), target, axis = self._operands(node), self._scope.destination(node), node.attrs["axis"]
-        self._scope.add(self._scope.filling(target, 0))
+        self._scope.add(self._scope.filling(target, reduction.identity(node.dtype)))
         builder = MapBuilder()
         where = builder.indirection(index, target.strides[axis])
         anchored = target.sliced(axis, 0, updates.shape[axis], step=0)
-        builder.store(anchored, builder.load(updates), prims.reduce_sum, accumulate=True, indirection=where)
+        builder.store(anchored, builder.load(updates), reduction, accumulate=True, indirection=where)
         self._scope.add(builder.finish())
 
     def _map(self, group: Sequence[Node]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from staticad import prims
 from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
@@ -19,7 +20,11 @@ from staticad.ir import Dim, DType, Literal, Shape
 class Access:
     dtype: DType
     strides: Shape
-    is_counter: bool = False
+    is_counter: bool
+
+    @classmethod
+    def of(cls, view: View, strides: Shape | None = None) -> Access:
+        return cls(view.buffer.dtype, view.strides if strides is None else strides, view.buffer.space is Space.COUNTER)
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,21 @@ class Product:
 
 
 @dataclass(frozen=True)
+class Recurrence:
+    """`out[i] = a[i] * out[i - 1] + b[i]` along the last axis. The operands are `out`, `a` and `b`."""
+
+    extents: Shape
+    operands: tuple[Access, ...]
+
+
+Kernel: TypeAlias = Map | Product | Recurrence
+
+
+@dataclass(frozen=True)
 class Call:
     """`guard` is a boolean scalar: where there is one, the kernel runs only if it is true."""
 
-    kernel: Map | Product
+    kernel: Kernel
     views: tuple[View, ...]
     guard: View | None = None
 
@@ -140,8 +156,7 @@ def accesses(extents: Shape, views: Sequence[View]) -> tuple[Shape, tuple[Access
                 merged = True
                 break
     return tuple(n for n, _ in axes), tuple(
-        Access(view.buffer.dtype, tuple(strides[i] for _, strides in axes), view.buffer.space is Space.COUNTER)
-        for i, view in enumerate(views)
+        Access.of(view, tuple(strides[i] for _, strides in axes)) for i, view in enumerate(views)
     )
 
 
@@ -167,8 +182,8 @@ class MapBuilder:
         return self._views.setdefault(view.squeezed(), len(self._views))
 
     def value(self, entry: Load | Literal | Apply) -> int:
-        if isinstance(entry, Apply) and entry.op is prims.check_index:
-            self._capacity = 0  # Unused rows hold anything, and must not be taken for indices.
+        if isinstance(entry, Apply) and isinstance(entry.op, prims.Check):
+            self._capacity = 0  # Unused rows hold anything, and must not fail the check.
         return self._body.setdefault(entry, len(self._body))
 
     def indirection(self, index: View, stride: Dim) -> Indirection:

@@ -29,10 +29,11 @@ def _cheaper(node: Node) -> Node | None:
     op = node.op
     if op in (prims.broadcast, prims.constant):
         return None
-    if 0 in node.shape or (op in (prims.dot, prims.scatter_add) and 0 in node.inputs[0].shape):
+    if 0 in node.shape or (op is prims.dot and 0 in node.inputs[0].shape):
         return prims.zeros_like(node)
-    if isinstance(op, prims.Reduction) and 0 in node.inputs[0].shape:
-        return prims.full(node.shape, op.identity(node.dtype), node.dtype)
+    reduction = op.reduction if isinstance(op, prims.Scatter) else op
+    if isinstance(reduction, prims.Reduction) and 0 in node.inputs[0].shape:
+        return prims.full(node.shape, reduction.identity(node.dtype), node.dtype)
     if op is prims.pow:
         return _multiplied_power(node.inputs[0], prims.uniform_value(node.inputs[1]))
     if op is prims.dot:

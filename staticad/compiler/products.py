@@ -83,7 +83,7 @@ def _call_blas(scope: Scope, out: View, a: View, b: View, roles: Sequence[Sequen
             else:
                 scope.copy(own, dense)
         views.append(matrices.spread(space, axes))
-    operands = tuple(Access(view.buffer.dtype, view.strides) for view in views)
+    operands = tuple(map(Access.of, views))
     scope.add(Call(Product(space, operands, for_blas=True), tuple(views)))
     for dense, own in stand_ins:
         scope.copy(dense, own)

@@ -16,7 +16,7 @@ from staticad.compiler.scopes import ProgramScope, TileScope
 from staticad.compiler.views import Buffer, Space, base_of
 from staticad.ir import BOOL, Dim, Graph, Node, sizes
 
-STATUS_BYTES = CACHE_LINE  # The workspace starts with a word in which kernels report a bad index.
+STATUS_BYTES = CACHE_LINE  # The workspace starts with a word in which kernels report a failed check.
 
 _L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
 _MOST_ROWS = 512

@@ -16,7 +16,7 @@ from staticad.frontend.handles import Handle
 from staticad.frontend.program import Program, default_main_program, program_for
 from staticad.frontend.shapes import ShapeList, UnknownSize, shown_length
 from staticad.ir import Builder, DType, Graph, Node, Size, building, results
-from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes
+from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes, updating
 from staticad.transforms.lower import lower
 
 
@@ -91,6 +91,7 @@ def _operator(op: Original[..., Any], *, swap: bool = False) -> Callable[..., An
 _UFUNC_NAMES = {
     "absolute": "abs", "fabs": "abs", "negative": "neg", "positive": "assign", "power": "pow", "less": "less_than",
     "greater": "greater_than", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
+    "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh", "rint": "round",
     "invert": "bitwise_not", "expit": "sigmoid",
 }  # fmt: skip
 _TENSOR_OPS = {op.name: op for op in ops.ORIGINALS if "tensor" in op.namespaces}
@@ -159,6 +160,8 @@ class Tensor(Handle):
     __sub__, __rsub__ = _operator(arithmetic.subtract), _operator(arithmetic.subtract, swap=True)
     __mul__, __rmul__ = _operator(arithmetic.multiply), _operator(arithmetic.multiply, swap=True)
     __truediv__, __rtruediv__ = _operator(arithmetic.divide), _operator(arithmetic.divide, swap=True)
+    __floordiv__, __rfloordiv__ = _operator(arithmetic.floor_divide), _operator(arithmetic.floor_divide, swap=True)
+    __mod__, __rmod__ = _operator(arithmetic.remainder), _operator(arithmetic.remainder, swap=True)
     __pow__, __rpow__ = _operator(arithmetic.pow), _operator(arithmetic.pow, swap=True)
     __matmul__, __rmatmul__ = _operator(linalg.matmul), _operator(linalg.matmul, swap=True)
     __eq__, __ne__ = _operator(logic.equal), _operator(logic.not_equal)
@@ -192,6 +195,14 @@ class Variable(Tensor):
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
         (self._program._cuts.add if value else self._program._cuts.discard)(self._node)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """From now on this Variable names the changed value. What was computed from it before stays as it was."""
+        changed = apply(updating.setitem, self, index, value)
+        variables = changed._program._variables
+        variables[self._node] = Variable(self._node, self._name, self._program)
+        self._node, self._name, self._program = changed._node, changed._name, changed._program
+        variables[self._node] = self
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"{self.name!r} has no value until the program runs; fetch it with Executor.run")

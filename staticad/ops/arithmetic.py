@@ -9,6 +9,8 @@ from staticad.ir import Node, Operand, as_dtype
 from staticad.ops.arguments import as_float, promote
 from staticad.ops.original import DTypeLike, Original, original
 
+_SINC_TERMS = 20
+
 
 def _unary(
     primitive: prims.Elementwise, doc: str, *, to_float: bool = True, activation: bool = False
@@ -56,6 +58,10 @@ atan = _unary(prims.atan, "The inverse tangent.")
 sinh = _unary(prims.sinh, "The hyperbolic sine.")
 cosh = _unary(prims.cosh, "The hyperbolic cosine.")
 tanh = _unary(prims.tanh, "The hyperbolic tangent.", activation=True)
+asinh = _unary(prims.asinh, "The inverse hyperbolic sine.")
+acosh = _unary(prims.acosh, "The inverse hyperbolic cosine.")
+atanh = _unary(prims.atanh, "The inverse hyperbolic tangent.")
+trunc = _unary(prims.trunc, "`x` rounded toward zero.")
 sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True)
 erf = _unary(prims.erf, "The error function.")
 erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.")
@@ -67,6 +73,46 @@ def pow(x: Operand, y: Operand) -> Node:
     if isinstance(x, Node) and x.dtype.kind == "i" and isinstance(y, int) and y >= 0:
         return prims.whole_power(x, y)
     return prims.pow(*promote(x, y, to_float=True))
+
+
+def _division(primitive: prims.Elementwise, x: Operand, y: Operand) -> Node:
+    a, b = promote(x, y)
+    return primitive(a, prims.check_divisor(b) if b.dtype.kind == "i" else b)
+
+
+@original()
+def floor_divide(x: Operand, y: Operand) -> Node:
+    """`x // y`, as in Python. An integer divisor of zero fails the run."""
+    return _division(prims.floor_divide, x, y)
+
+
+@original()
+def remainder(x: Operand, y: Operand) -> Node:
+    """`x % y`, with the sign of `y` as in Python. An integer divisor of zero fails the run."""
+    return _division(prims.remainder, x, y)
+
+
+mod = original("mod")(remainder.body)
+
+
+@original()
+def round(x: Node) -> Node:
+    """The nearest whole number. A half goes to the even one."""
+    return prims.rint(x) if x.dtype.kind == "f" else x
+
+
+@original()
+def sinc(x: Node) -> Node:
+    """`sin(pi x) / (pi x)`, and 1 at zero."""
+    x = as_float(x)
+    # Near zero the quotient's derivatives cancel, so a Taylor series serves there, with terms to spare for them.
+    square = prims.pow(math.pi * x, 2)
+    series = prims.zeros_like(x)
+    for n in reversed(range(_SINC_TERMS)):
+        series = 1 - square * series / ((2 * n + 2) * (2 * n + 3))
+    whole = prims.rint(x)  # Taking it off first keeps the zeros of the sine exact.
+    sign = 1 - 2 * prims.abs(whole - 2 * prims.rint(whole / 2))
+    return prims.select(prims.abs(x) < 0.9, series, sign * prims.sin(math.pi * (x - whole)) / (math.pi * x))
 
 
 @original()

@@ -10,7 +10,7 @@ import numpy as np
 from staticad import prims
 from staticad.ir import Array, Node
 from staticad.ops import arithmetic, linalg, reductions
-from staticad.ops.arguments import as_float, some_axes
+from staticad.ops.arguments import as_float
 from staticad.ops.original import original
 
 _FUNCTIONAL = ("functional",)
@@ -96,44 +96,6 @@ def _gelu_numpy(x: Array, approximate: bool = False) -> Any:
     import scipy.special
 
     return x * (scipy.special.expit(_gelu_logit(x)) if approximate else scipy.special.ndtr(x))
-
-
-@original(namespaces=_FUNCTIONAL)
-def softmax(x: Node, axis: int = -1) -> Node:
-    """`exp(x)`, scaled to sum to one along `axis`."""
-    x = as_float(x)
-    weights = prims.exp(x - reductions.finite_peak(x, axis))
-    return weights / reductions.sum(weights, axis, keepdim=True)
-
-
-@softmax.def_jvp
-def _softmax_jvp(x_dot: Node, y: Node, x: Node, axis: int = -1) -> Node:
-    return y * (x_dot - reductions.sum(x_dot * y, axis, keepdim=True))
-
-
-@softmax.def_numpy
-def _softmax_numpy(x: Array, axis: int = -1) -> Any:
-    weights = np.exp(x - reductions.finite_peak_numpy(x, axis))
-    return weights / weights.sum(some_axes(axis, x.ndim), keepdims=True)
-
-
-@original(namespaces=_FUNCTIONAL)
-def log_softmax(x: Node, axis: int = -1) -> Node:
-    """The logarithm of `softmax`, without overflow."""
-    x = as_float(x)
-    shifted = x - reductions.finite_peak(x, axis)
-    return shifted - prims.log(reductions.sum(prims.exp(shifted), axis, keepdim=True))
-
-
-@log_softmax.def_jvp
-def _log_softmax_jvp(x_dot: Node, y: Node, x: Node, axis: int = -1) -> Node:
-    return x_dot - reductions.sum(x_dot * softmax(x, axis), axis, keepdim=True)
-
-
-@log_softmax.def_numpy
-def _log_softmax_numpy(x: Array, axis: int = -1) -> Any:
-    shifted = x - reductions.finite_peak_numpy(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(some_axes(axis, x.ndim), keepdims=True))
 
 
 @original(namespaces=_FUNCTIONAL)

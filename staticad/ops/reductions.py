@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import builtins
-import math
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from staticad import prims
-from staticad.ir import BOOL, INT64, Array, Node, as_dtype, show_shape, sizes
+from staticad.ir import BOOL, INT64, Node, Shape, as_dtype, show_shape, sizes
 from staticad.ops.arguments import as_float, keep_dims, some_axes
-from staticad.ops.logic import isfinite
+from staticad.ops.logic import isnan
 from staticad.ops.original import Axes, DTypeLike, original
 
 
@@ -21,8 +17,11 @@ def _reduce(reduction: prims.Reduction, x: Node, axis: Axes, keepdim: bool) -> N
 
 
 def _extremum(reduction: prims.Reduction, x: Node, axis: Axes, keepdim: bool) -> Node:
-    if builtins.any(x.shape[a] == 0 for a in some_axes(axis, x.ndim)):
-        raise ValueError(f"an empty axis of shape {show_shape(x.shape)} has no extremum")
+    for a in some_axes(axis, x.ndim):
+        if x.shape[a] == 0:
+            raise ValueError(f"an empty axis of shape {show_shape(x.shape)} has no extremum")
+        # An unknown length is renamed and back, which makes the feed prove that it is not zero.
+        x = prims.assume_shape(prims.assume_shape(x, prims.replaced(x.shape, a, sizes.maximum(x.shape[a], 1))), x.shape)
     return _reduce(reduction, x, axis, keepdim)
 
 
@@ -84,40 +83,31 @@ def all(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
     return ~any(~prims.cast(x, BOOL), axis, keepdim)
 
 
-def finite_peak(x: Node, axis: Axes) -> Node:
-    """The shift that keeps `exp(x - shift)` from overflowing. It cancels, so it carries no derivative."""
-    peak = _reduce(prims.reduce_max, prims.stop_gradient(x), axis, keepdim=True)
-    return prims.select(isfinite(peak), peak, 0)
+def positions_within(shape: Shape, axes: Sequence[int]) -> Node:
+    """At each element of `shape`, its position among those that differ from it along `axes` alone."""
+    axes = sorted(axes)
+    lengths = [shape[axis] for axis in axes]
+    return prims.broadcast(prims.reshape(prims.iota(sizes.product(lengths)), lengths), shape, axes)
 
 
-def finite_peak_numpy(x: Array, axis: Axes) -> Array:
-    peak = x.max(some_axes(axis, x.ndim), keepdims=True, initial=-np.inf)
-    return np.where(np.isfinite(peak), peak, 0)
+def first_position(hits: Node, axes: Sequence[int]) -> Node:
+    """The position of the first hit along `axes`, or one past all positions if there is none."""
+    return prims.reduce_min(prims.select(hits, positions_within(hits.shape, axes), _count(hits, tuple(axes))), axes)
 
 
-def _one_if_zero(total: Node) -> Node:
-    """Adding, where a select would do, spares every cotangent upstream a mask."""
-    return total + prims.cast(prims.equal(total, 0), total.dtype)
+def _position_of(extremum: prims.Reduction, x: Node, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Node:
+    axes = some_axes(axis, x.ndim)
+    hits = prims.equal(x, _extremum(extremum, x, axis, keepdim=True)) | isnan(x)
+    return prims.cast(keep_dims(first_position(hits, axes), x.shape, axes, keepdim), as_dtype(dtype))
 
 
 @original()
-def logsumexp(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
-    """`log(sum(exp(x)))` without overflow. An entry of -inf has weight zero, even if all are."""
-    x = as_float(x)
-    peak = finite_peak(x, axis)
-    total = sum(prims.exp(x - peak), axis, keepdim=keepdim)
-    offset = prims.select(prims.equal(total, 0), -math.inf, prims.reshape(peak, total.shape))
-    return prims.log(_one_if_zero(total)) + offset
+def argmax(x: Node, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Node:
+    """The position of the first largest value along `axis`, or in the flattened array. NaN counts as largest."""
+    return _position_of(prims.reduce_max, x, axis, keepdim, dtype)
 
 
-@logsumexp.def_jvp
-def _logsumexp_jvp(x_dot: Node, y: Node, x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
-    weights = prims.exp(x - finite_peak(x, axis))
-    return sum(x_dot * (weights / _one_if_zero(sum(weights, axis, keepdim=True))), axis, keepdim=keepdim)
-
-
-@logsumexp.def_numpy
-def _logsumexp_numpy(x: Array, axis: Axes = None, keepdim: bool = False) -> Any:
-    axes, peak = some_axes(axis, x.ndim), finite_peak_numpy(x, axis)
-    y = np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
-    return y if keepdim else y.squeeze(axes)
+@original()
+def argmin(x: Node, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> Node:
+    """The position of the first smallest value along `axis`, or in the flattened array. NaN counts as smallest."""
+    return _position_of(prims.reduce_min, x, axis, keepdim, dtype)

@@ -158,7 +158,7 @@ def unstack(x: Node, axis: int = 0) -> list[Node]:
 def flip(x: Node, axis: int | Sequence[int]) -> Node:
     """`x` with the order of its elements reversed along `axis`."""
     for a in some_axes(axis, x.ndim):
-        x = prims.take_slice(x, a, sizes.maximum(x.shape[a] - 1, 0), x.shape[a], -1)
+        x = prims.flip(x, a)
     return x
 
 

@@ -19,6 +19,8 @@ from staticad.prims.axes import (
 )
 from staticad.prims.base import PRIMITIVES, Labels, Linear, Masked, NotLinearError, Primitive, Tangents, Twin, replaced
 from staticad.prims.elementwise import (
+    CHECKS,
+    Check,
     Elementwise,
     add,
     add_all,
@@ -39,9 +41,12 @@ from staticad.prims.elementwise import (
 )
 from staticad.prims.functions import (
     acos,
+    acosh,
     asin,
+    asinh,
     atan,
     atan2,
+    atanh,
     cos,
     cosh,
     erf,
@@ -61,8 +66,23 @@ from staticad.prims.functions import (
     tan,
     tanh,
 )
-from staticad.prims.gathering import check_index, gather, index_error, scatter_add
+from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
 from staticad.prims.leaves import constant, iota, size_value
-from staticad.prims.piecewise import abs, ceil, floor, maximum, minimum, reduce_max, reduce_min, sign
+from staticad.prims.piecewise import (
+    abs,
+    ceil,
+    check_divisor,
+    floor,
+    floor_divide,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_min,
+    remainder,
+    rint,
+    sign,
+    trunc,
+)
 from staticad.prims.products import as_sum_of_products, dot, factors, label_lengths
-from staticad.prims.slicing import concat, placed_pieces, take_slice
+from staticad.prims.recurrences import recurrence
+from staticad.prims.slicing import concat, flip, placed_pieces, take_slice

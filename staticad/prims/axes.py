@@ -50,7 +50,7 @@ class Reduction(Primitive):
 
     def __init__(self, name: str, combiner: str, numpy: np.ufunc) -> None:
         super().__init__(name)
-        self.combiner, self._numpy = combiner, numpy
+        self.combiner, self.numpy = combiner, numpy
 
     def __call__(self, x: Node, axes: Iterable[int]) -> Node:
         axes = tuple(sorted(axes))
@@ -65,7 +65,7 @@ class Reduction(Primitive):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         [x] = arrays
-        return self._numpy.reduce(x, attrs["axes"], x.dtype, initial=self.identity(x.dtype))
+        return self.numpy.reduce(x, attrs["axes"], x.dtype, initial=self.identity(x.dtype))
 
     def labels(self, node: Node) -> Labels:
         ndim = node.inputs[0].ndim

@@ -94,6 +94,18 @@ class Elementwise(Primitive):
         return add_all(t * partial for partial, t in pairs if t is not None and partial is not None)
 
 
+class Check(Elementwise):
+    """Passes on integers that are safe to use, and fails the run with `error()` if `numpy` finds one that is not."""
+
+    def __init__(self, name: str, numpy: Callable[..., Any], error: Callable[[], Exception]) -> None:
+        super().__init__(name, numpy, kinds="i")
+        self.error = error
+        CHECKS.append(self)
+
+
+CHECKS: list[Check] = []
+
+
 class _Add(Elementwise):
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         return add_all(tangents)

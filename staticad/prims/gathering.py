@@ -8,29 +8,37 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import BOOL, INT64, Array, Attrs, Dim, Node, Requirement, TensorType, sizes
-from staticad.prims.axes import full
+from staticad.prims.axes import Reduction, full, reduce_sum
 from staticad.prims.base import Labels, Linear, Masked, Tangents, labels_except, replaced
-from staticad.prims.elementwise import Elementwise, cast
+from staticad.prims.elementwise import Check, cast
+from staticad.prims.piecewise import reduce_max
 
 
-def index_error(length: int | None = None) -> IndexError:
+def _index_error(length: int | None = None) -> IndexError:
     return IndexError("an index is out of range" + ("" if length is None else f" for an axis of length {length}"))
 
 
 def _wrapped(index: Array, length: Array) -> Any:
     outside = (index < -length) | (index >= length)
     if outside.any():
-        raise index_error(int(length.flat[0]))
+        raise _index_error(int(length.flat[0]))
     return np.where(index < 0, index + length, index)
 
 
-class _CheckIndex(Elementwise):
+class _CheckIndex(Check):
     """Wrap negative indices, and fail the run on one that is out of range. Only its results may index."""
 
     def __call__(self, index: Node, length: Dim) -> Node:  # type: ignore[override]
         if index.dtype.kind != "i":
             raise TypeError(f"indices must be integers, got {index.type}")
+        if length == 0 and sizes.at_most(1, sizes.product(index.shape)):
+            raise _index_error(0)
         return super().__call__(cast(index, INT64), length)
+
+
+def _room_for_a_bad_index(index: Node, length: Dim) -> Requirement:
+    """Compiled code uses element 0 in place of a bad index before it reports it."""
+    return Requirement(sizes.minimum(1, sizes.product(index.shape)), length, equal=False)
 
 
 class _Indexed(Linear):
@@ -53,14 +61,10 @@ class Gather(_Indexed):
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         (x, index), axis = inputs, attrs["axis"]
         assert index.type == (replaced(x.shape, axis, index.shape[axis]), INT64), inputs
-        if x.shape[axis] == 0 and sizes.at_most(1, sizes.product(index.shape)):
-            raise index_error(0)
         return TensorType(index.shape, x.dtype)
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
-        # Compiled code reads element 0 in place of a bad index before it reports it.
-        reads = sizes.minimum(1, sizes.product(node.shape))
-        return [Requirement(reads, node.inputs[0].shape[node.attrs["axis"]], equal=False)]
+        return [_room_for_a_bad_index(node.inputs[1], node.inputs[0].shape[node.attrs["axis"]])]
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return np.take_along_axis(arrays[0], arrays[1], attrs["axis"])
@@ -70,8 +74,12 @@ class Gather(_Indexed):
         return [scatter_add(cotangent, index, axis, x.shape[axis]), None]
 
 
-class ScatterAdd(_Indexed):
-    """The transpose of `gather`: add `updates` into zeros that are `length` long on `axis`."""
+class Scatter(_Indexed):
+    """Reduce the `updates` that `index` sends to each of `length` positions on `axis`."""
+
+    def __init__(self, name: str, reduction: Reduction) -> None:
+        super().__init__(name)
+        self.reduction = reduction
 
     def __call__(self, updates: Node, index: Node, axis: int, length: Dim) -> Node:
         return self.bind(updates, index, axis=axis, length=length)
@@ -81,11 +89,20 @@ class ScatterAdd(_Indexed):
         assert index.type == (updates.shape, INT64), inputs
         return TensorType(replaced(updates.shape, attrs["axis"], attrs["length"]), updates.dtype)
 
+    def requirements(self, node: Node) -> Sequence[Requirement]:
+        return [_room_for_a_bad_index(node.inputs[1], node.attrs["length"])]
+
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         (updates, index), axis = arrays, attrs["axis"]
-        out = np.zeros(replaced(updates.shape, axis, attrs["length"]), updates.dtype)
-        np.add.at(out, replaced(np.indices(index.shape, sparse=True), axis, index), updates)
+        out = np.full(
+            replaced(updates.shape, axis, attrs["length"]), self.reduction.identity(updates.dtype), updates.dtype
+        )
+        self.reduction.numpy.at(out, replaced(np.indices(index.shape, sparse=True), axis, index), updates)
         return out
+
+
+class ScatterAdd(Scatter):
+    """The transpose of `gather`."""
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [gather(cotangent, node.inputs[1], node.attrs["axis"]), None]
@@ -98,6 +115,7 @@ class ScatterAdd(_Indexed):
         return super().sweep(node, [updates])
 
 
-check_index = _CheckIndex("check_index", _wrapped, kinds="i")
+check_index = _CheckIndex("check_index", _wrapped, _index_error)
 gather = Gather("gather")
-scatter_add = ScatterAdd("scatter_add")
+scatter_add = ScatterAdd("scatter_add", reduce_sum)
+scatter_max = Scatter("scatter_max", reduce_max)  # For integers: it has no derivative.

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from staticad.ir import DType, Node, Requirement
+from staticad.ir import Array, DType, Node
 from staticad.prims.axes import Reduction, reduce_sum, unreduce, zeros_like
 from staticad.prims.base import Tangents
-from staticad.prims.elementwise import Elementwise, cast, equal, select
+from staticad.prims.elementwise import Check, Elementwise, cast, equal, select
 
 
 class _Extremum(Elementwise):
@@ -27,16 +25,21 @@ class _ReduceExtremum(Reduction):
         lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return highest if self is reduce_min else lowest
 
-    def requirements(self, node: Node) -> Sequence[Requirement]:
-        # Integers have no infinity to stand for the extremum of nothing.
-        lengths = [node.inputs[0].shape[axis] for axis in node.attrs["axes"] if node.dtype.kind == "i"]
-        return [Requirement(1, length, equal=False) for length in lengths]
-
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         [x], [tangent], axes = node.inputs, tangents, node.attrs["axes"]
         assert tangent is not None
         wins = equal(x, unreduce(node, x.shape, axes))
         return reduce_sum(select(wins, tangent, 0), axes) * (1 / reduce_sum(cast(wins, x.dtype), axes))
+
+
+def _division_error() -> ZeroDivisionError:
+    return ZeroDivisionError("integer division or remainder by zero")
+
+
+def _nonzero(divisor: Array) -> Array:
+    if not divisor.all():
+        raise _division_error()
+    return divisor
 
 
 maximum = _Extremum("maximum", np.maximum, kinds="fib")
@@ -47,3 +50,8 @@ sign = Elementwise("sign", np.sign, kinds="fi")
 abs = Elementwise("abs", np.abs, lambda y, x: [sign(x)], kinds="fi")
 floor = Elementwise("floor", np.floor)
 ceil = Elementwise("ceil", np.ceil)
+trunc = Elementwise("trunc", np.trunc)
+rint = Elementwise("rint", np.rint)
+check_divisor = Check("check_divisor", _nonzero, _division_error)
+floor_divide = Elementwise("floor_divide", np.floor_divide, kinds="fi", cost=50)
+remainder = Elementwise("remainder", np.remainder, lambda y, a, b: [1, -floor_divide(a, b)], kinds="fi", cost=50)

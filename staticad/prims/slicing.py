@@ -15,7 +15,7 @@ from staticad.prims.gathering import scatter_add
 from staticad.prims.leaves import iota
 
 
-class _AlongAxis(Primitive):
+class AlongAxis(Primitive):
     def labels(self, node: Node) -> Labels:
         labels = labels_except(node.ndim, node.attrs["axis"])
         return Labels([labels] * len(node.inputs), labels)
@@ -24,7 +24,7 @@ class _AlongAxis(Primitive):
         return {**attrs, "axis": attrs["axis"] + 1}
 
 
-class Slice(_AlongAxis, Linear):
+class Slice(AlongAxis, Linear):
     """`count` elements of `axis`, from `start`, `step` apart. All of them are in range."""
 
     def __call__(self, x: Node, axis: int, start: Dim, count: Dim, step: int = 1) -> Node:
@@ -52,7 +52,7 @@ class Slice(_AlongAxis, Linear):
         axis, start, count, step = (node.attrs[key] for key in ("axis", "start", "count", "step"))
         length = node.inputs[0].shape[axis]
         if step == -1:
-            cotangent, start = take_slice(cotangent, axis, count - 1, count, -1), start - count + 1
+            cotangent, start = flip(cotangent, axis), start - count + 1
         elif step != 1:
             positions = broadcast(iota(count) * step + start, node.shape, [axis])
             return [scatter_add(cotangent, positions, axis, length)]
@@ -60,7 +60,7 @@ class Slice(_AlongAxis, Linear):
         return [concat([before, cotangent, after], axis)]
 
 
-class Concat(_AlongAxis):
+class Concat(AlongAxis):
     def __call__(self, pieces: Sequence[Node], axis: int) -> Node:
         pieces = [x for x in pieces if x.shape[axis] != 0] or pieces[:1]
         return pieces[0] if len(pieces) == 1 else self.bind(*pieces, axis=axis)
@@ -84,6 +84,10 @@ class Concat(_AlongAxis):
         pieces = [masked_or_dead(x) for x in operands]
         live = None if all(x.live is None for x in pieces) else node.with_inputs([live_of(x) for x in pieces])
         return Masked(node.with_inputs([x.value for x in pieces]), live)
+
+
+def flip(x: Node, axis: int) -> Node:
+    return take_slice(x, axis, sizes.maximum(x.shape[axis] - 1, 0), x.shape[axis], -1)
 
 
 def placed_pieces(node: Node) -> Iterator[tuple[Dim, Node]]:

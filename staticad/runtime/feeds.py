@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from staticad.ir import Node, Requirement, Size, show_shape, sizes
 from staticad.transforms.sizing import equal_symbols
 
+_INDEXING_OPS = ("getitem", "setitem", "gather", "index_select", "scatter")
+
 
 class MissingInputError(KeyError):
     def __str__(self) -> str:
@@ -64,6 +66,6 @@ class SizeBinder:
             return
         names = sorted(self.owners(sizes.symbols(need[:2])) & shapes.keys()) or list(shapes)
         fed = " and ".join(f"{name!r} has shape {list(shapes[name])}" for name in names)
-        kind = IndexError if node.op.name in ("getitem", "gather", "index_select") and not need.equal else ValueError
+        kind = IndexError if node.op.name in _INDEXING_OPS and not need.equal else ValueError
         relation = "==" if need.equal else "<="
         raise kind(f"{node.op.name} needs {need.left} {relation} {need.right}, but {fed}\n  {node.source}")

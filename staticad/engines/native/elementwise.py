@@ -26,6 +26,29 @@ def _cast(x: Value, target: Type) -> Value:
     return x.convert(wider if target.bits > source.bits else narrower, target)
 
 
+def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    """Python's `divmod`, from the division that rounds toward zero."""
+    if a.type.is_float:
+        rest = vector_math.by_lanes("fmod", a, b)
+        quotient = (a - rest) / b
+    else:  # The processor traps on a zero divisor, which an unused lane may hold, and on the lowest integer over -1.
+        quotient = b.equals(-1).select(-a, a // (b.equals(0) | b.equals(-1)).select(1, b))
+        rest = a - quotient * b
+    wrong_side = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
+    quotient, rest = wrong_side.select(quotient - 1, quotient), wrong_side.select(rest + b, rest)
+    return b.equals(0).select(a / b, quotient.intrinsic("rint")) if a.type.is_float else quotient, rest
+
+
+def checked(op: prims.Check, value: Value, *bounds: Value) -> tuple[Value, Value]:
+    """A value that is safe to use, and where the one given was not."""
+    if op is prims.check_divisor:
+        return value, value.equals(0)
+    [length] = bounds
+    wrapped = (value < 0).select(value + length, value)
+    outside = (wrapped < 0) | (wrapped >= length)
+    return outside.select(0, wrapped), outside
+
+
 _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
     prims.add: lambda a, b: a | b if a.type.bits == 1 else a + b,
     prims.mul: lambda a, b: a & b if a.type.bits == 1 else a * b,
@@ -43,6 +66,10 @@ _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
     prims.sign: lambda x: (x > 0).select(1, (x < 0).select(-1, abs(x))),
     prims.floor: lambda x: x.intrinsic("floor"),
     prims.ceil: lambda x: x.intrinsic("ceil"),
+    prims.trunc: lambda x: x.intrinsic("trunc"),
+    prims.rint: lambda x: x.intrinsic("rint"),
+    prims.floor_divide: lambda a, b: _divmod(a, b)[0],
+    prims.remainder: lambda a, b: _divmod(a, b)[1],
     prims.sqrt: lambda x: x.intrinsic("sqrt"),
 }
 

@@ -70,7 +70,7 @@ class NativeExecutable:
             failed = launch(header, workspace, self._constants, *arrays, *results)
             self._idle_workspaces.append(workspace)
             if failed:
-                raise prims.index_error()
+                raise prims.CHECKS[failed - 1].error()
             return results
 
         return run

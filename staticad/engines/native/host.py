@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 
 from staticad.engines.native.assembly import Module
+from staticad.ir import DType
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Processor:
     @property
     def has_cheap_masks(self) -> bool:
         return self.has("avx512f")
+
+    def lanes(self, *dtypes: DType) -> int:
+        """How many elements of the widest of `dtypes` fill a vector. Booleans count as 32 bits."""
+        return self.vector_bytes // max(4, *(dtype.itemsize for dtype in dtypes))
 
     def new_module(self) -> Module:
         bits = 8 * self.vector_bytes

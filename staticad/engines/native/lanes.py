@@ -68,6 +68,21 @@ class KernelCode:
             for offset, strides in zip(offsets, self.strides, strict=True)
         ]
 
+    def nest(
+        self,
+        loops: Sequence[tuple[int, Index]],
+        offsets: list[Index],
+        body: Callable[[list[Index], list[Value]], Sequence[Value] | None],
+        state: Sequence[Value] = (),
+    ) -> list[Value]:
+        """Call `body(offsets, state)` inside a loop for each pair of an axis and its extent."""
+        if not loops:
+            return list(body(offsets, list(state)) or ())
+        (axis, extent), *rest = loops
+        return self.f.loop(
+            0, extent, 1, lambda i, state: self.nest(rest, self.moved(offsets, axis, i), body, state), state
+        )
+
     def first(self, count: Index, width: int) -> Lanes:
         """The first `count` lanes, which may be none or all."""
         if isinstance(count, int):

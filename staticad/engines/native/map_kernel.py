@@ -8,7 +8,7 @@ from staticad import prims
 from staticad.compiler.kernels import Apply, Indirection, Load, Map, Store
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.native.assembly import I32, Index, Type, Value
-from staticad.engines.native.elementwise import compute
+from staticad.engines.native.elementwise import checked, compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
 from staticad.ir import Literal, sizes
 
@@ -24,7 +24,7 @@ class MapEmitter:
             (kernel.capacity or _TYPICAL_TILE) if n == TILE_ROWS else sizes.estimate(n) for n in kernel.extents
         ]
         dtypes = [x.dtype for x in (*kernel.operands, *kernel.body) if not isinstance(x, Load | Literal)]
-        self._width = code.processor.vector_bytes // max(4, *(dtype.itemsize for dtype in dtypes))
+        self._width = code.processor.lanes(*dtypes)
         self._lane_axis = self._choose_lane_axis()
         if self._lane_axis is None:
             self._width = 1
@@ -191,17 +191,18 @@ class MapEmitter:
                 case Load(operand, indirection):
                     offset = self._address(operand, indirection, offsets, lanes)
                     values.append(self._code.load(operand, offset, self._lane_stride(operand), lanes))
-                case Apply(prims.check_index, (index, length)):
-                    values.append(self._checked_index(values[index], values[length], lanes))
+                case Apply(prims.Check() as op, arguments):
+                    safe, failed = checked(op, *(values[i] for i in arguments))
+                    self._report(op, failed if lanes.mask is None else failed & lanes.mask)
+                    values.append(safe)
                 case Apply(op, arguments, dtype):
                     values.append(compute(op, dtype, *(values[i] for i in arguments)))
                 case Literal():
                     values.append(self._f.constant(Type.of(entry.array.dtype, lanes.width), entry.array.item()))
         return values
 
-    def _checked_index(self, index: Value, length: Value, lanes: Lanes) -> Value:
-        wrapped = (index < 0).select(index + length, index)
-        outside = (wrapped < 0) | (wrapped >= length)
-        report = f"store atomic {self._f.constant(I32, 1)}, {self._code.status} monotonic, align 4"
-        self._f.when((outside if lanes.mask is None else outside & lanes.mask).any(), lambda: self._f.statement(report))
-        return outside.select(0, wrapped)
+    def _report(self, check: prims.Check, failed: Value) -> None:
+        status = self._f.constant(I32, 1 + prims.CHECKS.index(check))
+        self._f.when(
+            failed.any(), lambda: self._f.statement(f"store atomic {status}, {self._code.status} monotonic, align 4")
+        )

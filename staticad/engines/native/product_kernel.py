@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from staticad import prims
 from staticad.compiler.kernels import Product
@@ -14,21 +14,6 @@ from staticad.ir import sizes
 
 _OUT = 0
 _Columns = Sequence[tuple[Index, Lanes]]
-
-
-def _nest(
-    code: KernelCode,
-    loops: Sequence[tuple[int, Index]],
-    offsets: list[Index],
-    body: Callable[[list[Index], list[Value]], Sequence[Value] | None],
-    state: Sequence[Value] = (),
-) -> list[Value]:
-    if not loops:
-        return list(body(offsets, list(state)) or ())
-    (axis, extent), *rest = loops
-    return code.f.loop(
-        0, extent, 1, lambda i, state: _nest(code, rest, code.moved(offsets, axis, i), body, state), state
-    )
 
 
 class ProductEmitter:
@@ -49,12 +34,12 @@ class ProductEmitter:
         shared = [axis for axis in kept if kernel.operands[self._by_column].strides[axis] == 0]
         self._row_axis = max(shared, key=lambda axis: sizes.estimate(kernel.extents[axis]), default=None)
         self._outer = [axis for axis in kept if axis != self._row_axis]
-        self._width = code.processor.vector_bytes // max(4, out.dtype.itemsize)
+        self._width = code.processor.lanes(out.dtype)
         self._vectors = code.processor.registers // 8
 
     def emit(self) -> None:
-        _nest(
-            self._code, [(axis, self._extents[axis]) for axis in self._outer], [0, 0, 0], lambda at, _: self._panels(at)
+        self._code.nest(
+            [(axis, self._extents[axis]) for axis in self._outer], [0, 0, 0], lambda at, _: self._panels(at)
         )
         self._f.finish()
 
@@ -123,7 +108,7 @@ class ProductEmitter:
             ]
 
         zeros = [self._f.constant(Type.of(self._dtype, lanes.width), 0) for _, _, lanes in cells]
-        sums = _nest(code, [(axis, self._extents[axis]) for axis in self._summed], offsets, step, zeros)
+        sums = code.nest([(axis, self._extents[axis]) for axis in self._summed], offsets, step, zeros)
         for (row, column, lanes), total in zip(cells, sums, strict=True):
             where = place(_OUT, offsets, row, column)
             earlier = code.load(*where, lanes) if self._kernel.accumulate else None
@@ -169,5 +154,5 @@ def emit_blas_call(code: KernelCode, kernel: Product) -> None:
         a, b, c = (code.bases[i].at(offsets[i], stored_element(dtype)) for i in (left, right, _OUT))
         f.call(gemm, VOID, [op_a, op_b, m, n, k, one, a, ld_a, b, ld_b, zero, c, ld_c])
 
-    _nest(code, list(enumerate(extents[:lead])), [0, 0, 0], call)
+    code.nest(list(enumerate(extents[:lead])), [0, 0, 0], call)
     f.finish()

@@ -1,20 +1,21 @@
 """The code of a whole schedule: each distinct kernel once, a function per region, and one entry point.
 
 The entry point takes an array of pointers: the header, the workspace, the constants, the inputs and
-the outputs. It returns non-zero if an index was out of range.
+the outputs. It returns 0, or 1 plus the position in `prims.CHECKS` of a check that failed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from staticad.compiler.kernels import Call, Map, Product, Region, Schedule
+from staticad.compiler.kernels import Call, Kernel, Map, Recurrence, Region, Schedule
 from staticad.compiler.views import CHUNK, FIRST_ROW, Space, View
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Type, Value
 from staticad.engines.native.host import Processor
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter, emit_blas_call
+from staticad.engines.native.recurrence_kernel import emit_recurrence
 from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
 from staticad.ir import Dim, sizes
 
@@ -28,7 +29,7 @@ class ProgramCode:
         self.header = Header()
         self.uses_blas = False
         self._processor, self._module = processor, processor.new_module()
-        self._kernels: dict[Map | Product, str] = {}
+        self._kernels: dict[Kernel, str] = {}
         f = self._module.function(ENTRY, I32, [POINTER])
         status = self._pointer(f, _WORKSPACE)
         status.store(f.constant(I32, 0))
@@ -140,7 +141,7 @@ class ProgramCode:
         count = caller.index(self._size(caller, region.chunks, {}))
         caller.call(run_chunks, VOID, [pool, Value(caller, POINTER, f"@{f.name}"), caller.parameters[0], count])
 
-    def _kernel(self, kernel: Map | Product) -> str:
+    def _kernel(self, kernel: Kernel) -> str:
         if kernel not in self._kernels:
             name = self._kernels[kernel] = f"{type(kernel).__name__.lower()}{len(self._kernels)}"
             code = KernelCode(self._module, name, kernel.operands, self.header, self._processor)
@@ -149,6 +150,8 @@ class ProgramCode:
                     emit_transposing_copy(code, kernel, *axes)
                 else:
                     MapEmitter(code, kernel).emit()
+            elif isinstance(kernel, Recurrence):
+                emit_recurrence(code, kernel)
             elif kernel.for_blas:
                 self.uses_blas = True
                 emit_blas_call(code, kernel)

@@ -48,18 +48,14 @@ def emit_transposing_copy(code: KernelCode, kernel: Map, read_axis: int, write_a
                 column, used = column.shuffle(column, range(height)), Lanes(height)
             code.store(_TARGET, code.moved(offsets, read_axis, j)[_TARGET], 1, used, column)
 
-    def nest(axes: Sequence[int], offsets: Sequence[Index]) -> None:
-        if axes:
-            f.loop(0, extents[axes[0]], 1, lambda i, _: nest(axes[1:], code.moved(offsets, axes[0], i)))
-            return
-
+    def plane(offsets: list[Index], _: list[Value]) -> None:
         def strip(j: Index, width: Index) -> None:
             start = code.moved(offsets, read_axis, j)
             in_blocks(extents[write_axis], lambda i, height: block(code.moved(start, write_axis, i), width, height))
 
         in_blocks(extents[read_axis], strip)
 
-    nest([axis for axis in range(len(extents)) if axis not in (read_axis, write_axis)], [0, 0])
+    code.nest([(axis, n) for axis, n in enumerate(extents) if axis not in (read_axis, write_axis)], [0, 0], plane)
     f.finish()
 
 

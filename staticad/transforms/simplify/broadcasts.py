@@ -40,8 +40,8 @@ def past_elementwise(node: Node) -> Node | None:
         return prims.reshape(node.with_inputs([_squeezed(x) for x in node.inputs]), node.shape)
     if any(x.op is not prims.broadcast for x in node.inputs) or len(axes := _varying(node.inputs)) == node.ndim:
         return None
-    if node.op is prims.check_index and not all(sizes.at_most(1, n) for n in node.shape):
-        return None  # An index that is repeated zero times is not out of range.
+    if isinstance(node.op, prims.Check) and not all(sizes.at_most(1, n) for n in node.shape):
+        return None  # A bad value that is repeated zero times is no error.
     return prims.broadcast(node.with_inputs([_on_axes(x, axes) for x in node.inputs]), node.shape, axes)
 
 

@@ -1,0 +1,13 @@
+"""The prim switches, where Paddle has them."""
+
+from typing import Any
+
+from staticad.autograd import disable_prim, enable_prim, prim_enabled
+from staticad.frontend.handles import Handle
+
+__all__ = ["as_tensors", "disable_prim", "enable_prim", "prim_enabled"]
+
+
+def as_tensors(xs: Any) -> Any:
+    """A list of Variables, or a single one, as a tuple. Anything else is returned as it is."""
+    return (xs,) if isinstance(xs, Handle) else tuple(xs) if isinstance(xs, list | tuple) else xs
