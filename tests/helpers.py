@@ -7,10 +7,23 @@ import numpy as np
 import pytest
 
 import staticad as sd
+from staticad.testing import load_tolerances, places
 
 ROOT = Path(__file__).parents[1]
-TOLERANCES = tomllib.loads((ROOT / "configs" / "tolerances.toml").read_text())
+DIFFERENCES = load_tolerances(ROOT / "configs" / "tolerances.toml")
+EXACT = load_tolerances(ROOT / "configs" / "exact.toml")
 MATRIX = tomllib.loads((ROOT / "configs" / "matrix.toml").read_text())
+
+# What the assertions below allow, relative to the largest entry.
+TOLERANCES = {
+    "exact": {dtype: EXACT[dtype]["first_order_grad"]["rtol"] for dtype in EXACT},
+    "differences": {
+        "float64": DIFFERENCES["float64"]["first_order_grad"]["rtol"],
+        "step": DIFFERENCES["float64"]["first_order_grad"]["eps"],
+    },
+}
+# Each place and engine of the op matrix.
+TARGETS = [(place, engine) for place in places() for engine in MATRIX["op_engines"][type(place).__name__]]
 
 engines = pytest.mark.parametrize("engine", MATRIX["engines"])
 modes = pytest.mark.parametrize("prim", MATRIX["prim"], ids=lambda on: "prim" if on else "orig")
@@ -29,11 +42,15 @@ def assert_close(got, want, tolerance=None):
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
 
 
+def differences(function, x, step):
+    """The Jacobian of the NumPy `function` at `x` by central differences, as [outputs, inputs]."""
+    moves = np.eye(x.size).reshape(-1, *x.shape) * step
+    return np.stack([np.ravel(function(x + move) - function(x - move)) / (2 * step) for move in moves], axis=1)
+
+
 def assert_matches_differences(got, function, x):
     """`got` is the Jacobian of the NumPy `function` at `x`, as [outputs, inputs]."""
-    step = TOLERANCES["differences"]["step"]
-    moves = np.eye(x.size).reshape(-1, *x.shape) * step
-    want = np.stack([np.ravel(function(x + move) - function(x - move)) / (2 * step) for move in moves], axis=1)
+    want = differences(function, x, TOLERANCES["differences"]["step"])
     assert_close(got, want, TOLERANCES["differences"]["float64"])
 
 

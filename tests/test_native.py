@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, build, dtypes, feed, random, run
+from helpers import DIFFERENCES, ROOT, assert_close, build, dtypes, feed, random, run
 from random_programs import RandomProgram
 
 import staticad as sd
@@ -25,6 +25,31 @@ def assert_engines_agree(executor, program, inputs, outputs):
     reference = sd.Executor(engine="numpy").run(program, inputs, outputs)
     for got, want in zip(executor.run(program, inputs, outputs), reference, strict=True):
         assert_close(got, want)
+
+
+def assert_gradients_match_differences(executor, made):
+    """The gradients of a random program, along a random direction."""
+    limits, rng = DIFFERENCES["float64"]["first_order_grad"], np.random.default_rng(0)
+    point = list(made.feed.values())
+    values = sd.Executor(engine="numpy").compile(made.program, made.inputs, made.values[-3:])
+    gradients = executor.run(made.program, made.feed, made.outputs)[2 : 2 + len(point)]
+
+    def slope(direction, step):
+        ahead, behind = (values(*(x + h * v for x, v in zip(point, direction, strict=True))) for h in (step, -step))
+        # Subtracting before summing keeps the rounding of a long sum out.
+        return sum(np.sum(a - b) for a, b in zip(ahead, behind, strict=True)) / (2 * step)
+
+    # A step across a kink or a jump gives a slope that changes with the step. So the differences choose, without a
+    # look at the gradients, the first direction and step at which halving the step changes nothing.
+    for step in limits["eps"] * 0.7 ** np.arange(20):
+        direction = [rng.uniform(-1, 1, x.shape) for x in point]
+        want = slope(direction, step)
+        if np.isclose(slope(direction, step / 2), want, limits["rtol"] / 4, limits["atol"] / 4):
+            break
+    else:
+        pytest.fail("every direction that was tried crosses a kink")
+    got = sum(np.vdot(g, v) for g, v in zip(gradients, direction, strict=True))
+    np.testing.assert_allclose(got, want, limits["rtol"], limits["atol"])
 
 
 def schedule_of(outputs):
@@ -55,8 +80,9 @@ def poisson_program(arrays):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_programs(seed):
-    made = RandomProgram(seed)
-    assert_engines_agree(sd.Executor(engine="native"), made.program, made.feed, made.outputs)
+    made, executor = RandomProgram(seed), sd.Executor(engine="native")
+    assert_engines_agree(executor, made.program, made.feed, made.outputs)
+    assert_gradients_match_differences(executor, made)
 
 
 @pytest.mark.parametrize("seed", range(100, 112))
@@ -65,6 +91,7 @@ def test_random_programs_tiled_wherever_they_can_be(seed, native_executor, monke
     monkeypatch.setattr(rows, "_FEWEST_ROWS", 2)
     made = RandomProgram(seed)
     assert_engines_agree(native_executor, made.program, made.feed, made.outputs)
+    assert_gradients_match_differences(native_executor, made)
 
 
 @dtypes

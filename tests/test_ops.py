@@ -1,79 +1,12 @@
-"""Every op's value and derivatives, against references that never call staticad."""
+"""What ops do beyond the matrix in `test_matrix.py`: dtypes, integers, NumPy's protocols and errors."""
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_matches_differences, dtypes, engines, modes, random, run
-from op_cases import CASES
+from helpers import assert_close, engines, random, run
 
 import staticad as sd
-from staticad.ops import ORIGINALS
 
 ad = sd.autograd
-every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
-smooth_cases = pytest.mark.parametrize("case", [case for case in CASES if case.smooth], ids=lambda case: case.op)
-
-
-def test_every_public_op_has_a_case():
-    assert {op.name for op in ORIGINALS if op.namespaces} <= {case.op for case in CASES}
-
-
-@engines
-@dtypes
-@every_case
-def test_value(case, dtype, engine):
-    arrays = [array.astype(dtype) for array in case.arrays]
-    got = run(case.call, *arrays, engine=engine)
-    assert got.dtype == dtype or not case.smooth
-    assert_close(got, case.reference(*(array.astype("float64") for array in arrays)))
-
-
-@every_case
-def test_value_on_plain_arrays(case):
-    assert_close(case.call(*case.arrays), case.reference(*case.arrays))
-
-
-@engines
-@modes
-@smooth_cases
-def test_first_and_second_derivatives(case, prim, engine):
-    point = np.concatenate([array.ravel() for array in case.arrays])
-    edges = np.cumsum([array.size for array in case.arrays])
-
-    def unpacked(z):
-        return [z[end - array.size : end].reshape(array.shape) for array, end in zip(case.arrays, edges, strict=True)]
-
-    def function(z):
-        return case.call(*unpacked(z))
-
-    def reference(z):
-        return case.reference(*unpacked(z))
-
-    weights = random(*np.shape(reference(point)), seed=7)
-
-    def gradient(z):
-        return ad.vjp(function, z, weights)[1]
-
-    def derivatives(z):
-        return [
-            ad.Jacobian(function, z)[:],
-            gradient(z),
-            ad.jvp(function, z, point)[1],
-            ad.Jacobian(gradient, z)[:],
-            ad.vjp(gradient, z, point)[1],
-        ]
-
-    jacobian, pulled, pushed, hessian, twice_pulled = run(derivatives, point, prim=prim, engine=engine)
-    assert_matches_differences(jacobian, reference, point)
-    assert_close(pulled, weights.ravel() @ jacobian)
-    assert_close(pushed.ravel(), jacobian @ point)
-    assert_close(twice_pulled, point @ hessian)
-
-    # The gradient has been checked against the reference, so it can be differenced in its turn.
-    program = sd.Program()
-    with sd.program_guard(program):
-        z = sd.data("z", point.shape, "float64")
-        plain_gradient = sd.Executor(engine="numpy").compile(program, z, gradient(z))
-    assert_matches_differences(hessian, lambda z: plain_gradient(z)[0], point)
 
 
 @pytest.mark.parametrize(
