@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from staticad import autograd, device, incubate, linalg, nn, optimizer, static, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
+from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
 from staticad.frontend.settings import disable_static, enable_static, get_default_dtype, seed, set_default_dtype
@@ -42,6 +43,7 @@ __all__ = [
     "incubate",
     "int32",
     "int64",
+    "is_compiled_with_cuda",
     "jvp",
     "linalg",
     "nn",

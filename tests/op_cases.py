@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 from helpers import random
 
@@ -26,7 +27,7 @@ class Case:
 
 
 def case(op, reference, *arrays, call=None, smooth=True, **attrs):
-    function = call or getattr(sd, op, None) or getattr(F, op)
+    function = call or getattr(sd, op, None) or getattr(F, op, None) or getattr(sd.linalg, op)
     return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth)
 
 
@@ -75,7 +76,148 @@ def scattered(x, updates, overwrite):
 
 WITH_ZEROS = np.where(np.eye(3, 4) + np.eye(3, 4, 2), 0, X)
 
+SQUARE, STACK = random(3, 3, low=-1) + 2 * np.eye(3), random(2, 3, 3, low=-1) + 3 * np.eye(3)
+WIDE = random(3, 4, low=-1) + np.eye(3, 4) * [3, 2, 1, 0]
+LARGE, SINGULAR = random(6, 6, low=-0.5, high=0.5) + np.eye(6), random(5, 3, low=-1) @ random(3, 5, low=-1)
+CLASSES = np.array([3, -100, 1])
+
+
+def factors(op, reference, x, **attrs):
+    """Each factor is squared, since its signs are arbitrary."""
+
+    def call(x):
+        return sd.concat([sd.flatten(sd.square(part)) for part in getattr(sd.linalg, op)(x, **attrs)])
+
+    return case(op, lambda x: np.concatenate([np.square(part).ravel() for part in reference(x)]), x, call=call)
+
+
+def sampled(op, draw, mean):
+    """Only the mean of many draws is known. It is checked to one decimal, and their law in test_sampling.py."""
+    return case(
+        op,
+        lambda x: np.float64(10 * mean),
+        ROW,
+        call=lambda x: sd.round(10 * sd.mean(draw(x.dtype, 100_000))),
+        smooth=False,
+    )
+
+
+def normalized(x, axes, epsilon=1e-5):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+
+
+def class_loss(scores, weight):
+    return -(scores[0, 3] * weight[3] + scores[2, 1] * weight[1]) / (weight[3] + weight[1])
+
+
 CASES = [
+    *(case("solve", np.linalg.solve, *pair) for pair in [(SQUARE, X), (SQUARE, ROW[:3]), (STACK, COLUMN)]),
+    case("solve", lambda a, b: b @ np.linalg.inv(a), SQUARE, TALL[:3].T, left=False),
+    *(
+        case(
+            "triangular_solve",
+            lambda a, b, u=u, t=t: scipy.linalg.solve_triangular(a, b, int(t), not u, t),
+            SQUARE,
+            COLUMN,
+            upper=u,
+            transpose=t,
+            unitriangular=t,
+        )
+        for u in (False, True)
+        for t in (False, True)
+    ),
+    *(case(op, np.linalg.inv, STACK) for op in ("inv", "inverse")),
+    *(case("det", np.linalg.det, x) for x in (STACK, LARGE, SINGULAR, SINGULAR[:4, :4])),
+    case("slogdet", lambda x: np.stack(np.linalg.slogdet(x)), -STACK),
+    *(case("cholesky", lambda x, u=u: np.linalg.cholesky(x, upper=u), STACK, upper=u) for u in (False, True)),
+    factors("eigh", np.linalg.eigh, WIDE[:, :3]),
+    case("eigvalsh", lambda x: np.linalg.eigvalsh(x, "U"), STACK, UPLO="U"),
+    *(factors("qr", np.linalg.qr, x) for x in (WIDE, WIDE.T)),
+    *(factors("svd", lambda x: np.linalg.svd(x, full_matrices=False), x) for x in (WIDE, WIDE.T, WIDE[:, :3])),
+    case("svdvals", np.linalg.svdvals, WIDE),
+    *(case("norm", lambda x, p=p: np.linalg.norm(x, p), WIDE, p=p, axis=[0, 1]) for p in ("nuc", 2, -1, np.inf)),
+    case("sort", lambda x: -np.sort(-x, 0), X, axis=0, descending=True),
+    case("argsort", lambda x: np.argsort(-x, stable=True), X.round(), descending=True, smooth=False),
+    case("topk", lambda x: -np.sort(-x)[:, :2], X, call=lambda x: sd.topk(x, 2)[0]),
+    *(case("diagonal", lambda x, k=k: np.diagonal(x, k, 2, 1), CUBE, offset=k, axis1=2, axis2=1) for k in (0, 1, -2)),
+    case("trace", np.trace, X),
+    *(case("diag", lambda x, k=k: np.diag(x, k), x, offset=k) for x, k in [(ROW, 1), (ROW, -2), (X, 1)]),
+    case("pad", lambda x: np.pad(x, [(1, 0), (2, 3)], constant_values=5), X, pad=[1, 0, 2, 3], value=5.0),
+    *(
+        case("pad", lambda x, theirs=theirs: np.pad(x, [(0, 0), (0, 0), (2, 3)], theirs), CUBE, pad=[2, 3], mode=ours)
+        for ours, theirs in [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+    ),
+    case(
+        "meshgrid",
+        lambda x, y: np.stack(np.meshgrid(x, y, indexing="ij")),
+        ROW,
+        ROW[:2],
+        call=lambda x, y: sd.stack(sd.meshgrid([x, y])),
+    ),
+    case("cross", lambda x, y: np.cross(x, y, axis=0), X, Y),
+    case("kron", np.kron, TALL, ROW[:3]),
+    case(
+        "take_along_axis",
+        lambda x: np.take_along_axis(x, np.array([[3, 3], [0, 1], [-1, 2]]), 1),
+        X,
+        indices=[[3, 3], [0, 1], [-1, 2]],
+        axis=1,
+    ),
+    case("gather_nd", lambda x: x[[1, 0], [2, 2]], CUBE, index=[[1, 2], [0, 2]]),
+    case("slice", lambda x: x[1:, :, -3:3], CUBE, axes=[0, 2], starts=[1, -3], ends=[99, 3]),
+    case("strided_slice", lambda x: x[:, 3:0:-2], X, axes=[1], starts=[3], ends=[0], strides=[-2]),
+    *(
+        case(op, reference, np.array([-2.5, -0.4, 0.5, 1.5, 3, 40]))
+        for op, reference in [("lgamma", scipy.special.gammaln), ("digamma", scipy.special.digamma)]
+    ),
+    case("logit", scipy.special.logit, X / 1.5),
+    case("selu", lambda x: 1.0507009873554805 * np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)), SIGNED),
+    case("celu", lambda x: np.where(x > 0, x, 2 * np.expm1(x / 2)), SIGNED, alpha=2.0),
+    case("hardtanh", lambda x: np.clip(x, -1, 1), 2 * SIGNED),
+    case("relu6", lambda x: np.clip(x, 0, 6), 9 * SIGNED),
+    case("log_sigmoid", scipy.special.log_expit, SIGNED),
+    case("softsign", lambda x: x / (1 + np.abs(x)), 3 * SIGNED),
+    case("swish", lambda x: x * scipy.special.expit(x), SIGNED),
+    case("mish", lambda x: x * np.tanh(np.logaddexp(0, x)), SIGNED),
+    case("one_hot", lambda x: np.eye(4)[x.argmax(1)], X, call=lambda x: F.one_hot(sd.argmax(x, 1), 4), smooth=False),
+    case(
+        "layer_norm",
+        lambda x, w, b: normalized(x, -1) * w + b,
+        X,
+        ROW,
+        Y[0],
+        call=lambda x, w, b: F.layer_norm(x, 4, w, b),
+    ),
+    case(
+        "batch_norm",
+        lambda x, w: normalized(x, (0, 2)) * w[:, None],
+        CUBE,
+        ROW[:3],
+        call=lambda x, w: F.batch_norm(x, [0] * 3, [1] * 3, w, training=True),
+    ),
+    case("l1_loss", lambda x, y: np.abs(x - y), X, Y, reduction="none"),
+    case("smooth_l1_loss", lambda x, y: scipy.special.huber(0.3, x - y).sum(), X, Y, reduction="sum", delta=0.3),
+    case("kl_div", lambda x, y: scipy.special.rel_entr(y, np.exp(x)).sum() / 3, X, Y, reduction="batchmean"),
+    case("binary_cross_entropy", lambda p, y: -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p)), X / 2, Y / 2),
+    case("binary_cross_entropy_with_logits", lambda x, y: np.mean(np.logaddexp(0, x) - x * y), SIGNED, Y / 2),
+    case("nll_loss", class_loss, X, ROW, call=lambda x, w: F.nll_loss(x, CLASSES, w)),
+    case(
+        "cross_entropy",
+        lambda x, w: class_loss(scipy.special.log_softmax(x, 1), w),
+        X,
+        ROW,
+        call=lambda x, w: F.cross_entropy(x, CLASSES[:, None], w),
+    ),
+    case("cross_entropy", lambda x, y: -np.sum(y * scipy.special.log_softmax(x, 1)) / 3, X, Y, soft_label=True),
+    sampled("uniform", lambda dtype, n: sd.uniform([n], dtype, 1.0, 4.0), 2.5),
+    sampled("rand", lambda dtype, n: sd.rand([n], dtype), 0.5),
+    sampled("randn", lambda dtype, n: sd.randn([n], dtype) ** 2, 1),
+    sampled("standard_normal", lambda dtype, n: sd.standard_normal([n], dtype) + 1, 1),
+    sampled("normal", lambda dtype, n: sd.normal(sd.ones([n], dtype) * 3, 0.5), 3),
+    sampled("randint", lambda dtype, n: sd.randint(2, 6, [n]).astype(dtype), 3.5),
+    sampled("bernoulli", lambda dtype, n: sd.bernoulli(sd.full([n], 0.3, dtype)), 0.3),
+    sampled("dropout", lambda dtype, n: F.dropout(sd.ones([n], dtype), 0.25), 1),
+    case("dropout", lambda x: 0.75 * x, X, p=0.25, training=False, mode="downscale_in_infer"),
     *(case(op, getattr(np, op), 3 * SIGNED) for op in ("asinh", "trunc", "round", "sinc")),
     case("acosh", np.acosh, X + 1),
     case("atanh", np.atanh, SIGNED),

@@ -88,3 +88,11 @@ def test_assignment_leaves_earlier_uses_and_the_argument_of_a_jacobian_alone():
         return earlier + x
 
     assert_close(run(lambda x: ad.Jacobian(overwrite_first, x)[:], np.array([5.0, 3.0])), [[2.0, 6.0], [0.0, 3.0]])
+
+
+@engines
+def test_large_integers_are_never_rounded(engine):
+    bases, exponents = np.array([7, -1, 2, 0, 2**24 + 1]), np.array([20, 101, -1, 0, 1])
+    powers, above = run(lambda a, b: [a**b, a > 2.0**24], bases, exponents, engine=engine)
+    assert powers.tolist() == [7**20, -1, 0, 1, 2**24 + 1]
+    assert above.tolist() == [False] * 4 + [True]

@@ -85,6 +85,17 @@ def test_one_program_serves_every_batch_size(function, engine):
         assert_close(sd.Executor(engine=engine).run(program, feed(x), y)[0], function(np, x))
 
 
+def test_repeated_slices_keep_an_unknown_length_simple(program):
+    y = sd.data("x", [None])
+    for _ in range(30):
+        y = y[1:] - y[:-1]
+    assert "float32[max(x.shape[0] - 30, 0)]" in str(program).splitlines()[-1]
+
+
+def test_an_unknown_size_is_exact_inside_a_function():
+    assert run(lambda x: x * sd.sqrt(x.shape[0]) + np.mean(x), np.ones(3), any_batch=True)[0] == np.sqrt(3) + 1
+
+
 def test_a_single_row_of_an_unknown_batch_broadcasts():
     x = random(4, 2)
     assert_close(run(lambda x: x - x[:1] * x[-1:], x, any_batch=True), x - x[:1] * x[-1:])

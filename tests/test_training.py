@@ -1,5 +1,8 @@
 """Layers, parameters and optimizers."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from helpers import assert_close, engines, modes, random
@@ -140,3 +143,26 @@ def test_a_state_dict_that_does_not_fit_changes_nothing():
 def test_mistakes_in_training(mistake, words, program):
     with pytest.raises(ValueError, match=words):
         mistake(sd.data("x", [5, 2]))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_copied_layer_is_independent(duplicate, program):
+    first = nn.Sequential(nn.Linear(3, 1, bias_attr=False), nn.Tanh())
+    second = duplicate(first)
+    first[0].weight.set_value(START)
+    x = sd.data("x", [None, 3])
+    got = sd.Executor().run(program, FEED, [first(x), second(x)])
+    assert_close(np.array(got), np.tanh([X @ START, X @ second[0].weight.numpy()]))
+    assert not np.allclose(*got)
+
+
+@engines
+def test_batch_norm_learns_its_statistics_in_training_only(engine, program):
+    layer, executor = nn.BatchNorm1D(3, momentum=0.5), sd.Executor(engine=engine)
+    y = layer(sd.data("x", [None, 3]))
+    assert_close(executor.run(program, FEED, y)[0], (X - X.mean(0)) / np.sqrt(X.var(0) + 1e-5))
+    want = (X - X.mean(0) / 2) / np.sqrt((1 + X.var(0)) / 2 + 1e-5)
+    for _ in range(2):
+        assert_close(executor.run(program.clone(for_test=True), FEED, y)[0], want)
+    layer.eval()
+    assert_close(executor.run(program.clone(for_test=True), FEED, layer(program.global_block().var("x")))[0], want)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 from staticad.autograd._products import grad
 from staticad.autograd._requests import Derivative, as_list
@@ -50,6 +50,12 @@ class Jacobian:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self[:]))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is lazy; index it, as in J[:], to get a Variable")
 
     def __getitem__(self, index: Any) -> Any:
         with at_user_line(type(self).__name__):

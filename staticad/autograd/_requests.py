@@ -79,7 +79,11 @@ class Derivative:
                 raise SeedError(f"expected {len(targets)} seeds, got {len(seeds)}")
         with program_guard(self.program):
             return [
-                (apply(creation.ones_like, x) if seed is None else apply(fit_shape, seed, x.shape, x.dtype))._node
+                (
+                    apply(creation.ones_like, x)
+                    if seed is None
+                    else apply(fit_shape, seed, x.shape, x.dtype, on_behalf_of=self.what)
+                )._node
                 for seed, x in zip(seeds, targets, strict=True)
             ]
 

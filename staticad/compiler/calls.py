@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from staticad import prims
 from staticad.compiler.fusion import is_mapped
-from staticad.compiler.kernels import Access, Apply, Call, MapBuilder, Recurrence
+from staticad.compiler.kernels import Access, Apply, Call, HostKernel, MapBuilder, Recurrence
 from staticad.compiler.legalize import copy
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
@@ -50,6 +50,8 @@ class StageWriter:
                 self._scatter(node, node.op.reduction)
             elif node.op is prims.recurrence:
                 self._recurrence(node)
+            elif isinstance(node.op, prims.Primitive) and node.op.on_host:
+                self._on_host(node, node.op)
             elif node.op is copy:
                 self._scope.assign(node, self._operands(node)[0])
             else:
@@ -82,6 +84,16 @@ class StageWriter:
             piece = self._operand(node, position)
             if piece.squeezed() != place.squeezed():
                 self._scope.copy(piece, place)
+
+    def _on_host(self, node: Node, op: prims.Primitive) -> None:
+        scope = self._scope
+        in_memory = [
+            scope.copy(view, scope.allocate(view.shape, view.buffer.dtype)) if Access.of(view).is_counter else view
+            for view in self._operands(node)
+        ]
+        views = (scope.destination(node), *in_memory)
+        shapes = tuple(view.shape for view in views)
+        scope.add(Call(HostKernel(op, tuple(node.attrs.items()), shapes, tuple(map(Access.of, views))), views))
 
     def _recurrence(self, node: Node) -> None:
         order = [*prims.other_axes(node.ndim, [node.attrs["axis"]]), node.attrs["axis"]]

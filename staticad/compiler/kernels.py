@@ -7,7 +7,7 @@ The order of its loops, and which of them fills the SIMD lanes, is left to the e
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -95,7 +95,17 @@ class Recurrence:
     operands: tuple[Access, ...]
 
 
-Kernel: TypeAlias = Map | Product | Recurrence
+@dataclass(frozen=True)
+class HostKernel:
+    """The primitive's own NumPy kernel. The first operand is its result."""
+
+    op: prims.Primitive
+    attrs: tuple[tuple[str, Hashable], ...]
+    shapes: tuple[Shape, ...]
+    operands: tuple[Access, ...]
+
+
+Kernel: TypeAlias = Map | Product | Recurrence | HostKernel
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def _multiplied_power(base: Node, exponent: float | None) -> Node | None:
         return None
     if exponent < 0:  # Inverting first keeps an intermediate from overflowing.
         if exponent % 1:
-            return prims.whole_power(1 / prims.sqrt(base), int(-2 * exponent)) if exponent >= -1.5 else None
+            return prims.whole_power(1 / prims.abs(prims.sqrt(base)), int(-2 * exponent)) if exponent >= -1.5 else None
         base = 1 / base
     whole = prims.whole_power(base, int(abs(exponent)))
     return whole * prims.sqrt(base) if exponent % 1 else whole

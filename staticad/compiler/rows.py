@@ -86,6 +86,8 @@ def _origin(node: Node, axis: int | None) -> tuple[Node, int | None]:
 def _tilings(node: Node) -> Iterator[tuple[Dim, Tiling]]:
     """Every way to tile `node`, with its number of rows."""
     assert isinstance(node.op, prims.Primitive)
+    if node.op.on_host:
+        return
     labels = node.op.labels(node)
     lengths = {
         k: n for x, own in zip(node.inputs, labels.inputs, strict=True) for k, n in zip(own, x.shape, strict=True)

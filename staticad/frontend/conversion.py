@@ -6,18 +6,20 @@ import contextlib
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from staticad import prims
-from staticad.frontend.handles import Handle
+from staticad.frontend.handles import Handle, RandomKey
+from staticad.frontend.program import Program, default_startup_program
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.ir import FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
 from staticad.ops import Original
 
+SUPPLIED = ("DefaultFloat", "Key", "IsTraining")
 _LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
@@ -35,6 +37,10 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     else:
         yield value
+
+
+def _holds_arrays(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, Handle | np.ndarray) for item in value)
 
 
 def constant(array: Array) -> Node:
@@ -59,8 +65,9 @@ def plain(value: Any) -> Any:
 class Converter:
     """Numbers and lists have no precision of their own, so they take that of the float arrays beside them."""
 
-    def __init__(self, node_of: Callable[[Handle], Node], everything: Sequence[Any]) -> None:
-        self._node_of = node_of
+    def __init__(self, program: Program | None, everything: Sequence[Any]) -> None:
+        """Without a `program`, stored values become constants, for an op that is computed at once."""
+        self._program = program
         dtypes = (
             x._node.dtype if isinstance(x, Handle) else x.dtype
             for x in everything
@@ -72,16 +79,20 @@ class Converter:
         converted: dict[str, Any] = {}
         for name, parameter in op.signature.parameters.items():
             annotation, value = parameter.annotation.removesuffix(" | None"), given.get(name)
-            if annotation == "DefaultFloat":
-                converted[name] = SETTINGS.default_dtype
+            if annotation in SUPPLIED:
+                converted[name] = self._supplied(annotation)
             elif name not in given or (value is None and parameter.default is None):
                 continue
             elif annotation == "Sequence[Node]" or parameter.kind is parameter.VAR_POSITIONAL:
+                if parameter.kind is parameter.VAR_POSITIONAL and value and all(map(_holds_arrays, value)):
+                    value = [item for group in value for item in group]  # Paddle takes them in a list too.
                 if not isinstance(value, list | tuple):
                     raise TypeError(f"{name} must be a list of arrays, got {type(value).__name__}")
                 converted[name] = tuple(map(self.array, value))
             elif annotation == "Node":
-                converted[name] = self.array(value, is_data=name not in ("index", "condition"))
+                converted[name] = self.array(value)
+            elif annotation == "Positions":
+                converted[name] = self.array(value, is_data=False)
             elif annotation == "Operand":
                 is_number = isinstance(value, numbers.Real | np.bool_ | UnknownSize)
                 converted[name] = plain(value) if is_number else self.array(value)
@@ -89,11 +100,25 @@ class Converter:
                 converted[name] = self.index(value) if annotation == "Index" else plain(value)
         return converted
 
+    def _supplied(self, annotation: str) -> Any:
+        if annotation == "DefaultFloat":
+            return SETTINGS.default_dtype
+        if self._program is None:
+            return constant(RandomKey().array if annotation == "Key" else np.array(True))
+        if annotation == "IsTraining":
+            return self._program._read(self._program._is_training)
+        key = RandomKey()
+        default_startup_program()._resets.add(key)
+        return self._program._read(key)
+
     def array(self, value: Any, *, is_data: bool = True) -> Node:
         if isinstance(value, Handle):
-            return self._node_of(value)
+            if self._program is not None:
+                return self._program._adopt(value)
+            assert value._cell is not None
+            return constant(value._cell.array)
         if isinstance(value, UnknownSize):
-            return prims.size_value.twin.bind(size=value._size)
+            return size_as_float(value._size) if is_data else prims.size_value.twin.bind(size=value._size)
         if any(isinstance(item, Handle | UnknownSize) for item in leaves(value)):
             raise TypeError("got a list that holds Variables; join them with stack() or concat()")
         array = np.asarray(value)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from staticad.frontend.arrays import cast_within_kind
+from staticad.frontend.settings import generator, unique_name
 from staticad.ir import Array, Node, TensorType, as_dtype, placeholder, show_shape
 
 if TYPE_CHECKING:
@@ -34,6 +37,10 @@ class Cell:
         self.assign(value)
         self.initial = self.array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Nodes are not pickled: their ops are compared by identity."""
+        return Cell, (self.name, self.initial), {"array": self.array}
+
     def assign(self, value: Any) -> None:
         self.array: Array = self.checked(value)
 
@@ -42,3 +49,14 @@ class Cell:
         if array.shape != self.node.shape:
             raise ValueError(f"{self.name!r} has shape {show_shape(self.node.shape)}, got {show_shape(array.shape)}")
         return array.copy()
+
+
+class RandomKey(Cell):
+    """The key of one random op."""
+
+    def __init__(self) -> None:
+        super().__init__(unique_name("random_key"), np.asarray(generator().integers(2**63)))
+
+    def advance(self) -> None:
+        """Hash the key, so that the streams of successive runs are unrelated."""
+        self.array = np.asarray(np.random.default_rng(self.array.item()).integers(2**63))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from staticad.frontend import conversion
 from staticad.frontend.handles import Cell, Handle
 from staticad.frontend.program import default_main_program, default_startup_program, program_for
-from staticad.frontend.settings import SETTINGS
+from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.variable import Tensor, Variable, apply, at_user_line, record
 from staticad.ir import Array, Dim, TensorType, as_dtype, placeholder, sizes
@@ -46,7 +47,9 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
     """A constant that holds a copy of `data`. Python floats take the default dtype; an array keeps its own."""
-    if isinstance(data, Handle | UnknownSize):
+    if isinstance(data, UnknownSize):
+        return apply(arithmetic.cast, data, dtype or "int64")
+    if isinstance(data, Handle):
         return apply(arithmetic.assign, data) if dtype is None else apply(arithmetic.cast, data, dtype)
     if any(isinstance(item, Handle) for item in conversion.leaves(data)):
         return apply(shapes.stack, [to_tensor(item, dtype) for item in data])
@@ -67,6 +70,19 @@ class Stored(Tensor):
         cell = Cell(name, value)
         super().__init__(cell.node, name, None, cell)
         default_startup_program()._resets.add(cell)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = copy.copy(self)
+        other._name = unique_name(f"{self._name}.copy")
+        other._cell = Cell(other._name, self._cell.array)
+        other._node = other._cell.node
+        return other
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _node=state["_cell"].node)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_node"}
 
     def numpy(self) -> Array:
         """A copy of the current value."""

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from staticad.frontend.handles import Cell, Handle
 from staticad.frontend.settings import SETTINGS
@@ -36,6 +38,7 @@ class Program:
         self._updates: dict[Node, Node] = {}  # A cell's node, and its value after a run.
         self._resets: weakref.WeakSet[Cell] = weakref.WeakSet()  # What it resets, as a startup program.
         self._derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
+        self._is_training = Cell("is_training", np.array(True))
         self._plans: dict[tuple[Any, ...], Any] = {}  # The Executor's. They live as long as the Program.
 
     def global_block(self) -> Block:
@@ -56,13 +59,23 @@ class Program:
         return [handle for handle in self._variables.values() if handle._cell and hasattr(handle, "trainable")]
 
     def clone(self, for_test: bool = False) -> Program:
-        """A Program with the same Variables and parameters. With `for_test`, running it updates none of them."""
+        """A Program with the same Variables and parameters.
+
+        With `for_test`, it updates none of them, drops nothing out, and normalizes by running statistics.
+        """
         other = Program()
         for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived"):
             setattr(other, name, getattr(self, name).copy())
+        other._is_training = Cell("is_training", self._is_training.array & (not for_test))
+        other._is_training.node = self._is_training.node
+        if self._is_training.node in self._cells:
+            other._read(other._is_training)
         if for_test:
             other._updates.clear()
         return other
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Program cannot be pickled or deep-copied; use clone()")
 
     def __str__(self) -> str:
         nodes, names, current = self._listed()
@@ -79,6 +92,10 @@ class Program:
                 )
             self._variables[handle._node], self._cells[handle._node] = handle, handle._cell
         return handle._node
+
+    def _read(self, cell: Cell) -> Node:
+        self._cells[cell.node] = cell
+        return cell.node
 
     def _update(self, target: Handle, value: Handle) -> None:
         self._updates[self._adopt(target)] = self._adopt(value)

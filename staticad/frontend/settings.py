@@ -63,7 +63,7 @@ def get_default_dtype() -> str:
 
 
 def seed(seed: int) -> None:
-    """Seed the generator from which parameters draw their initial values."""
+    """Seed the generator from which parameters draw their initial values, and random ops their keys."""
     SETTINGS.generator = np.random.default_rng(seed)
 
 

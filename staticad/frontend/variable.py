@@ -15,7 +15,7 @@ from staticad.frontend import conversion
 from staticad.frontend.handles import Handle
 from staticad.frontend.program import Program, default_main_program, program_for
 from staticad.frontend.shapes import ShapeList, UnknownSize, shown_length
-from staticad.ir import Builder, DType, Graph, Node, Size, building, results
+from staticad.ir import Builder, DType, Graph, Node, Size, building, results, sizes
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes, updating
 from staticad.transforms.lower import lower
 
@@ -38,23 +38,18 @@ def record(program: Program, node: Node, op_name: str | None = None) -> Variable
     return variable
 
 
-def apply(op: Original[..., Any], *args: Any, **kwargs: Any) -> Any:
+def apply(op: Original[..., Any], *args: Any, on_behalf_of: str = "", **kwargs: Any) -> Any:
     """Record `op` in the Program of its arguments. If there is none, compute it and return NumPy arrays."""
-    with at_user_line(op.name):
+    with at_user_line(on_behalf_of or op.name):
         given = op.signature.bind(*args, **kwargs).arguments
         everything = list(conversion.leaves(list(given.values())))
         program = program_for(x for x in everything if isinstance(x, Handle))
         if program is None and any(isinstance(x, UnknownSize) for x in everything):
             raise ValueError("an unknown size can be used only under the guard of its Program")
-        converter = conversion.Converter(_current_value if program is None else program._adopt, everything)
+        converter = conversion.Converter(program, everything)
         nodes = results(op.record(converter.arguments(op, given)))
         values: list[Any] = _evaluate(nodes) if program is None else [record(program, node, op.name) for node in nodes]
     return values if op.multiple_results else values[0]
-
-
-def _current_value(handle: Handle) -> Node:
-    assert handle._cell is not None
-    return conversion.constant(handle._cell.array)
 
 
 def _evaluate(nodes: Sequence[Node]) -> list[Any]:
@@ -65,9 +60,14 @@ def lift(op: Original[..., Any]) -> Callable[..., Any]:
     """The public function for `op`, with its signature and Paddle's `name`, which is accepted and ignored."""
 
     def function(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        return apply(op, *args, **kwargs)
+        # np.sum(variable) and the like call the method, and pass None for the options they were not given.
+        return apply(op, *args, **{k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")})
 
-    shown = [p.replace(annotation=p.empty) for p in op.signature.parameters.values() if p.annotation != "DefaultFloat"]
+    shown = [
+        p.replace(annotation=p.empty)
+        for p in op.signature.parameters.values()
+        if p.annotation not in conversion.SUPPLIED
+    ]
     name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
     vars(function)["__signature__"] = inspect.Signature([*shown, name])
     function.__name__ = function.__qualname__ = op.name
@@ -118,6 +118,11 @@ class Tensor(Handle):
     def ndim(self) -> int:
         """The number of axes."""
         return self._node.ndim
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        return shown_length(sizes.product(self._node.shape), self._size_as_variable)
 
     @property
     def T(self) -> Any:

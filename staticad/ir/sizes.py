@@ -50,10 +50,10 @@ _Monomial: TypeAlias = tuple[_Atom, ...]
 class Size:
     """A length that depends on named unknowns. Build one with `symbol` and arithmetic."""
 
-    __slots__ = ("_hash", "symbols", "terms")
+    __slots__ = ("_hash", "_text", "symbols", "terms")
 
     def __init__(self, terms: dict[_Monomial, int]) -> None:
-        self.terms = terms
+        self.terms, self._text = terms, ""
         self._hash = hash(frozenset(terms.items()))
         self.symbols: frozenset[str] = frozenset().union(*(_atom_symbols(a) for m in terms for a in m))
 
@@ -100,8 +100,10 @@ class Size:
             shown = [] if abs(factor) == 1 and monomial else [str(abs(factor))]
             return (" - " if factor < 0 else " + ") + "*".join(shown + [str(atom) for atom in monomial])
 
-        text = "".join(term(m, self.terms[m]) for m in sorted(self.terms, key=_term_order))
-        return text[3:] if text.startswith(" + ") else "-" + text[3:]
+        if not self._text:  # It is the key by which nested sizes are sorted, so it is asked for often.
+            text = "".join(term(m, self.terms[m]) for m in sorted(self.terms, key=_term_order))
+            self._text = text[3:] if text.startswith(" + ") else "-" + text[3:]
+        return self._text
 
 
 def symbol(name: str) -> Size:
@@ -214,6 +216,11 @@ def _clipped(value: Dim) -> Dim:
     # max(v, 0) = v + max(-v, 0). Fixing the sign gives x[1:] and x[:-1] the same length.
     if value.terms[min(value.terms, key=_term_order)] < 0:
         return value + _clipped(-value)
+    # max(max(v, 0) - c, 0) = max(v - c, 0) for c >= 0, which keeps x[1:][1:][1:] flat.
+    offset = value.terms.get((), 0)
+    match list(_terms(value - offset).items()):
+        case [((_Clipped(inner),), 1)]:
+            return _clipped(inner + offset)
     return Size({(_Clipped(value),): 1})
 
 

@@ -19,6 +19,8 @@ class Layer:
     Its parameters are those among its attributes, and in the layers, lists and dicts among them.
     """
 
+    training = True
+
     def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
         self._full_name = unique_name(name_scope or re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower())
         self._dtype = dtype
@@ -59,28 +61,40 @@ class Layer:
         setattr(self, name, sublayer)
         return sublayer
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, with its dotted path."""
+    def _members(self) -> Iterator[tuple[str, Parameter | Layer]]:
+        """This layer, and each parameter and layer inside it once, with its dotted path."""
         seen: set[int] = set()
 
-        def walk(path: str, value: Any) -> Iterator[tuple[str, Parameter]]:
+        def walk(path: str, value: Any) -> Iterator[tuple[str, Parameter | Layer]]:
             if not isinstance(value, Parameter | Layer | list | tuple | dict) or id(value) in seen:
                 return
             seen.add(id(value))
-            if isinstance(value, Parameter):
+            if isinstance(value, Parameter | Layer):
                 yield path[1:], value
-                return
-            members = (
-                vars(value)
-                if isinstance(value, Layer)
-                else value
-                if isinstance(value, dict)
-                else dict(enumerate(value))
-            )
-            for key, member in members.items():
-                yield from walk(f"{path}.{key}", member)
+            if not isinstance(value, Parameter):
+                members = vars(value) if isinstance(value, Layer) else value
+                for key, member in members.items() if isinstance(members, dict) else enumerate(members):
+                    yield from walk(f"{path}.{key}", member)
 
         return walk("", self)
+
+    def sublayers(self, include_self: bool = False) -> list[Layer]:
+        """The layers inside this one, at any depth."""
+        return [member for path, member in self._members() if isinstance(member, Layer) and (path or include_self)]
+
+    def train(self) -> None:
+        """Make later calls of this layer and those inside it drop out and use batch statistics. It is the default."""
+        for layer in self.sublayers(include_self=True):
+            layer.training = True
+
+    def eval(self) -> None:
+        """Undo `train`. What is already in a Program stays as it is."""
+        for layer in self.sublayers(include_self=True):
+            layer.training = False
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its dotted path."""
+        return ((path, member) for path, member in self._members() if isinstance(member, Parameter))
 
     def parameters(self) -> list[Parameter]:
         """The parameters of this layer and of those inside it."""

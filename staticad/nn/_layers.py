@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from staticad.frontend.variable import apply
 from staticad.nn._layer import Layer
-from staticad.ops import Original, arithmetic, exponential, neural
+from staticad.ops import Original, arithmetic, exponential, losses, neural
 
 
 class Linear(Layer):
@@ -68,50 +68,99 @@ class Sequential(Layer):
         return input
 
 
-class _Activation(Layer):
-    """A layer that applies an op, to which it passes the arguments that it was made with."""
+class _OpLayer(Layer):
+    """A layer that applies an op to its `inputs` arrays, followed by the arguments that it was made with."""
 
     _op: ClassVar[Original[..., Any]]
+    _inputs: ClassVar[int]
 
-    def __init_subclass__(cls, op: Original[..., Any] | None = None) -> None:
+    def __init_subclass__(cls, op: Original[..., Any] | None = None, inputs: int = 1) -> None:
         if op is not None:
-            cls._op, cls.__doc__ = op, inspect.getdoc(op.body)
+            cls._op, cls._inputs, cls.__doc__ = op, inputs, inspect.getdoc(op.body)
 
     def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
         super().__init__()
-        self._op.signature.bind(None, *args, **kwargs)
-        self._args, self._kwargs = args, kwargs
+        options = list(self._op.signature.bind(*[None] * self._inputs, *args, **kwargs).arguments.items())
+        self._options = dict(options[self._inputs :])
 
-    def forward(self, x: Any) -> Any:
-        """Apply the activation."""
-        return apply(self._op, x, *self._args, **self._kwargs)
-
-
-class Tanh(_Activation, op=arithmetic.tanh): ...
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Apply the op."""
+        return apply(self._op, *inputs, **kwargs, **self._options)
 
 
-class Sigmoid(_Activation, op=arithmetic.sigmoid): ...
+class Tanh(_OpLayer, op=arithmetic.tanh): ...
 
 
-class ReLU(_Activation, op=neural.relu): ...
+class Sigmoid(_OpLayer, op=arithmetic.sigmoid): ...
 
 
-class LeakyReLU(_Activation, op=neural.leaky_relu): ...
+class ReLU(_OpLayer, op=neural.relu): ...
 
 
-class ELU(_Activation, op=neural.elu): ...
+class LeakyReLU(_OpLayer, op=neural.leaky_relu): ...
 
 
-class GELU(_Activation, op=neural.gelu): ...
+class ELU(_OpLayer, op=neural.elu): ...
 
 
-class Silu(_Activation, op=neural.silu): ...
+class GELU(_OpLayer, op=neural.gelu): ...
 
 
-class Softplus(_Activation, op=neural.softplus): ...
+class Silu(_OpLayer, op=neural.silu): ...
 
 
-class Softmax(_Activation, op=exponential.softmax): ...
+class Softplus(_OpLayer, op=neural.softplus): ...
 
 
-class LogSoftmax(_Activation, op=exponential.log_softmax): ...
+class Softmax(_OpLayer, op=exponential.softmax): ...
+
+
+class LogSoftmax(_OpLayer, op=exponential.log_softmax): ...
+
+
+class SELU(_OpLayer, op=neural.selu): ...
+
+
+class CELU(_OpLayer, op=neural.celu): ...
+
+
+class Hardtanh(_OpLayer, op=neural.hardtanh): ...
+
+
+class ReLU6(_OpLayer, op=neural.relu6): ...
+
+
+class LogSigmoid(_OpLayer, op=neural.log_sigmoid): ...
+
+
+class Softsign(_OpLayer, op=neural.softsign): ...
+
+
+class Swish(_OpLayer, op=neural.swish): ...
+
+
+class Mish(_OpLayer, op=neural.mish): ...
+
+
+class MSELoss(_OpLayer, op=losses.mse_loss, inputs=2): ...
+
+
+class L1Loss(_OpLayer, op=losses.l1_loss, inputs=2): ...
+
+
+class SmoothL1Loss(_OpLayer, op=losses.smooth_l1_loss, inputs=2): ...
+
+
+class KLDivLoss(_OpLayer, op=losses.kl_div, inputs=2): ...
+
+
+class BCELoss(_OpLayer, op=losses.binary_cross_entropy, inputs=2): ...
+
+
+class BCEWithLogitsLoss(_OpLayer, op=losses.binary_cross_entropy_with_logits, inputs=2): ...
+
+
+class NLLLoss(_OpLayer, op=losses.nll_loss, inputs=2): ...
+
+
+class CrossEntropyLoss(_OpLayer, op=losses.cross_entropy, inputs=2): ...

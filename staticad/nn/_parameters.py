@@ -41,6 +41,8 @@ def create_parameter(
             raise TypeError(f"attr must be a ParamAttr, an initializer or a name, got {type(attr).__name__}")
         if not isinstance(attr, ParamAttr):
             attr = ParamAttr(initializer=attr) if isinstance(attr, Initializer) else ParamAttr(attr)
+        if attr.name and not in_dynamic_mode() and attr.name in default_main_program().global_block().vars:
+            raise ValueError(f"the program has a variable called {attr.name!r} already; to share it, use it twice")
         initializer = attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform())
         value = initializer._sample(tuple(integer(n, "a parameter's length") for n in shape_of(plain(shape))))
         value = np.asarray(value, SETTINGS.default_dtype if dtype is None else as_dtype(dtype))

@@ -3,10 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from staticad.frontend.variable import lifted as _lifted
+from staticad.nn._batch_norm import batch_norm
 
 _OPS = _lifted("functional")
 globals().update(_OPS)
-__all__ = list(_OPS)
+__all__ = [*_OPS, "batch_norm"]
 
 if TYPE_CHECKING:
 

@@ -22,7 +22,7 @@ def _unary(
     return original(primitive.twin.name, namespaces=("tensor", "functional") if activation else ("tensor",))(body)
 
 
-def binary(name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool = False) -> Original[..., Node]:
+def _binary(name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool = False) -> Original[..., Node]:
     def body(x: Operand, y: Operand) -> Node:
         return primitive(*promote(x, y, to_float=to_float))
 
@@ -30,14 +30,14 @@ def binary(name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool 
     return original(name)(body)
 
 
-add = binary("add", prims.add, "`x + y`, broadcast.")
-subtract = binary("subtract", prims.sub, "`x - y`, broadcast.")
-multiply = binary("multiply", prims.mul, "`x * y`, broadcast.")
-divide = binary("divide", prims.div, "`x / y`, broadcast. Integers give float32.", to_float=True)
-maximum = binary("maximum", prims.maximum, "The larger of `x` and `y`, or NaN. A tie gives each half the derivative.")
-minimum = binary("minimum", prims.minimum, "The smaller of `x` and `y`, or NaN. A tie gives each half the derivative.")
-hypot = binary("hypot", prims.hypot, "`sqrt(x**2 + y**2)` without overflow.", to_float=True)
-atan2 = binary("atan2", prims.atan2, "The angle of the point whose ordinate is `x` and abscissa `y`.", to_float=True)
+add = _binary("add", prims.add, "`x + y`, broadcast.")
+subtract = _binary("subtract", prims.sub, "`x - y`, broadcast.")
+multiply = _binary("multiply", prims.mul, "`x * y`, broadcast.")
+divide = _binary("divide", prims.div, "`x / y`, broadcast. Integers give float32.", to_float=True)
+maximum = _binary("maximum", prims.maximum, "The larger of `x` and `y`, or NaN. A tie gives each half the derivative.")
+minimum = _binary("minimum", prims.minimum, "The smaller of `x` and `y`, or NaN. A tie gives each half the derivative.")
+hypot = _binary("hypot", prims.hypot, "`sqrt(x**2 + y**2)` without overflow.", to_float=True)
+atan2 = _binary("atan2", prims.atan2, "The angle of the point whose ordinate is `x` and abscissa `y`.", to_float=True)
 
 neg = _unary(prims.neg, "`-x`.", to_float=False)
 abs = _unary(prims.abs, "The magnitude of `x`. Its derivative at zero is zero.", to_float=False)
@@ -62,6 +62,7 @@ asinh = _unary(prims.asinh, "The inverse hyperbolic sine.")
 acosh = _unary(prims.acosh, "The inverse hyperbolic cosine.")
 atanh = _unary(prims.atanh, "The inverse hyperbolic tangent.")
 trunc = _unary(prims.trunc, "`x` rounded toward zero.")
+lgamma = _unary(prims.lgamma, "The logarithm of the magnitude of the gamma function.")
 sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True)
 erf = _unary(prims.erf, "The error function.")
 erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.")
@@ -69,10 +70,20 @@ erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.")
 
 @original()
 def pow(x: Operand, y: Operand) -> Node:
-    """`x ** y`. Integers stay integers when `y` is a Python integer that is not negative."""
-    if isinstance(x, Node) and x.dtype.kind == "i" and isinstance(y, int) and y >= 0:
-        return prims.whole_power(x, y)
-    return prims.pow(*promote(x, y, to_float=True))
+    """`x ** y`. Integers give integers, unless `y` is a negative Python number."""
+    a, b = promote(x, y)
+    if a.dtype.kind != "i" or (isinstance(y, int) and y < 0):
+        return prims.pow(*promote(x, y, to_float=True))
+    if isinstance(y, int):
+        return prims.whole_power(a, y)
+    # From the 64th power on, and below the 0th, only the bases 0, 1 and -1 have a result that fits.
+    a, b = prims.conform(a, b)
+    bits = prims.select((b < 0) | (b > 63), 62 + prims.remainder(b, 2), b)
+    power, square = prims.select((b < 0) & (prims.abs(a) > 1), 0, prims.constant(1, a.dtype)), a
+    for _ in range(6):
+        power = prims.select(prims.remainder(bits, 2) > 0, power * square, power)
+        bits, square = prims.floor_divide(bits, 2), square * square
+    return power
 
 
 def _division(primitive: prims.Elementwise, x: Operand, y: Operand) -> Node:
@@ -113,6 +124,19 @@ def sinc(x: Node) -> Node:
     whole = prims.rint(x)  # Taking it off first keeps the zeros of the sine exact.
     sign = 1 - 2 * prims.abs(whole - 2 * prims.rint(whole / 2))
     return prims.select(prims.abs(x) < 0.9, series, sign * prims.sin(math.pi * (x - whole)) / (math.pi * x))
+
+
+@original()
+def digamma(x: Node) -> Node:
+    """The derivative of `lgamma`."""
+    return prims.digamma(as_float(x))
+
+
+@original()
+def logit(x: Node, eps: float | None = None) -> Node:
+    """`log(x / (1 - x))`, after clipping `x` to `[eps, 1 - eps]` if `eps` is given."""
+    p = as_float(x if eps is None else clip(x, eps, 1 - eps))
+    return prims.select(prims.abs(p - 0.5) < 0.25, 2 * prims.atanh(2 * p - 1), prims.log(p) - prims.log1p(-p))
 
 
 @original()

@@ -9,6 +9,7 @@ from staticad import prims
 from staticad.ir import FLOAT64, INT64, Dim, Node, Operand, Scalar, Size, as_dtype, sizes
 from staticad.ops.arguments import shape_of
 from staticad.ops.original import DefaultFloat, DTypeLike, original
+from staticad.prims.matrices import diagonal_offsets
 
 
 @original()
@@ -58,19 +59,13 @@ def numel(x: Node) -> Node:
     return prims.scalar(sizes.product(x.shape), INT64)
 
 
-def diagonal_offsets(rows: Dim, columns: Dim) -> Node:
-    """Column minus row, at each position of a matrix."""
-    shape = (rows, columns)
-    return prims.broadcast(prims.iota(columns), shape, [1]) - prims.broadcast(prims.iota(rows), shape, [0])
-
-
 @original()
 def eye(
     num_rows: Dim, num_columns: Dim | None = None, dtype: DTypeLike = None, *, default: DefaultFloat = None
 ) -> Node:
     """A matrix with ones on its diagonal and zeros elsewhere."""
     rows, columns = shape_of([num_rows, num_rows if num_columns is None else num_columns])
-    return prims.cast(prims.equal(diagonal_offsets(rows, columns), 0), as_dtype(dtype or default))
+    return prims.cast(prims.equal(diagonal_offsets((rows, columns)), 0), as_dtype(dtype or default))
 
 
 @original()

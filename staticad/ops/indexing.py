@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from staticad import prims
 from staticad.ir import BOOL, Dim, Node, Size, show_shape, sizes
 from staticad.ops.arguments import integer, length, one_axis
-from staticad.ops.original import Index, original
+from staticad.ops.original import Index, Positions, original
 
 
 class Span(NamedTuple):
@@ -119,7 +119,7 @@ def getitem(x: Node, index: Index) -> Node:
 
 
 @original()
-def gather(x: Node, index: Node, axis: int | None = None) -> Node:
+def gather(x: Node, index: Positions, axis: int | None = None) -> Node:
     """The slices of `x` at `index` along `axis`. A 0-d index drops the axis, and negative indices wrap."""
     axis = one_axis(axis or 0, x.ndim)
     if index.ndim == 2 and index.shape[1] == 1:
@@ -130,6 +130,42 @@ def gather(x: Node, index: Node, axis: int | None = None) -> Node:
 
 
 @original()
-def index_select(x: Node, index: Node, axis: int = 0) -> Node:
+def index_select(x: Node, index: Positions, axis: int = 0) -> Node:
     """The slices of `x` at `index` along `axis`."""
     return gather(x, index, axis)
+
+
+@original()
+def take_along_axis(arr: Node, indices: Positions, axis: int) -> Node:
+    """For each position of `indices`, the element of `arr` that it names along `axis`. The other axes broadcast."""
+    axis = one_axis(axis, arr.ndim)
+    if indices.ndim != arr.ndim:
+        raise ValueError(f"shapes {show_shape(arr.shape)} and {show_shape(indices.shape)} must have as many axes")
+    shape = prims.broadcast_shapes(prims.replaced(arr.shape, axis, 1), indices.shape)
+    table = prims.broadcast_to(arr, prims.replaced(shape, axis, arr.shape[axis]))
+    return prims.gather(table, prims.broadcast_to(prims.check_index(indices, arr.shape[axis]), shape), axis)
+
+
+@original()
+def gather_nd(x: Node, index: Positions) -> Node:
+    """The parts of `x` at the coordinates along the last axis of `index`."""
+    count = integer(index.shape[one_axis(-1, index.ndim)], "the number of coordinates")
+    return getitem(x, tuple(getitem(index, (..., i)) for i in range(count)))
+
+
+@original()
+def strided_slice(
+    x: Node, axes: Sequence[int], starts: Sequence[Dim], ends: Sequence[Dim], strides: Sequence[int]
+) -> Node:
+    """`x[start:end:stride]` along each of `axes`."""
+    if not len(axes) == len(starts) == len(ends) == len(strides):
+        raise ValueError("axes, starts, ends and strides must be equally long")
+    for axis, *bounds in zip(axes, starts, ends, strides, strict=True):
+        x = getitem(x, (*[slice(None)] * one_axis(axis, x.ndim), slice(*bounds)))
+    return x
+
+
+@original("slice")
+def slice_axes(input: Node, axes: Sequence[int], starts: Sequence[Dim], ends: Sequence[Dim]) -> Node:
+    """`input[start:end]` along each of `axes`."""
+    return strided_slice(input, axes, starts, ends, [1] * len(axes))

@@ -1,21 +1,16 @@
-"""Products and norms."""
+"""Products."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any
-
-import numpy as np
 
 from staticad import prims
-from staticad.ir import Array, Dim, Node, show_shape, sizes
-from staticad.ops import reductions
-from staticad.ops.arguments import as_float, keep_dims, promote, some_axes
-from staticad.ops.creation import diagonal_offsets
-from staticad.ops.original import Axes, original
+from staticad.ir import Dim, Node, show_shape, sizes
+from staticad.ops.arguments import promote
+from staticad.ops.original import original
 from staticad.ops.shapes import flatten
+from staticad.prims.matrices import diagonal_offsets
 
 _Term = tuple[Node, list[Hashable]]
 
@@ -44,7 +39,7 @@ def _keep_only(term: _Term, needed: set[Hashable]) -> _Term:
     x, labels = term
     again = [axis for axis, label in enumerate(labels) if labels.index(label) != axis]
     for axis in again:
-        diagonal = prims.equal(diagonal_offsets(x.shape[axis], x.shape[axis]), 0)
+        diagonal = prims.equal(diagonal_offsets((x.shape[axis],) * 2), 0)
         x = prims.select(prims.broadcast(diagonal, x.shape, [labels.index(labels[axis]), axis]), x, 0)
     dropped = [axis for axis, label in enumerate(labels) if axis in again or label not in needed]
     return prims.reduce_sum(x, dropped), [label for axis, label in enumerate(labels) if axis not in dropped]
@@ -128,48 +123,3 @@ def einsum(equation: str, *operands: Node) -> Node:
     if len(set(out)) < len(out) or not every.issuperset(out):
         raise ValueError(f"each output subscript of {equation!r} must stand once, and in an input too")
     return _contract(terms, out, every)
-
-
-def _nonzero_scale(largest: Node) -> Node:
-    return prims.select((largest > 0) & (largest < math.inf), largest, 1)
-
-
-@original(namespaces=())
-def euclidean_norm(x: Node, axes: Sequence[int]) -> Node:
-    """The 2-norm over `axes`, scaled so that no square overflows or vanishes. Its derivative at zero is zero."""
-    scale = _nonzero_scale(prims.reduce_max(prims.abs(prims.stop_gradient(x)), axes))
-    squares = prims.reduce_sum(prims.pow(x / prims.unreduce(scale, x.shape, axes), 2), axes)
-    return prims.select(prims.equal(squares, 0), 0, scale * prims.sqrt(squares))
-
-
-@euclidean_norm.def_jvp
-def _euclidean_norm_jvp(x_dot: Node, y: Node, x: Node, axes: Sequence[int]) -> Node:
-    slope = prims.reduce_sum(x_dot * (x / prims.unreduce(y, x.shape, axes)), axes)
-    return prims.select(prims.equal(y, 0), 0, slope)
-
-
-@euclidean_norm.def_numpy
-def _euclidean_norm_numpy(x: Array, axes: Sequence[int]) -> Any:
-    for axis in sorted(axes, reverse=True):
-        x = np.hypot.reduce(x, axis, initial=0)
-    return np.abs(x)
-
-
-@original(namespaces=("tensor", "linalg"))
-def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool = False) -> Node:
-    """The vector `p`-norm over one axis or over all elements, or the Frobenius norm over two axes."""
-    x, axes = as_float(x), some_axes(axis, x.ndim)
-    if p not in (None, "fro") and (isinstance(p, str) or (axis is not None and len(axes) > 1)):
-        raise ValueError(f"the matrix norm p={p!r} is not supported; only 'fro' is")
-    if p is None or isinstance(p, str) or p == 2:
-        reduced = euclidean_norm(x, axes)
-    elif p == 0:
-        reduced = reductions.sum(prims.cast(x, np.dtype(bool)), axes, x.dtype)
-    elif p == 1 or math.isinf(p):
-        reduced = (prims.reduce_sum if p == 1 else prims.reduce_max if p > 0 else prims.reduce_min)(prims.abs(x), axes)
-    else:
-        dominant = prims.reduce_max if p > 0 else prims.reduce_min
-        scale = _nonzero_scale(dominant(prims.abs(prims.stop_gradient(x)), axes))
-        powers = prims.reduce_sum(prims.pow(prims.abs(x / prims.unreduce(scale, x.shape, axes)), p), axes)
-        reduced = prims.select(prims.equal(powers, 0), 0, scale * prims.pow(powers, 1 / p))
-    return keep_dims(reduced, x.shape, axes, keepdim)

@@ -5,14 +5,34 @@ from __future__ import annotations
 import math
 
 from staticad import prims
-from staticad.ir import BOOL, Node, Operand
+from staticad.ir import BOOL, FLOAT64, Node, Operand
 from staticad.ops.arguments import as_float, promote
-from staticad.ops.arithmetic import binary
-from staticad.ops.original import Original, original
+from staticad.ops.original import Original, Positions, original
 
-equal = binary("equal", prims.equal, "`x == y`, elementwise.")
-less_than = binary("less_than", prims.less, "`x < y`, elementwise.")
-less_equal = binary("less_equal", prims.less_equal, "`x <= y`, elementwise.")
+
+def _comparable(x: Operand, y: Operand) -> list[Node]:
+    """An integer meets a Python float in float64, where float32 would round it."""
+    if isinstance(x, float) or isinstance(y, float):
+        x, y = (prims.cast(v, FLOAT64) if isinstance(v, Node) and v.dtype.kind == "i" else v for v in (x, y))
+    return promote(x, y)
+
+
+@original()
+def equal(x: Operand, y: Operand) -> Node:
+    """`x == y`, elementwise."""
+    return prims.equal(*_comparable(x, y))
+
+
+@original()
+def less_than(x: Operand, y: Operand) -> Node:
+    """`x < y`, elementwise."""
+    return prims.less(*_comparable(x, y))
+
+
+@original()
+def less_equal(x: Operand, y: Operand) -> Node:
+    """`x <= y`, elementwise."""
+    return prims.less_equal(*_comparable(x, y))
 
 
 @original()
@@ -24,14 +44,14 @@ def not_equal(x: Operand, y: Operand) -> Node:
 @original()
 def greater_than(x: Operand, y: Operand) -> Node:
     """`x > y`, elementwise."""
-    a, b = prims.conform(*promote(x, y))
+    a, b = prims.conform(*_comparable(x, y))
     return a > b
 
 
 @original()
 def greater_equal(x: Operand, y: Operand) -> Node:
     """`x >= y`, elementwise."""
-    a, b = prims.conform(*promote(x, y))
+    a, b = prims.conform(*_comparable(x, y))
     return a >= b
 
 
@@ -78,7 +98,7 @@ def isfinite(x: Node) -> Node:
 
 
 @original()
-def where(condition: Node, x: Operand, y: Operand) -> Node:
+def where(condition: Positions, x: Operand, y: Operand) -> Node:
     """`x` where `condition` holds, else `y`. The side not taken contributes nothing to any derivative."""
     if condition.dtype != BOOL:
         raise TypeError(f"the condition must be bool, got {condition.type}")

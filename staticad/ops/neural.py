@@ -1,4 +1,4 @@
-"""Activations, layers and losses: `nn.functional`."""
+"""Activations, and other small functions of `nn.functional`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
-from staticad.ir import Array, Node
-from staticad.ops import arithmetic, linalg, reductions
-from staticad.ops.arguments import as_float
+from staticad.ir import FLOAT32, Array, Node
+from staticad.ops import arithmetic, linalg
+from staticad.ops.arguments import as_float, integer
 from staticad.ops.original import original
 
 _FUNCTIONAL = ("functional",)
@@ -99,9 +99,60 @@ def _gelu_numpy(x: Array, approximate: bool = False) -> Any:
 
 
 @original(namespaces=_FUNCTIONAL)
-def mse_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
-    """The squared difference: its `"mean"`, its `"sum"`, or with `"none"` each element's."""
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
-    errors = arithmetic.square(arithmetic.subtract(input, label))
-    return errors if reduction == "none" else reductions.mean(errors) if reduction == "mean" else reductions.sum(errors)
+def selu(x: Node, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Node:
+    """`scale * elu(x, alpha)`."""
+    return scale * elu(x, alpha)
+
+
+@original(namespaces=_FUNCTIONAL)
+def celu(x: Node, alpha: float = 1.0) -> Node:
+    """`alpha * elu(x / alpha)`."""
+    x = as_float(x)
+    return prims.select(x > 0, x, alpha * prims.expm1(x / alpha))
+
+
+@original(namespaces=_FUNCTIONAL)
+def hardtanh(x: Node, min: float = -1.0, max: float = 1.0) -> Node:
+    """`x` limited to `[min, max]`. At a bound the derivative is zero."""
+    x = as_float(x)
+    return prims.select(x <= min, min, prims.select(x >= max, max, x))
+
+
+@original(namespaces=_FUNCTIONAL)
+def relu6(x: Node) -> Node:
+    """`hardtanh` between 0 and 6."""
+    return hardtanh(x, 0.0, 6.0)
+
+
+@original(namespaces=_FUNCTIONAL)
+def log_sigmoid(x: Node) -> Node:
+    """The logarithm of `sigmoid`, accurate in both tails."""
+    return -prims.softplus(-as_float(x))
+
+
+@original(namespaces=_FUNCTIONAL)
+def softsign(x: Node) -> Node:
+    """`x / (1 + |x|)`."""
+    x = as_float(x)
+    # Far out, the quotient rule would subtract nearly equal terms.
+    return prims.select(prims.abs(x) < 1, x / (1 + prims.abs(x)), prims.sign(x) * (1 - 1 / (1 + prims.abs(x))))
+
+
+@original(namespaces=_FUNCTIONAL)
+def swish(x: Node) -> Node:
+    """The same as `silu`."""
+    return silu(x)
+
+
+@original(namespaces=_FUNCTIONAL)
+def mish(x: Node) -> Node:
+    """`x * tanh(softplus(x))`."""
+    return as_float(x) * prims.tanh(prims.softplus(as_float(x)))
+
+
+@original(namespaces=_FUNCTIONAL)
+def one_hot(x: Node, num_classes: int) -> Node:
+    """float32 rows of `num_classes` elements, with a one at each position in `x`."""
+    shape = (*x.shape, integer(num_classes, "num_classes"))
+    positions = prims.unreduce(prims.check_index(x, num_classes), shape, [x.ndim])
+    return prims.cast(prims.equal(positions, prims.iota(num_classes)), FLOAT32)

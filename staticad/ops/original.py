@@ -14,10 +14,14 @@ R = TypeVar("R", Node, list[Node])
 
 # The frontend reads a parameter's annotation to convert the user's argument. `Node`, `Operand` and
 # `Sequence[Node]` take arrays too, and `Operand` leaves a Python number as it is.
+Positions: TypeAlias = Node  # Indices, labels or a mask: plain integers are not cast to the floats beside them.
 Axes: TypeAlias = int | Sequence[int] | None
 Index: TypeAlias = Any  # Anything that can stand between square brackets.
 DTypeLike: TypeAlias = Any
-DefaultFloat: TypeAlias = Any  # Not an argument of the user's: the default dtype at the time of the call.
+# These are not arguments of the user's. The frontend supplies them.
+DefaultFloat: TypeAlias = Any  # The default dtype at the time of the call.
+Key: TypeAlias = Any  # A node that holds a new random key at each run.
+IsTraining: TypeAlias = Any  # A node that is true, except in a clone of the Program made for tests.
 
 ORIGINALS: list[Original[..., Any]] = []
 

@@ -50,12 +50,6 @@ def var(x: Node, axis: Axes = None, unbiased: bool = True, keepdim: bool = False
 
 
 @original()
-def std(x: Node, axis: Axes = None, unbiased: bool = True, keepdim: bool = False) -> Node:
-    """The square root of `var`."""
-    return prims.sqrt(var(x, axis, unbiased, keepdim))
-
-
-@original()
 def max(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
     """The largest value over `axis`. Ties share the derivative equally."""
     return _extremum(prims.reduce_max, x, axis, keepdim)

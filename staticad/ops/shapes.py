@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.ir import Dim, Node, Shape, show_shape, sizes
 from staticad.ops.arguments import agree, integer, length, lengths, one_axis, promote, shape_of, some_axes
-from staticad.ops.creation import diagonal_offsets
 from staticad.ops.original import Axes, original
+from staticad.prims.matrices import diagonal_offsets
 
 
 class UnevenSplitError(ValueError, AssertionError):
@@ -180,7 +180,7 @@ def roll(x: Node, shifts: int | Sequence[int], axis: Axes = None) -> Node:
 def _offsets(x: Node) -> Node:
     if x.ndim < 2:
         raise ValueError(f"expected a matrix or a batch of them, got shape {show_shape(x.shape)}")
-    return diagonal_offsets(*x.shape[-2:])
+    return diagonal_offsets(x.shape[-2:])
 
 
 @original()

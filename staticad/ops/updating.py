@@ -8,7 +8,7 @@ from staticad import prims
 from staticad.ir import BOOL, Node, Operand, Size, show_shape, sizes
 from staticad.ops.arguments import agree
 from staticad.ops.indexing import Span, expand_ellipsis, getitem, span, take
-from staticad.ops.original import Index, original
+from staticad.ops.original import Index, Positions, original
 from staticad.ops.reductions import positions_within
 from staticad.ops.shapes import flatten
 
@@ -54,7 +54,7 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
 
 
 @original()
-def scatter(x: Node, index: Node, updates: Node, overwrite: bool = True) -> Node:
+def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) -> Node:
     """`x` with its rows at `index` replaced by `updates`.
 
     Of duplicates the last wins, or without `overwrite` they add up.

@@ -32,7 +32,8 @@ def minimize_scipy(
     """
     import scipy.optimize
 
-    program = program_of_loss("minimize_scipy", loss).clone(for_test=True)
+    program = program_of_loss("minimize_scipy", loss).clone()
+    program._updates.clear()
     with program_guard(program):
         pairs = parameter_gradients("minimize_scipy", loss, program, parameters)
     cells, fetches = [p._cell for p, _ in pairs], [loss, *(g for _, g in pairs)]

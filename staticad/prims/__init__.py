@@ -1,5 +1,6 @@
 """The primitives, a family per file, each beside all of its rules."""
 
+from staticad.prims import matrices
 from staticad.prims.axes import (
     Reduction,
     Reshape,
@@ -66,8 +67,10 @@ from staticad.prims.functions import (
     tan,
     tanh,
 )
+from staticad.prims.gamma import digamma, lgamma
 from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
 from staticad.prims.leaves import constant, iota, size_value
+from staticad.prims.ordering import argsort
 from staticad.prims.piecewise import (
     abs,
     ceil,
@@ -84,5 +87,6 @@ from staticad.prims.piecewise import (
     trunc,
 )
 from staticad.prims.products import as_sum_of_products, dot, factors, label_lengths
+from staticad.prims.randomness import random_uniform
 from staticad.prims.recurrences import recurrence
 from staticad.prims.slicing import concat, flip, placed_pieces, take_slice

@@ -37,6 +37,8 @@ class NotLinearError(TypeError):
 class Primitive(Op):
     """An op that every transform and engine knows. Its operands already agree in shape and dtype."""
 
+    on_host = False  # Whether compiled engines call `evaluate` too, as the op is no loop nest.
+
     def __init__(self, name: str) -> None:
         super().__init__(f"{name}_p")
         self.twin = Twin(name, self)

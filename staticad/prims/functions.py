@@ -15,7 +15,7 @@ from staticad.prims.elementwise import Elementwise, Partials, equal, select
 _OWN_CODE, _LIBRARY_CALL = 20, 200
 
 
-def _special(name: str) -> Callable[..., Any]:
+def special(name: str) -> Callable[..., Any]:
     def kernel(*arrays: Array) -> Any:
         import scipy.special  # Slow to import, and most programs never need it.
 
@@ -28,7 +28,7 @@ def _vectorised(name: str, numpy: Callable[..., Any], partials: Partials) -> Ele
     return Elementwise(name, numpy, partials, cost=_OWN_CODE)
 
 
-def _from_libm(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
+def from_libm(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
     return Elementwise(name, numpy, partials, libm=name, cost=_LIBRARY_CALL)
 
 
@@ -76,15 +76,15 @@ tanh: Elementwise = _vectorised("tanh", np.tanh, lambda y, x: [sech2(x)])
 sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y])
 sigmoid: Elementwise = _vectorised("sigmoid", _sigmoid, lambda y, x: [0.25 * sech2(0.5 * x)])
 softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)])
-erf: Elementwise = _vectorised("erf", _special("erf"), lambda y, x: [_gaussian(x)])
-erfc: Elementwise = _vectorised("erfc", _special("erfc"), lambda y, x: [-_gaussian(x)])
-pow: Elementwise = _from_libm("pow", np.power, _pow_partials)
-hypot: Elementwise = _from_libm("hypot", np.hypot, lambda y, a, b: [a / y, b / y])
-atan2: Elementwise = _from_libm("atan2", np.arctan2, _atan2_partials)
-asin: Elementwise = _from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt((1 - x) * (1 + x))])
-acos: Elementwise = _from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt((1 - x) * (1 + x))])
-sinh: Elementwise = _from_libm("sinh", np.sinh, lambda y, x: [cosh(x)])
-cosh: Elementwise = _from_libm("cosh", np.cosh, lambda y, x: [sinh(x)])
-asinh: Elementwise = _from_libm("asinh", np.arcsinh, lambda y, x: [1 / hypot(x, 1)])
-acosh: Elementwise = _from_libm("acosh", np.arccosh, lambda y, x: [1 / sqrt(x - 1) / sqrt(x + 1)])
-atanh: Elementwise = _from_libm("atanh", np.arctanh, lambda y, x: [1 / ((1 - x) * (1 + x))])
+erf: Elementwise = _vectorised("erf", special("erf"), lambda y, x: [_gaussian(x)])
+erfc: Elementwise = _vectorised("erfc", special("erfc"), lambda y, x: [-_gaussian(x)])
+pow: Elementwise = from_libm("pow", np.power, _pow_partials)
+hypot: Elementwise = from_libm("hypot", np.hypot, lambda y, a, b: [a / y, b / y])
+atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials)
+asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt((1 - x) * (1 + x))])
+acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt((1 - x) * (1 + x))])
+sinh: Elementwise = from_libm("sinh", np.sinh, lambda y, x: [cosh(x)])
+cosh: Elementwise = from_libm("cosh", np.cosh, lambda y, x: [sinh(x)])
+asinh: Elementwise = from_libm("asinh", np.arcsinh, lambda y, x: [1 / hypot(x, 1)])
+acosh: Elementwise = from_libm("acosh", np.arccosh, lambda y, x: [1 / sqrt(x - 1) / sqrt(x + 1)])
+atanh: Elementwise = from_libm("atanh", np.arctanh, lambda y, x: [1 / ((1 - x) * (1 + x))])

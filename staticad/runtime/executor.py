@@ -33,12 +33,19 @@ class Executor:
         self._engine = get_engine(engine or os.environ.get("STATICAD_ENGINE") or "native")
 
     def run(
-        self, program: Program | None = None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None
+        self,
+        program: Program | None = None,
+        feed: Mapping[str, Any] | None = None,
+        fetch_list: Any = None,
+        *,
+        return_numpy: bool = True,
+        use_program_cache: bool = True,
     ) -> list[Array]:
         """Run `program` on the arrays in `feed`, and return a new array for each Variable or name in `fetch_list`.
 
         If the program has an optimizer, every run takes a step: fetched parameters are from after it, and
-        all else from before. A run that fails changes no parameter.
+        all else from before. A run that fails changes no parameter. The last two options are Paddle's, and
+        change nothing: results are always NumPy arrays, and compiled code is always kept.
         """
         program = _checked(program)
         if type(feed) is not dict and not isinstance(feed, Mapping | None):
@@ -94,6 +101,7 @@ def _nodes(program: Program, items: Any) -> list[Node]:
         for part in item if isinstance(item, (list, tuple)) else (item,):
             handle = program.global_block().var(part) if isinstance(part, str) else part
             if not isinstance(handle, Handle):
-                raise TypeError(f"expected a Variable or its name, got {type(part).__name__}")
+                hint = "; index it, as in J[:]" if type(part).__name__ in ("Jacobian", "Hessian") else ""
+                raise TypeError(f"expected a Variable or its name, got {type(part).__name__}{hint}")
             nodes.append(program._adopt(handle))
     return nodes

@@ -16,7 +16,9 @@ class MissingInputError(KeyError):
 
 
 def missing(name: str, node: Node) -> MissingInputError:
-    return MissingInputError(f"the input {name!r}, {node.dtype}{_declared(node)}, is needed but was not fed")
+    return MissingInputError(
+        f"the input {name!r}, {node.dtype}{_declared(node)}, is needed but was not fed under that name"
+    )
 
 
 def _declared(node: Node) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from staticad.engines import Engine, Runner
 from staticad.frontend.arrays import cast_within_kind
+from staticad.frontend.handles import RandomKey
 from staticad.frontend.program import Program
 from staticad.ir import INPUT, Array, Graph, Node, sizes, toposort
 from staticad.runtime.feeds import SizeBinder, missing
@@ -41,6 +42,7 @@ class Plan:
         inputs = self.needed | {name: program._inputs[name] for name in sorted(optional)}
         self._inputs = [(name, node.dtype, node) for name, node in inputs.items()]
         self._read = [program._cells[x] for x in stored]
+        self._keys = [cell for cell in self._read if isinstance(cell, RandomKey)]
         self._written = [program._cells[x] for x in program._updates]
 
         graph = Graph((*fed, *stored), graph.outputs)
@@ -64,6 +66,8 @@ class Plan:
             shapes.append(None if array is None else array.shape)
         arrays[len(self.needed) :] = [cell.array for cell in self._read] if self._read else ()
         results = self._runner(*shapes)(arrays)  # type: ignore[arg-type]
+        for key in self._keys:
+            key.advance()
         if self._written:
             for cell, value in zip(self._written, results[-len(self._written) :], strict=True):
                 cell.array = value

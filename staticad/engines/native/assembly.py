@@ -94,6 +94,7 @@ class Value:
     __floordiv__ = _arithmetic("", "sdiv")
     __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")
     __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")
+    unsigned_shift = _arithmetic("", "lshr")
     __lt__, __le__ = _comparison("olt", "slt"), _comparison("ole", "sle")
     __gt__, __ge__ = _comparison("ogt", "sgt"), _comparison("oge", "sge")
     equals, differs = _comparison("oeq", "eq"), _comparison("une", "ne")

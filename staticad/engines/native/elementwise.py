@@ -9,6 +9,7 @@ from staticad import prims
 from staticad.engines.native import vector_math
 from staticad.engines.native.assembly import Type, Value
 from staticad.ir import DType
+from staticad.prims import randomness
 
 
 def _cast(x: Value, target: Type) -> Value:
@@ -37,6 +38,14 @@ def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
     wrong_side = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
     quotient, rest = wrong_side.select(quotient - 1, quotient), wrong_side.select(rest + b, rest)
     return b.equals(0).select(a / b, quotient.intrinsic("rint")) if a.type.is_float else quotient, rest
+
+
+def _random_uniform(key: Value, counter: Value) -> Value:
+    bits = key + counter * randomness.INCREMENT
+    for shift, multiplier in randomness.ROUNDS:
+        bits = (bits ^ bits.unsigned_shift(shift)) * multiplier
+    fraction = (bits ^ bits.unsigned_shift(randomness.LAST_SHIFT)).unsigned_shift(64 - randomness.FRACTION_BITS)
+    return _cast(fraction, key.type.of_elements("double")) * 2.0**-randomness.FRACTION_BITS
 
 
 def checked(op: prims.Check, value: Value, *bounds: Value) -> tuple[Value, Value]:
@@ -70,6 +79,7 @@ _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
     prims.rint: lambda x: x.intrinsic("rint"),
     prims.floor_divide: lambda a, b: _divmod(a, b)[0],
     prims.remainder: lambda a, b: _divmod(a, b)[1],
+    prims.random_uniform: _random_uniform,
     prims.sqrt: lambda x: x.intrinsic("sqrt"),
 }
 

@@ -12,6 +12,7 @@ from staticad.compiler.kernels import Machine
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.base import Runner
+from staticad.engines.native import callbacks
 from staticad.engines.native.bridge import Bridge, gemm_addresses
 from staticad.engines.native.host import MachineCode, Processor, host_processor
 from staticad.engines.native.lanes import Header
@@ -51,11 +52,14 @@ class NativeExecutable:
         self._fields[Header.POOL], self._fields[Header.RUN_CHUNKS] = bridge.pool.address, bridge.run_chunks
         if program.uses_blas:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
+        self._host_kernels = program.host_kernels
         self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
         header = np.array(self._fields + [evaluate(n, sizes) for n in self._sizes], np.int64)
         header[Header.RELEASES_GIL] = evaluate(self._elements, sizes) > _SMALL_RUN
+        callback = callbacks.Callback(self._host_kernels, sizes)
+        header[Header.CALLBACK] = callback.address
         outputs = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in self._outputs]
         workspace_bytes, launch, empty = evaluate(self._workspace_bytes, sizes), self._launch, np.empty
 
@@ -70,7 +74,7 @@ class NativeExecutable:
             failed = launch(header, workspace, self._constants, *arrays, *results)
             self._idle_workspaces.append(workspace)
             if failed:
-                raise prims.CHECKS[failed - 1].error()
+                raise callback.error() if failed == callbacks.FAILED else prims.CHECKS[failed - 1].error()
             return results
 
         return run

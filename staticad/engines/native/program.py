@@ -1,16 +1,18 @@
 """The code of a whole schedule: each distinct kernel once, a function per region, and one entry point.
 
 The entry point takes an array of pointers: the header, the workspace, the constants, the inputs and
-the outputs. It returns 0, or 1 plus the position in `prims.CHECKS` of a check that failed.
+the outputs. It returns 0, `callbacks.FAILED`, or
+1 plus the position in `prims.CHECKS` of a check that failed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from staticad.compiler.kernels import Call, Kernel, Map, Recurrence, Region, Schedule
+from staticad.compiler.kernels import Call, HostKernel, Kernel, Map, Recurrence, Region, Schedule
 from staticad.compiler.views import CHUNK, FIRST_ROW, Space, View
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Type, Value
+from staticad.engines.native.callbacks import emit_callback
 from staticad.engines.native.host import Processor
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.engines.native.map_kernel import MapEmitter
@@ -28,6 +30,7 @@ class ProgramCode:
     def __init__(self, schedule: Schedule, processor: Processor) -> None:
         self.header = Header()
         self.uses_blas = False
+        self.host_kernels: list[HostKernel] = []
         self._processor, self._module = processor, processor.new_module()
         self._kernels: dict[Kernel, str] = {}
         f = self._module.function(ENTRY, I32, [POINTER])
@@ -152,6 +155,9 @@ class ProgramCode:
                     MapEmitter(code, kernel).emit()
             elif isinstance(kernel, Recurrence):
                 emit_recurrence(code, kernel)
+            elif isinstance(kernel, HostKernel):
+                emit_callback(code, len(self.host_kernels))
+                self.host_kernels.append(kernel)
             elif kernel.for_blas:
                 self.uses_blas = True
                 emit_blas_call(code, kernel)

@@ -1,0 +1,41 @@
+"""Batch normalization, the one function that writes to stored values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from staticad.frontend.inputs import Stored
+from staticad.frontend.variable import Variable, apply
+from staticad.ops import normalization
+
+
+def batch_norm(
+    x: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """`x` normalized per channel, then scaled and shifted.
+
+    In `training` it uses the batch's statistics, and blends them into the running ones if those are parameters.
+    """
+    use_batch = training if use_global_stats is None else not use_global_stats
+    running = [running_mean, running_var]
+    program = x._program if isinstance(x, Variable) else None
+    # A layer that is applied twice in one program blends twice.
+    current = [program._after_updates(s) if program and use_batch and isinstance(s, Stored) else s for s in running]
+    y, *blended = apply(normalization.batch_norm, x, *current, weight, bias, use_batch, momentum, epsilon, data_format)
+    for statistic, value in zip(running, blended, strict=True):
+        if use_batch and isinstance(statistic, Stored):
+            if isinstance(value, Variable):
+                value._program._update(statistic, value)
+            else:
+                statistic.set_value(value)
+    return y

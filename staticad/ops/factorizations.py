@@ -1,0 +1,148 @@
+"""Linear systems, determinants and factorizations, of one matrix or of a stack of them."""
+
+from __future__ import annotations
+
+from staticad import prims
+from staticad.ir import Node, Size, show_shape, sizes
+from staticad.ops.arguments import agree, as_float, promote
+from staticad.ops.original import original
+from staticad.ops.shapes import flip, tril, triu
+from staticad.prims import matrices
+from staticad.prims.matrices import matrix_product, stacked_parts, swapped
+
+_LINALG = ("linalg",)
+
+
+def _square(x: Node) -> Node:
+    square = agree(x, (*x.shape[:-1], x.shape[-2])) if x.ndim >= 2 else None
+    if square is None:
+        raise ValueError(f"expected square matrices, got shape {show_shape(x.shape)}")
+    return as_float(square)
+
+
+def _symmetric(x: Node, *, upper: bool) -> Node:
+    """The symmetric matrix that one triangle of `x` stands for."""
+    x = swapped(_square(x)) if upper else _square(x)
+    return prims.select(matrices.diagonal_offsets(x.shape) > 0, swapped(x), x)
+
+
+def _is_wide(x: Node) -> bool:
+    if x.ndim < 2 or any(isinstance(n, Size) for n in x.shape[-2:]):
+        raise ValueError(f"expected matrices of a fixed size, got shape {show_shape(x.shape)}")
+    return not sizes.at_most(x.shape[-1], x.shape[-2])
+
+
+def _row_as_vector(row: Node) -> Node:
+    return prims.reshape(row, (*row.shape[:-2], row.shape[-1]))
+
+
+@original(namespaces=_LINALG)
+def solve(x: Node, y: Node, left: bool = True) -> Node:
+    """The solution `z` of `x @ z = y`, or without `left` of `z @ x = y`. A singular matrix gives NaN."""
+    a, b = promote(_square(x), as_float(y))
+    is_vector = b.ndim == 1 or (a.ndim > 2 and b.shape == a.shape[:-1])
+    if not left:
+        a, b = swapped(a), b if is_vector or not b.ndim else swapped(b)
+    if is_vector:
+        b = prims.reshape(b, (*b.shape, 1))
+    fitted = agree(b, (*b.shape[:-2], a.shape[-1], b.shape[-1])) if b.ndim else None
+    if fitted is None:
+        raise ValueError(f"cannot solve with shapes {show_shape(x.shape)} and {show_shape(y.shape)}")
+    batch = prims.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    z = matrices.solve(*(prims.broadcast_to(side, batch + side.shape[-2:]) for side in (a, fitted)))
+    return prims.reshape(z, z.shape[:-1]) if is_vector else z if left else swapped(z)
+
+
+@original(namespaces=_LINALG)
+def triangular_solve(
+    x: Node, y: Node, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Node:
+    """`solve` with one triangle of `x`, transposed if asked, and with `unitriangular` taking its diagonal as ones."""
+    a = _square(x)
+    a = triu(a, int(unitriangular)) if upper else tril(a, -int(unitriangular))
+    a = a + matrices.identity_like(a) if unitriangular else a
+    a = swapped(a) if transpose else a
+    if y.ndim < 2:
+        raise ValueError(f"y must be a matrix or a stack of them, got shape {show_shape(y.shape)}")
+    y = prims.broadcast_to(y, prims.broadcast_shapes(a.shape[:-2], y.shape[:-2]) + y.shape[-2:])
+    # On an upper triangle elimination never pivots, and so is plain back substitution.
+    return solve(a, y) if upper != transpose else flip(solve(flip(a, (-2, -1)), flip(y, -2)), -2)
+
+
+@original(namespaces=_LINALG)
+def inv(x: Node) -> Node:
+    """The inverse. A singular matrix gives NaN."""
+    a = _square(x)
+    return matrices.solve(a, matrices.identity_like(a))
+
+
+inverse = original("inverse")(inv.body)
+
+
+@original(namespaces=_LINALG)
+def det(x: Node) -> Node:
+    """The determinant. It can be differentiated at singular matrices too."""
+    _is_wide(x)
+    return matrices.determinant(_square(x))
+
+
+@original(namespaces=_LINALG)
+def slogdet(x: Node) -> Node:
+    """The sign of the determinant and the logarithm of its magnitude, stacked along a new first axis."""
+    packed = matrices.slogdet(_square(x))
+    return prims.transpose(packed, [packed.ndim - 1, *range(packed.ndim - 1)])
+
+
+@original(namespaces=("tensor", "linalg"))
+def cholesky(x: Node, upper: bool = False) -> Node:
+    """The lower factor, from the lower triangle of `x`; or with `upper` the upper ones.
+
+    A matrix that is not positive definite gives NaN.
+    """
+    lower = matrices.cholesky(_symmetric(x, upper=upper))
+    return swapped(lower) if upper else lower
+
+
+@original(namespaces=_LINALG)
+def eigh(x: Node, UPLO: str = "L") -> list[Node]:
+    """The ascending eigenvalues, and the eigenvectors as columns, of the symmetric matrix in the triangle `UPLO`."""
+    if UPLO not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', got {UPLO!r}")
+    a = _symmetric(x, upper=UPLO == "U")
+    values, vectors = stacked_parts(matrices.eigh(a), [1, a.shape[-1]])
+    return [_row_as_vector(values), vectors]
+
+
+@original(namespaces=_LINALG)
+def eigvalsh(x: Node, UPLO: str = "L") -> Node:
+    """The eigenvalues that `eigh` gives."""
+    return eigh(x, UPLO)[0]
+
+
+@original(namespaces=_LINALG)
+def qr(x: Node, mode: str = "reduced") -> list[Node]:
+    """`q` with orthonormal columns and upper triangular `r`, whose product is `x`."""
+    if mode != "reduced":
+        raise ValueError(f"only mode='reduced' is supported, got {mode!r}")
+    x = as_float(x)
+    if not _is_wide(x):
+        return stacked_parts(matrices.qr(x), x.shape[-2:])
+    q, _ = qr(prims.take_slice(x, x.ndim - 1, 0, x.shape[-2]))
+    return [q, triu(matrix_product(swapped(q), x))]
+
+
+@original(namespaces=_LINALG)
+def svd(x: Node, full_matrices: bool = False) -> list[Node]:
+    """`u`, the descending singular values `s`, and `vh`, such that `x` is `u @ diag(s) @ vh`."""
+    wide = _is_wide(x)
+    if full_matrices and x.shape[-1] != x.shape[-2]:
+        raise ValueError("full_matrices is not supported: the extra columns are arbitrary, and have no derivative")
+    tall = as_float(swapped(x) if wide else x)
+    u, s, v = stacked_parts(matrices.svd(tall), [tall.shape[-2], 1, tall.shape[-1]])
+    return [v, _row_as_vector(s), swapped(u)] if wide else [u, _row_as_vector(s), swapped(v)]
+
+
+@original(namespaces=_LINALG)
+def svdvals(x: Node) -> Node:
+    """The singular values that `svd` gives."""
+    return svd(x)[1]

@@ -1,0 +1,137 @@
+"""Losses. `reduction` is `"mean"`, `"sum"`, or `"none"` for each element's own."""
+
+from __future__ import annotations
+
+from staticad import prims
+from staticad.ir import INT64, Node, show_shape
+from staticad.ops import reductions
+from staticad.ops.arguments import agree, as_float, one_axis, promote
+from staticad.ops.arithmetic import multiply
+from staticad.ops.exponential import log_softmax
+from staticad.ops.indexing import take, take_along_axis
+from staticad.ops.original import Positions, original
+
+_FUNCTIONAL = ("functional",)
+
+
+def _reduced(losses: Node, reduction: str, weights: Node | None = None) -> Node:
+    """With `weights`, the mean is over their sum rather than over the count."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+    if reduction != "mean":
+        return losses if reduction == "none" else reductions.sum(losses)
+    return reductions.mean(losses) if weights is None else reductions.sum(losses) / reductions.sum(weights)
+
+
+def _pair(input: Node, label: Node) -> list[Node]:
+    return prims.conform(*promote(input, label, to_float=True))
+
+
+def _weighted(weight: Node, value: Node) -> Node:
+    """`weight * value`, in which a weight of zero cancels an infinite logarithm."""
+    return prims.select(prims.equal(weight, 0) & prims.equal(prims.abs(value), float("inf")), 0, weight * value)
+
+
+@original(namespaces=_FUNCTIONAL)
+def mse_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
+    """The squared difference."""
+    x, y = _pair(input, label)
+    return _reduced(prims.pow(x - y, 2), reduction)
+
+
+@original(namespaces=_FUNCTIONAL)
+def l1_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
+    """The absolute difference."""
+    x, y = _pair(input, label)
+    return _reduced(prims.abs(x - y), reduction)
+
+
+@original(namespaces=_FUNCTIONAL)
+def smooth_l1_loss(input: Node, label: Node, reduction: str = "mean", delta: float = 1.0) -> Node:
+    """Huber's loss: half the squared difference up to `delta`, and linear beyond."""
+    x, y = _pair(input, label)
+    distance = prims.abs(x - y)
+    return _reduced(
+        prims.select(distance <= delta, 0.5 * prims.pow(x - y, 2), delta * (distance - 0.5 * delta)), reduction
+    )
+
+
+@original(namespaces=_FUNCTIONAL)
+def kl_div(input: Node, label: Node, reduction: str = "mean", log_target: bool = False) -> Node:
+    """`label * (log(label) - input)`, for log-probabilities `input`. `"batchmean"` sums, over the batch size."""
+    x, y = _pair(input, label)
+    losses = _weighted(prims.exp(y), y - x) if log_target else prims.select(y <= 0, 0, y * (prims.log(y) - x))
+    return reductions.sum(losses) / (x.shape or (1,))[0] if reduction == "batchmean" else _reduced(losses, reduction)
+
+
+@original(namespaces=_FUNCTIONAL)
+def binary_cross_entropy(input: Node, label: Node, weight: Node | None = None, reduction: str = "mean") -> Node:
+    """`-label * log(input) - (1 - label) * log(1 - input)`, times `weight`."""
+    p, y = _pair(input, label)
+    losses = -_weighted(y, prims.log(p)) - _weighted(1 - y, prims.log1p(-p))
+    return _reduced(losses if weight is None else multiply(losses, weight), reduction)
+
+
+@original(namespaces=_FUNCTIONAL)
+def binary_cross_entropy_with_logits(
+    logit: Node, label: Node, weight: Node | None = None, reduction: str = "mean", pos_weight: Node | None = None
+) -> Node:
+    """`binary_cross_entropy` of `sigmoid(logit)`, accurate in the tails. `pos_weight` scales the positive term."""
+    x, y = _pair(logit, label)
+    positive = _weighted(y, prims.softplus(-x))
+    losses = (positive if pos_weight is None else multiply(positive, pos_weight)) + _weighted(1 - y, prims.softplus(x))
+    return _reduced(losses if weight is None else multiply(losses, weight), reduction)
+
+
+def _class_losses(scores: Node, label: Node, axis: int, weight: Node | None, ignore_index: int, reduction: str) -> Node:
+    """Minus the score of each labelled class. `label` lacks the class axis, or has it with length 1."""
+    column = prims.replaced(scores.shape, axis, 1)
+    fitted = agree(label, column) or agree(label, scores.shape[:axis] + scores.shape[axis + 1 :])
+    if fitted is None or label.dtype.kind != "i":
+        raise ValueError(
+            f"expected an integer label for each row of shape {show_shape(scores.shape)}, got {label.type}"
+        )
+    classes = prims.cast(prims.reshape(fitted, column), INT64)
+    ignored = prims.equal(classes, ignore_index)
+    # A negative label must fail the range check rather than wrap.
+    classes = prims.select(ignored, 0, prims.select(classes < 0, scores.shape[axis], classes))
+    weights = prims.cast(~ignored, scores.dtype)
+    if weight is not None:
+        by_class = agree(prims.cast(weight, scores.dtype), (scores.shape[axis],))
+        if by_class is None:
+            raise ValueError(
+                f"expected a weight for each of {scores.shape[axis]} classes, got shape {show_shape(weight.shape)}"
+            )
+        weights = weights * take(by_class, prims.check_index(classes, scores.shape[axis]), 0)
+    losses = prims.select(ignored, 0, -take_along_axis(scores, classes, axis) * weights)
+    return _reduced(prims.reshape(losses, fitted.shape), reduction, weights)
+
+
+@original(namespaces=_FUNCTIONAL)
+def nll_loss(
+    input: Node, label: Positions, weight: Node | None = None, ignore_index: int = -100, reduction: str = "mean"
+) -> Node:
+    """Minus the log-probability, along axis 1 of `input`, of each labelled class."""
+    return _class_losses(as_float(input), label, one_axis(1, input.ndim), weight, ignore_index, reduction)
+
+
+@original(namespaces=_FUNCTIONAL)
+def cross_entropy(
+    input: Node,
+    label: Positions,
+    weight: Node | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+) -> Node:
+    """The cross entropy of the logits `input` against class numbers, or with `soft_label` against probabilities."""
+    axis = one_axis(axis, input.ndim)
+    scores = log_softmax(input, axis) if use_softmax else prims.log(as_float(input))
+    if not soft_label:
+        return _class_losses(scores, label, axis, weight, ignore_index, reduction)
+    if weight is not None:
+        raise ValueError("weight is not supported with soft_label; multiply the result of reduction='none' instead")
+    scores, probabilities = _pair(scores, label)
+    return _reduced(-reductions.sum(_weighted(probabilities, scores), axis, keepdim=True), reduction)

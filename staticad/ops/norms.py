@@ -1,0 +1,87 @@
+"""Norms, computed so that no power of a magnitude overflows or vanishes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Array, Node, sizes
+from staticad.ops import reductions
+from staticad.ops.arguments import as_float, keep_dims, some_axes
+from staticad.ops.factorizations import svdvals
+from staticad.ops.original import Axes, original
+
+
+def _nonzero_scale(largest: Node) -> Node:
+    return prims.select((largest > 0) & (largest < math.inf), largest, 1)
+
+
+@original(namespaces=())
+def euclidean_norm(x: Node, axes: Sequence[int]) -> Node:
+    """The 2-norm over `axes`, scaled so that no square overflows or vanishes. Its derivative at zero is zero."""
+    scale = _nonzero_scale(prims.reduce_max(prims.abs(prims.stop_gradient(x)), axes))
+    squares = prims.reduce_sum(prims.pow(x / prims.unreduce(scale, x.shape, axes), 2), axes)
+    return prims.select(prims.equal(squares, 0), 0, scale * prims.sqrt(squares))
+
+
+@euclidean_norm.def_jvp
+def _euclidean_norm_jvp(x_dot: Node, y: Node, x: Node, axes: Sequence[int]) -> Node:
+    slope = prims.reduce_sum(x_dot * (x / prims.unreduce(y, x.shape, axes)), axes)
+    return prims.select(prims.equal(y, 0), 0, slope)
+
+
+@euclidean_norm.def_numpy
+def _euclidean_norm_numpy(x: Array, axes: Sequence[int]) -> Any:
+    for axis in sorted(axes, reverse=True):
+        x = np.hypot.reduce(x, axis, initial=0)
+    return np.abs(x)
+
+
+def _matrix_norm(x: Node, p: float | str | None, axes: Sequence[int]) -> Node:
+    if len(axes) != 2 or p not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"there is no matrix norm p={p!r} over axes {list(axes)}")
+    x = prims.transpose(x, [*prims.other_axes(x.ndim, axes), *axes])
+    lines = svdvals(x) if p in ("nuc", 2, -2) else reductions.sum(prims.abs(x), -2 if p in (1, -1) else -1)
+    return (
+        reductions.sum(lines, -1)
+        if p == "nuc"
+        else (reductions.max if p in (1, 2, math.inf) else reductions.min)(lines, -1)
+    )
+
+
+@original(namespaces=("tensor", "linalg"))
+def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool = False) -> Node:
+    """The vector `p`-norm over one axis or over all elements, or a matrix norm over two axes."""
+    x, axes = as_float(x), some_axes(axis, x.ndim)
+    if p == "nuc" or (p not in (None, "fro") and axis is not None and len(axes) > 1):
+        return keep_dims(_matrix_norm(x, p, axes), x.shape, axes, keepdim)
+    if isinstance(p, str) and p != "fro":
+        raise ValueError(f"p must be a number, 'fro' or 'nuc', got {p!r}")
+    if p is None or isinstance(p, str) or p == 2:
+        reduced = euclidean_norm(x, axes)
+    elif p == 0:
+        reduced = reductions.sum(prims.cast(x, np.dtype(bool)), axes, x.dtype)
+    elif p == 1 or math.isinf(p):
+        reduced = (prims.reduce_sum if p == 1 else prims.reduce_max if p > 0 else prims.reduce_min)(prims.abs(x), axes)
+    else:
+        dominant = prims.reduce_max if p > 0 else prims.reduce_min
+        scale = _nonzero_scale(dominant(prims.abs(prims.stop_gradient(x)), axes))
+        powers = prims.reduce_sum(prims.pow(prims.abs(x / prims.unreduce(scale, x.shape, axes)), p), axes)
+        reduced = prims.select(prims.equal(powers, 0), 0, scale * prims.pow(powers, 1 / p))
+    return keep_dims(reduced, x.shape, axes, keepdim)
+
+
+@original()
+def std(x: Node, axis: Axes = None, unbiased: bool = True, keepdim: bool = False) -> Node:
+    """The square root of `var`. Where all values are equal its derivative is zero, like that of `norm` at zero."""
+    axes = some_axes(axis, x.ndim)
+    length = keep_dims(
+        euclidean_norm(as_float(x) - reductions.mean(x, axis, keepdim=True), axes), x.shape, axes, keepdim
+    )
+    return length / prims.sqrt(
+        prims.scalar(sizes.maximum(sizes.product(x.shape[a] for a in axes) - int(unbiased), 0), length.dtype)
+    )
