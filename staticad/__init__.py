@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING, Any
 
-from staticad import autograd, device, incubate, linalg, nn, optimizer, static, utils
+from staticad import autograd, device, incubate, linalg, nn, optimizer, static, testing, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
@@ -52,6 +52,7 @@ __all__ = [
     "seed",
     "set_default_dtype",
     "static",
+    "testing",
     "to_tensor",
     "utils",
     "vjp",

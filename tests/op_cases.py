@@ -24,11 +24,12 @@ class Case:
     reference: Callable
     arrays: tuple
     smooth: bool = True  # Whether the result is floating-point, with derivatives to check.
+    attrs: dict | None = None  # The call's other arguments, if it is just the op of that name.
 
 
 def case(op, reference, *arrays, call=None, smooth=True, **attrs):
     function = call or getattr(sd, op, None) or getattr(F, op, None) or getattr(sd.linalg, op)
-    return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth)
+    return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth, None if call else attrs)
 
 
 def indexing(index):

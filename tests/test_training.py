@@ -165,4 +165,4 @@ def test_batch_norm_learns_its_statistics_in_training_only(engine, program):
     for _ in range(2):
         assert_close(executor.run(program.clone(for_test=True), FEED, y)[0], want)
     layer.eval()
-    assert_close(executor.run(program.clone(for_test=True), FEED, layer(program.global_block().var("x")))[0], want)
+    assert_close(layer(X), want, 1e-6)

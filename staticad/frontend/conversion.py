@@ -83,6 +83,8 @@ class Converter:
                 converted[name] = self._supplied(annotation)
             elif name not in given or (value is None and parameter.default is None):
                 continue
+            elif value is None and annotation != parameter.annotation:
+                converted[name] = None
             elif annotation == "Sequence[Node]" or parameter.kind is parameter.VAR_POSITIONAL:
                 if parameter.kind is parameter.VAR_POSITIONAL and value and all(map(_holds_arrays, value)):
                     value = [item for group in value for item in group]  # Paddle takes them in a list too.
