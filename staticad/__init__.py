@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING, Any
 
-from staticad import autograd, device, incubate, linalg, nn, optimizer, static, testing, utils
+from staticad import autograd, base, device, fluid, incubate, linalg, nn, optimizer, static, testing, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
@@ -15,6 +15,7 @@ from staticad.frontend.variable import lifted as _lifted
 from staticad.ir import types as _types
 from staticad.nn._parameters import ParamAttr
 from staticad.runtime.places import CPUPlace, CUDAPlace
+from staticad.runtime.saving import load, save
 from staticad.static import Executor, Program, create_parameter, data, program_guard
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ __all__ = [
     "ParamAttr",
     "Program",
     "autograd",
+    "base",
     "bool",
     "create_parameter",
     "data",
@@ -38,6 +40,7 @@ __all__ = [
     "enable_static",
     "float32",
     "float64",
+    "fluid",
     "get_default_dtype",
     "in_dynamic_mode",
     "incubate",
@@ -46,9 +49,11 @@ __all__ = [
     "is_compiled_with_cuda",
     "jvp",
     "linalg",
+    "load",
     "nn",
     "optimizer",
     "program_guard",
+    "save",
     "seed",
     "set_default_dtype",
     "static",

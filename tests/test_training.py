@@ -166,3 +166,19 @@ def test_batch_norm_learns_its_statistics_in_training_only(engine, program):
         assert_close(executor.run(program.clone(for_test=True), FEED, y)[0], want)
     layer.eval()
     assert_close(layer(X), want, 1e-6)
+
+
+def test_programs_with_one_startup_program_share_parameters_by_name():
+    def model(startup):
+        main = sd.Program()
+        with sd.program_guard(main, startup), sd.utils.unique_name.guard():
+            return main, sd.static.nn.fc(sd.data("x", [None, 3]), 1).sum()
+
+    startup = sd.Program()
+    (train, loss), shared, separate = model(startup), model(startup), model(sd.Program())
+    sd.optimizer.SGD(0.1).minimize(loss)
+    sd.Executor().run(train, FEED)
+    [trained], [same], [other] = (
+        sd.Executor().run(p, FEED, y) for p, y in [(train.clone(True), loss), shared, separate]
+    )
+    assert trained == same != other

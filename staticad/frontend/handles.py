@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -49,6 +50,9 @@ class Cell:
         if array.shape != self.node.shape:
             raise ValueError(f"{self.name!r} has shape {show_shape(self.node.shape)}, got {show_shape(array.shape)}")
         return array.copy()
+
+
+GLOBAL_SCOPE: WeakKeyDictionary[Cell, None] = WeakKeyDictionary()  # Parameters and optimizer state, oldest first.
 
 
 class RandomKey(Cell):

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from staticad.frontend import conversion
-from staticad.frontend.handles import Cell, Handle
+from staticad.frontend.handles import GLOBAL_SCOPE, Cell, Handle
 from staticad.frontend.program import default_main_program, default_startup_program, program_for
 from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.shapes import UnknownSize
@@ -66,10 +66,11 @@ class Stored(Tensor):
 
     _cell: Cell
 
-    def __init__(self, value: Array, name: str) -> None:
-        cell = Cell(name, value)
+    def __init__(self, value: Array | Cell, name: str) -> None:
+        cell = value if isinstance(value, Cell) else Cell(name, value)
         super().__init__(cell.node, name, None, cell)
         default_startup_program()._resets.add(cell)
+        GLOBAL_SCOPE[cell] = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         other = copy.copy(self)
@@ -99,7 +100,7 @@ class Stored(Tensor):
 class Parameter(Stored):
     """A trainable array. It owns its value from creation, and can be used in any number of Programs."""
 
-    def __init__(self, value: Array, name: str, *, trainable: bool = True) -> None:
+    def __init__(self, value: Array | Cell, name: str, *, trainable: bool = True) -> None:
         super().__init__(value, name)
         self.trainable = trainable
 

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from staticad.frontend.handles import Cell, Handle
+from staticad.frontend.listing import Operator, operator_of
 from staticad.frontend.settings import SETTINGS
 from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
 from staticad.ir.printer import listing, value_names
 from staticad.transforms.lower import lower_except, raise_except
-
-
-@dataclass(frozen=True)
-class Operator:
-    """One op of a Program. Primitives' types end in `_p`."""
-
-    type: str
-    input_arg_names: list[str]
-    output_arg_names: list[str]
 
 
 class Program:
@@ -73,6 +64,38 @@ class Program:
         if for_test:
             other._updates.clear()
         return other
+
+    def state_dict(self, mode: str = "all") -> dict[str, Any]:
+        """A copy of each value that outlives a run, by name.
+
+        `mode` is `"param"` for the parameters alone, `"opt"` for the rest, such as an optimizer's state, or `"all"`.
+        """
+        if mode not in ("all", "param", "opt"):
+            raise ValueError(f"mode must be 'all', 'param' or 'opt', got {mode!r}")
+        parameters = {handle.name for handle in self.all_parameters()}
+        return {
+            name: cell.array.copy()
+            for name, cell in self._cells_by_name().items()
+            if mode in ("all", "param" if name in parameters else "opt")
+        }
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Set the values that `state_dict` names. If one is unknown or does not fit, none is changed."""
+        cells = self._cells_by_name()
+        if unknown := [name for name in state_dict if name not in cells]:
+            raise KeyError(
+                f"the program stores nothing called {', '.join(map(str, unknown))}; a model gets the same names"
+                " each time if it is built under utils.unique_name.guard()"
+            )
+        for name, array in [(name, cells[name].checked(value)) for name, value in state_dict.items()]:
+            cells[name].array = array
+
+    def _cells_by_name(self) -> dict[str, Cell]:
+        cells: dict[str, Cell] = {}
+        for cell in self._cells.values():
+            if cell is not self._is_training and cells.setdefault(cell.name, cell) is not cell:
+                raise ValueError(f"the program stores two values called {cell.name!r}; give them different names")
+        return cells
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Program cannot be pickled or deep-copied; use clone()")
@@ -141,7 +164,7 @@ class Block:
             if node.op is result:
                 outputs[node.inputs[0]].append(names[node])
         listed = [node for node in nodes if node.op not in (INPUT, result)]
-        return [Operator(node.op.name, [names[x] for x in node.inputs], outputs[node]) for node in listed]
+        return [operator_of(node, names, outputs[node]) for node in listed]
 
     @property
     def vars(self) -> dict[str, Any]:

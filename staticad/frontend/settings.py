@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +21,17 @@ class _Settings:
     prim: bool = False
     default_dtype: DType = FLOAT32
     generator: np.random.Generator | None = None
+
+
+@dataclass
+class _Names:
+    prefix: str = ""
     counters: defaultdict[str, itertools.count[int]] = field(default_factory=lambda: defaultdict(itertools.count))
 
 
 SETTINGS = _Settings()
+_NAMES = _Names()
+_guarded_names: ContextVar[_Names] = ContextVar("guarded_names")
 
 
 def enable_static() -> None:
@@ -73,5 +83,15 @@ def generator() -> np.random.Generator:
     return SETTINGS.generator
 
 
-def unique_name(prefix: str) -> str:
-    return f"{prefix}_{next(SETTINGS.counters[prefix])}"
+def unique_name(key: str) -> str:
+    names = _guarded_names.get(_NAMES)
+    return f"{names.prefix}{key}_{next(names.counters[key])}"
+
+
+@contextmanager
+def fresh_names(prefix: str) -> Iterator[None]:
+    token = _guarded_names.set(_Names(prefix))
+    try:
+        yield
+    finally:
+        _guarded_names.reset(token)

@@ -1,6 +1,7 @@
 """Layers, from which models are built."""
 
 from staticad.nn import functional, initializer
+from staticad.nn._containers import LayerList, ParameterList
 from staticad.nn._layer import Layer
 from staticad.nn._layers import (
     CELU,
@@ -48,6 +49,7 @@ __all__ = [
     "KLDivLoss",
     "L1Loss",
     "Layer",
+    "LayerList",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -56,6 +58,7 @@ __all__ = [
     "MSELoss",
     "Mish",
     "NLLLoss",
+    "ParameterList",
     "ReLU",
     "ReLU6",
     "Sequential",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -41,14 +41,17 @@ def create_parameter(
             raise TypeError(f"attr must be a ParamAttr, an initializer or a name, got {type(attr).__name__}")
         if not isinstance(attr, ParamAttr):
             attr = ParamAttr(initializer=attr) if isinstance(attr, Initializer) else ParamAttr(attr)
-        if attr.name and not in_dynamic_mode() and attr.name in default_main_program().global_block().vars:
-            raise ValueError(f"the program has a variable called {attr.name!r} already; to share it, use it twice")
         initializer = attr.initializer or default_initializer or (Constant() if is_bias else XavierUniform())
         value = initializer._sample(tuple(integer(n, "a parameter's length") for n in shape_of(plain(shape))))
         value = np.asarray(value, SETTINGS.default_dtype if dtype is None else as_dtype(dtype))
-    parameter = Parameter(
-        value, attr.name or name or f"{unique_name('create_parameter')}.w_0", trainable=attr.trainable
-    )
-    if not in_dynamic_mode():
-        default_main_program()._adopt(parameter)
-    return parameter
+        name = attr.name or name or f"{unique_name('create_parameter')}.w_0"
+        if in_dynamic_mode():
+            return Parameter(value, name, trainable=attr.trainable)
+        # As in Paddle, a name stands for one value among the programs that have the same startup program.
+        namesakes = [cell for cell in default_startup_program()._resets if cell.name == name]
+        shared = next((cell for cell in namesakes if cell.node.type == (value.shape, value.dtype)), None)
+        program = default_main_program()
+        if shared is None and any(cell.node in program._cells for cell in namesakes):
+            raise ValueError(f"the program has a parameter called {name!r} already, of another shape or dtype")
+    node = program._adopt(Parameter(shared or value, name, trainable=attr.trainable))
+    return cast(Parameter, program._variables[node])

@@ -81,4 +81,4 @@ class Dropout(Layer):
 
     def forward(self, input: Any) -> Any:
         """Drop elements of `input`."""
-        return apply(sampling.dropout, input, self.p, self.axis, self.training, self.mode)
+        return apply(sampling.dropout, input, self.p, self.axis, self.training, mode=self.mode)

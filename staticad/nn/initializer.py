@@ -11,7 +11,17 @@ import numpy as np
 from staticad.frontend.settings import generator
 from staticad.ir import Array
 
-__all__ = ["Assign", "Constant", "Initializer", "Normal", "Uniform", "XavierNormal", "XavierUniform"]
+__all__ = [
+    "Assign",
+    "Constant",
+    "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
+    "Normal",
+    "Uniform",
+    "XavierNormal",
+    "XavierUniform",
+]
 
 
 class Initializer:
@@ -65,6 +75,12 @@ class Uniform(Initializer):
         return generator().uniform(self.low, self.high, shape)
 
 
+def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
+    """A matrix is `[in, out]`, but a kernel of more axes is `[out, in, ...]`."""
+    first, second, *field = shape if len(shape) > 1 else (math.prod(shape),) * 2
+    return (second * math.prod(field), first * math.prod(field)) if field else (first, second)
+
+
 @dataclass
 class _Xavier(Initializer):
     fan_in: float | None = None
@@ -72,8 +88,8 @@ class _Xavier(Initializer):
     gain: float = 1.0
 
     def _deviation(self, shape: tuple[int, ...]) -> float:
-        first, second, *field = shape if len(shape) > 1 else (math.prod(shape),) * 2
-        fans = (self.fan_in or first * math.prod(field)) + (self.fan_out or second * math.prod(field))
+        fan_in, fan_out = _fans(shape)
+        fans = (self.fan_in or fan_in) + (self.fan_out or fan_out)
         return self.gain * math.sqrt(2 / max(fans, 1))
 
 
@@ -86,6 +102,45 @@ class XavierNormal(_Xavier):
 
 class XavierUniform(_Xavier):
     """Uniform, up to `sqrt(6 / (fan_in + fan_out))` either side of zero."""
+
+    def _sample(self, shape: tuple[int, ...]) -> Array:
+        return generator().uniform(-1, 1, shape) * math.sqrt(3) * self._deviation(shape)
+
+
+_GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2), "selu": 0.75}
+
+
+@dataclass
+class _Kaiming(Initializer):
+    fan_in: float | None = None
+    negative_slope: float = 0.0
+    nonlinearity: str = "relu"
+    mode: str = "fan_in"
+
+    def __post_init__(self) -> None:
+        if self.nonlinearity not in _GAINS:
+            raise ValueError(f"nonlinearity must be one of {', '.join(_GAINS)}, got {self.nonlinearity!r}")
+        if self.mode not in ("fan_in", "fan_out"):
+            raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {self.mode!r}")
+        if self.fan_in is not None and (self.fan_in <= 0 or self.mode == "fan_out"):
+            raise ValueError(f"fan_in must be positive, and None with mode='fan_out'; got {self.fan_in}")
+
+    def _deviation(self, shape: tuple[int, ...]) -> float:
+        fan_in, fan_out = _fans(shape)
+        fan = fan_out if self.mode == "fan_out" else self.fan_in or fan_in
+        slope = self.negative_slope if self.nonlinearity == "leaky_relu" else 0.0
+        return _GAINS[self.nonlinearity] / math.sqrt((1 + slope**2) * (fan or 1))
+
+
+class KaimingNormal(_Kaiming):
+    """Normal, with deviation `gain / sqrt(fan_in)`. The gain suits `nonlinearity`, and is `sqrt(2)` for relu."""
+
+    def _sample(self, shape: tuple[int, ...]) -> Array:
+        return generator().normal(0, self._deviation(shape), shape)
+
+
+class KaimingUniform(_Kaiming):
+    """Uniform, with the deviation of `KaimingNormal`."""
 
     def _sample(self, shape: tuple[int, ...]) -> Array:
         return generator().uniform(-1, 1, shape) * math.sqrt(3) * self._deviation(shape)

@@ -61,7 +61,6 @@ tanh = _unary(prims.tanh, "The hyperbolic tangent.", activation=True)
 asinh = _unary(prims.asinh, "The inverse hyperbolic sine.")
 acosh = _unary(prims.acosh, "The inverse hyperbolic cosine.")
 atanh = _unary(prims.atanh, "The inverse hyperbolic tangent.")
-trunc = _unary(prims.trunc, "`x` rounded toward zero.")
 lgamma = _unary(prims.lgamma, "The logarithm of the magnitude of the gamma function.")
 sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True)
 erf = _unary(prims.erf, "The error function.")
@@ -104,6 +103,12 @@ def remainder(x: Operand, y: Operand) -> Node:
 
 
 mod = original("mod")(remainder.body)
+
+
+@original()
+def trunc(input: Node) -> Node:
+    """`input` rounded toward zero."""
+    return prims.trunc(input) if input.dtype.kind == "f" else input
 
 
 @original()

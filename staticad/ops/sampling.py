@@ -27,7 +27,7 @@ def _float_dtype(spelling: DTypeLike) -> DType:
 def uniform(
     shape: Sequence[Dim],
     dtype: DTypeLike = None,
-    min: float = -1.0,
+    min: float = 0.0,
     max: float = 1.0,
     *,
     default: DefaultFloat = None,
@@ -101,8 +101,8 @@ def dropout(
     p: float = 0.5,
     axis: Axes = None,
     training: bool = True,
-    mode: str = "upscale_in_train",
     *,
+    mode: str = "upscale_in_train",
     key: Key = None,
     is_training: IsTraining = None,
 ) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from staticad import prims
 from staticad.ir import DType, Node, Shape, show_shape
+from staticad.ops import arithmetic
 from staticad.ops.arguments import agree
 from staticad.ops.original import original
 
@@ -45,3 +46,31 @@ def adam(
     rate = prims.cast(learning_rate / (1 - prims.pow(beta1, step)), param.dtype)
     correction = prims.cast(1 / (1 - prims.pow(beta2, step)), param.dtype)
     return [param - rate * mean / (prims.sqrt(square * correction) + epsilon), mean, square]
+
+
+@original(namespaces=())
+def shrink(param: Node, learning_rate: Node, decay: float) -> Node:
+    """The parameter after AdamW's weight decay."""
+    return param - prims.cast(learning_rate * decay, param.dtype) * param
+
+
+@original(namespaces=())
+def rmsprop(
+    param: Node,
+    grad: Node,
+    learning_rate: Node,
+    rho: float,
+    epsilon: float,
+    momentum: float,
+    velocity: Node,
+    square: Node,
+    mean: Node | None = None,
+) -> list[Node]:
+    """The parameter and its state after a step of RMSProp, which is centered if there is a `mean`."""
+    spread = square = rho * square + (1 - rho) * (grad * grad)
+    if mean is not None:
+        mean = rho * mean + (1 - rho) * grad
+        # Under a steady gradient, rounding can take the difference below -epsilon.
+        spread = arithmetic.maximum(square - mean * mean, 0.0)
+    velocity = momentum * velocity + prims.cast(learning_rate, param.dtype) * grad / prims.sqrt(spread + epsilon)
+    return [param - velocity, velocity, square, *([] if mean is None else [mean])]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,10 +9,13 @@ import numpy as np
 
 from staticad.autograd._products import gradients
 from staticad.frontend.inputs import Parameter, Stored
-from staticad.frontend.program import Operator, Program, program_for, program_guard
+from staticad.frontend.listing import Operator
+from staticad.frontend.program import Program, program_for, program_guard
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Variable, apply, at_user_line
 from staticad.ops import training
+from staticad.optimizer._numbers import checked
+from staticad.optimizer.lr import LRScheduler
 
 
 def program_of_loss(what: str, loss: Any) -> Program:
@@ -33,11 +35,12 @@ def parameter_gradients(
 ) -> list[tuple[Parameter, Variable]]:
     """The trainable ones among `parameters`, or the program's, that `loss` depends on, each with its gradient."""
     named = program.all_parameters() if parameters is None else parameters
-    chosen = {id(p): p for p in (program.global_block().var(p) if isinstance(p, str) else p for p in named)}.values()
+    given = [program.global_block().var(p) if isinstance(p, str) else p for p in named]
     with at_user_line(what):
-        for item in chosen:
+        for item in given:
             if not isinstance(item, Parameter):
                 raise TypeError(f"expected parameters, got {item!r}")
+    chosen = {p._node: p for p in given}.values()
     trainable = [p for p in chosen if p.trainable]
     grads = gradients(loss, trainable, no_grad_set=no_grad_set) if trainable else []
     pairs = [(p, g) for p, g in zip(trainable, grads, strict=True) if g is not None]
@@ -47,23 +50,29 @@ def parameter_gradients(
     return pairs
 
 
-def _checked(name: str, value: Any, below: float = np.inf) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {type(value).__name__}")
-    if not 0 <= float(value) < below:
-        raise ValueError(f"{name} must be at least 0 and below {below}, got {value}")
-    return float(value)
-
-
 class Optimizer:
-    """The base of SGD and Adam."""
+    """The base of all optimizers.
+
+    `learning_rate` is a number or a schedule from `optimizer.lr`. `weight_decay` times a parameter is added to
+    its gradient.
+    """
 
     def __init__(
-        self, learning_rate: float = 0.001, parameters: Iterable[Any] | None = None, *, name: str | None = None
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float | None = None,
+        *,
+        name: str | None = None,
     ) -> None:
         self._name = unique_name(name or type(self).__name__.lower())
         self._parameters = None if parameters is None else list(parameters)
-        self._rate = Stored(np.array(_checked("learning_rate", learning_rate)), f"{self._name}.learning_rate")
+        self._decay = 0.0 if weight_decay is None else checked("weight_decay", weight_decay)
+        self._scheduled = isinstance(learning_rate, LRScheduler)
+        if isinstance(learning_rate, LRScheduler):
+            self._rate = learning_rate._rate
+        else:
+            self._rate = Stored(np.array(checked("learning_rate", learning_rate)), f"{self._name}.learning_rate")
 
     def get_lr(self) -> float:
         """The learning rate."""
@@ -71,7 +80,9 @@ class Optimizer:
 
     def set_lr(self, value: float) -> None:
         """Change the learning rate for the following runs. Nothing is compiled again."""
-        self._rate.set_value(_checked("the learning rate", value))
+        if self._scheduled:
+            raise RuntimeError("this optimizer's learning rate follows a scheduler; call that one's step()")
+        self._rate.set_value(checked("the learning rate", value))
 
     def minimize(
         self,
@@ -100,6 +111,13 @@ class Optimizer:
         """Each stored value that a step changes, with its new value. `now` includes the program's earlier steps."""
         raise NotImplementedError
 
+    def _decayed(self, value: Any, grad: Variable) -> tuple[Any, Variable]:
+        """The value from which a step starts and the gradient that it follows, once weight decay is applied."""
+        return value, (grad + self._decay * value if self._decay else grad)
+
+    def _zeros(self, parameter: Parameter, kinds: Iterable[str]) -> list[Stored]:
+        return [Stored(np.zeros_like(parameter.numpy()), f"{self._name}.{parameter.name}.{kind}") for kind in kinds]
+
 
 class SGD(Optimizer):
     """Gradient descent: each step subtracts the gradient times the learning rate."""
@@ -107,43 +125,4 @@ class SGD(Optimizer):
     def _step(
         self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
     ) -> list[tuple[Stored, Variable]]:
-        return [(p, apply(training.sgd, now(p), g, self._rate)) for p, g in pairs]
-
-
-class Adam(Optimizer):
-    """Adam: each step is `learning_rate * m / (sqrt(v) + epsilon)`, with bias-corrected moments `m` and `v`."""
-
-    def __init__(
-        self,
-        learning_rate: float = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        epsilon: float = 1e-8,
-        parameters: Iterable[Any] | None = None,
-        *,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(learning_rate, parameters, name=name)
-        self._constants = _checked("beta1", beta1, 1), _checked("beta2", beta2, 1), _checked("epsilon", epsilon)
-        self._moments: dict[Any, list[Stored]] = {}
-
-    def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
-    ) -> list[tuple[Stored, Variable]]:
-        # Parameters that are stepped together share a count, so its powers are computed once.
-        new = [p for p, _ in pairs if p._node not in self._moments]
-        count = Stored(np.zeros(()), unique_name(f"{self._name}.step"))
-        for p in new:
-            zeros = np.zeros_like(p.numpy())
-            self._moments[p._node] = [count, *(Stored(zeros, f"{self._name}.{p.name}.moment{i}") for i in (1, 2))]
-        steps: dict[Any, tuple[Stored, Variable]] = {}
-        updates: list[tuple[Stored, Variable]] = []
-        for p, g in pairs:
-            count, *moments = self._moments[p._node]
-            if count._node not in steps:
-                steps[count._node] = count, now(count) + 1.0
-            values = apply(
-                training.adam, now(p), g, *map(now, moments), self._rate, steps[count._node][1], *self._constants
-            )
-            updates += zip([p, *moments], values, strict=True)
-        return [*updates, *steps.values()]
+        return [(p, apply(training.sgd, *self._decayed(now(p), g), self._rate)) for p, g in pairs]

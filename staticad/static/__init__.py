@@ -6,6 +6,8 @@ from staticad.frontend.program import Program, default_main_program, default_sta
 from staticad.frontend.variable import Variable
 from staticad.nn._parameters import create_parameter
 from staticad.runtime.executor import Executor
+from staticad.static import nn
+from staticad.static._scope import global_scope
 
 __all__ = [
     "Executor",
@@ -15,6 +17,8 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "global_scope",
     "gradients",
+    "nn",
     "program_guard",
 ]

@@ -1,11 +1,9 @@
-"""Small helpers."""
+"""Nested containers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-
-__all__ = ["flatten"]
 
 
 def flatten(nest: Any) -> list[Any]:

@@ -1,0 +1,89 @@
+"""Layers that only hold a list."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Self
+
+from staticad.frontend.inputs import Parameter
+from staticad.nn._layer import Layer
+
+
+class _List(Layer):
+    """The items are attributes named by position, which gives them Paddle's paths, as in `layers.0.weight`."""
+
+    _kind: ClassVar[type]
+
+    def _names(self) -> list[str]:
+        return [name for name, value in vars(self).items() if isinstance(value, self._kind)]
+
+    def _checked(self, item: Any) -> Any:
+        if not isinstance(item, self._kind):
+            raise TypeError(f"{type(self).__name__} holds {self._kind.__name__}s, got {item!r}")
+        return item
+
+    def _replace(self, items: Iterable[Any]) -> Self:
+        numbered = {str(position): self._checked(item) for position, item in enumerate(items)}
+        for name in self._names():
+            delattr(self, name)
+        vars(self).update(numbered)
+        return self
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([getattr(self, name) for name in self._names()])
+
+    def __getitem__(self, index: int | slice) -> Any:
+        items = list(self)
+        if isinstance(index, slice):
+            return (LayerList if self._kind is Layer else ParameterList)(items[index])
+        return items[index]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        setattr(self, self._names()[operator.index(index)], self._checked(item))
+
+
+class LayerList(_List):
+    """A list of layers, which is indexed, sliced and iterated like any other."""
+
+    _kind = Layer
+
+    def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
+        super().__init__()
+        self._replace(() if sublayers is None else sublayers)
+
+    def append(self, sublayer: Layer) -> Self:
+        """Add `sublayer` at the end, and return the list."""
+        return self.extend([sublayer])
+
+    def extend(self, sublayers: Iterable[Layer]) -> Self:
+        """Add `sublayers` at the end, and return the list."""
+        return self._replace([*self, *sublayers])
+
+    def insert(self, index: int, sublayer: Layer) -> None:
+        """Add `sublayer` before position `index`."""
+        items = list(self)
+        items.insert(index, sublayer)
+        self._replace(items)
+
+    def __delitem__(self, index: int | slice) -> None:
+        items = list(self)
+        del items[index]
+        self._replace(items)
+
+
+class ParameterList(_List):
+    """A list of parameters, which is indexed, sliced and iterated like any other."""
+
+    _kind = Parameter
+
+    def __init__(self, parameters: Iterable[Parameter] | None = None) -> None:
+        super().__init__()
+        self._replace(() if parameters is None else parameters)
+
+    def append(self, parameter: Parameter) -> Self:
+        """Add `parameter` at the end, and return the list."""
+        return self._replace([*self, parameter])
