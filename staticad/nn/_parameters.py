@@ -10,7 +10,7 @@ import numpy as np
 
 from staticad.frontend.conversion import plain
 from staticad.frontend.inputs import Parameter
-from staticad.frontend.program import default_main_program, in_dynamic_mode
+from staticad.frontend.program import default_main_program, default_startup_program, in_dynamic_mode
 from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.variable import at_user_line
 from staticad.ir import as_dtype
