@@ -59,7 +59,7 @@ def silu(x: Node) -> Node:
 
 @silu.def_jvp
 def _silu_jvp(x_dot: Node, y: Node, x: Node) -> Node:
-    return x_dot * (prims.sigmoid(x) + y * prims.sigmoid(-x))
+    return x_dot * (prims.sigmoid(x) + 0.25 * x * prims.sech2(0.5 * x))
 
 
 @silu.def_numpy

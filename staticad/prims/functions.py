@@ -11,6 +11,7 @@ import numpy as np
 from staticad.ir import Array, Node, Operand
 from staticad.prims.axes import uniform_value
 from staticad.prims.elementwise import Elementwise, Partials, equal, select
+from staticad.prims.piecewise import abs, sign
 
 _OWN_CODE, _LIBRARY_CALL = 20, 200
 
@@ -58,6 +59,22 @@ def _atan2_partials(angle: Node, y: Node, x: Node) -> list[Operand | None]:
     return [x / radius / radius, -(y / radius / radius)]
 
 
+def _one_minus_square(x: Node) -> Node:
+    """The factored form is exact near 1, but its derivative cancels near 0."""
+    return select(x * x < 0.25, 1 - x * x, (1 - x) * (1 + x))
+
+
+def _atan_slope(x: Node) -> Node:
+    far = x * x > 1
+    near = select(far, 1 / x, x)
+    return select(far, near * near, 1) / (1 + near * near)
+
+
+def _direction_cosine(a: Node, b: Node, length: Node) -> Node:
+    """`a / length`. Where that is close to 1, its derivative would cancel."""
+    return select(abs(a) > abs(b), sign(a) / sqrt(1 + (b / a) * (b / a)), a / length)
+
+
 def _gaussian(x: Node) -> Node:
     return exp(-(x * x)) * (2 / math.sqrt(math.pi))
 
@@ -70,7 +87,7 @@ log1p: Elementwise = _vectorised("log1p", np.log1p, lambda y, x: [1 / (1 + x)])
 sin: Elementwise = _vectorised("sin", np.sin, lambda y, x: [cos(x)])
 cos: Elementwise = _vectorised("cos", np.cos, lambda y, x: [-sin(x)])
 tan: Elementwise = _vectorised("tan", np.tan, lambda y, x: [1 + y * y])
-atan: Elementwise = _vectorised("atan", np.arctan, lambda y, x: [1 / (1 + x * x)])
+atan: Elementwise = _vectorised("atan", np.arctan, lambda y, x: [_atan_slope(x)])
 # 1 - tanh(x)^2 would round to zero in the tails, so the slope is a primitive too.
 tanh: Elementwise = _vectorised("tanh", np.tanh, lambda y, x: [sech2(x)])
 sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y])
@@ -79,12 +96,14 @@ softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), la
 erf: Elementwise = _vectorised("erf", special("erf"), lambda y, x: [_gaussian(x)])
 erfc: Elementwise = _vectorised("erfc", special("erfc"), lambda y, x: [-_gaussian(x)])
 pow: Elementwise = from_libm("pow", np.power, _pow_partials)
-hypot: Elementwise = from_libm("hypot", np.hypot, lambda y, a, b: [a / y, b / y])
+hypot: Elementwise = from_libm(
+    "hypot", np.hypot, lambda y, a, b: [_direction_cosine(a, b, y), _direction_cosine(b, a, y)]
+)
 atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials)
-asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt((1 - x) * (1 + x))])
-acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt((1 - x) * (1 + x))])
+asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt(_one_minus_square(x))])
+acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt(_one_minus_square(x))])
 sinh: Elementwise = from_libm("sinh", np.sinh, lambda y, x: [cosh(x)])
 cosh: Elementwise = from_libm("cosh", np.cosh, lambda y, x: [sinh(x)])
 asinh: Elementwise = from_libm("asinh", np.arcsinh, lambda y, x: [1 / hypot(x, 1)])
 acosh: Elementwise = from_libm("acosh", np.arccosh, lambda y, x: [1 / sqrt(x - 1) / sqrt(x + 1)])
-atanh: Elementwise = from_libm("atanh", np.arctanh, lambda y, x: [1 / ((1 - x) * (1 + x))])
+atanh: Elementwise = from_libm("atanh", np.arctanh, lambda y, x: [1 / _one_minus_square(x)])
