@@ -18,8 +18,8 @@ from staticad.runtime.plan import Plan
 class Executor:
     """Runs Programs, compiling each list of fetches the first time it is asked for.
 
-    `engine` is `"native"` or `"numpy"`, the slow and plain reference. Without it, `STATICAD_ENGINE`
-    decides, and without that it is `"native"`.
+    `engine` is `"native"`, `"numpy"` (the slow and plain reference) or `"paddle"`, which also runs on a `CUDAPlace`.
+    Without it, `STATICAD_ENGINE` decides, and without that it is `"native"`.
     """
 
     def __init__(self, place: CPUPlace | CUDAPlace | None = None, engine: str | None = None) -> None:
@@ -27,10 +27,11 @@ class Executor:
             raise TypeError(f"place must be CPUPlace() or CUDAPlace(n), got {place!r}")
         self.place = place or CPUPlace()
         if isinstance(place, CUDAPlace):
-            if engine not in (None, "cuda"):
+            if engine not in (None, "cuda", "paddle"):
                 raise ValueError(f"the {engine!r} engine cannot run on {place}")
-            engine = "cuda"
-        self._engine = get_engine(engine or os.environ.get("STATICAD_ENGINE") or "native")
+            self._engine = get_engine(engine or "cuda", place.device_id)
+        else:
+            self._engine = get_engine(engine or os.environ.get("STATICAD_ENGINE") or "native")
 
     def run(
         self,

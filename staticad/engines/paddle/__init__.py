@@ -1,0 +1,10 @@
+"""The Paddle engine: a graph of primitives as a `paddle.static.Program`, run by Paddle's Executor."""
+
+try:
+    import paddle
+except ImportError as error:
+    raise ImportError(f'this needs Paddle ({error}); from the source of staticad, pip install ".[paddle]"') from error
+
+from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.engine import PaddleEngine
+from staticad.engines.paddle.modes import new_program

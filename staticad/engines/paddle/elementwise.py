@@ -1,0 +1,81 @@
+"""Kernels for the elementwise primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import paddle
+
+from staticad import prims
+from staticad.engines.paddle.values import Kernel, Value, filled_like, plain
+from staticad.ir import BOOL, Node, Op
+
+if TYPE_CHECKING:
+    from staticad.engines.paddle.emitter import Emitter
+
+_NAMESAKES = (
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf", "exp", "expm1",
+    "floor", "less_equal", "log", "log1p", "pow", "sin", "sinh", "tan", "tanh", "trunc",
+)  # fmt: skip
+
+
+def _or_logical(arithmetic: Callable[..., Value], logical: Callable[..., Value]) -> Kernel:
+    return lambda emitter, node, a, b: (logical if node.dtype == BOOL else arithmetic)(a, b)
+
+
+def _sqrt(emitter: Emitter, node: Node, x: Value) -> Value:
+    """Paddle's float32 root is an approximation that fails at the ends of the range."""
+    return paddle.cast(paddle.sqrt(paddle.cast(x, "float64")), node.dtype.name)
+
+
+def _erfc(emitter: Emitter, node: Node, x: Value) -> Value:
+    """`1 - erf(x)` loses the tail, which the incomplete gamma function keeps."""
+    x = paddle.cast(x, "float64")
+    half, limit = filled_like(x, 0.5), filled_like(x, 30)  # Beyond the limit it is zero.
+    in_tail = x > half
+    root = paddle.where(in_tail, paddle.minimum(x, limit), half)
+    tail = paddle._C_ops.gammaincc(half, root * root)  # The public function cannot be used in a static program.
+    return paddle.cast(paddle.where(in_tail, tail, filled_like(x, 1) - paddle.erf(x)), node.dtype.name)
+
+
+def _dividing(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
+    divide = paddle.floor_divide if node.op is prims.floor_divide else paddle.remainder
+    if node.dtype.kind == "f":
+        return divide(a, b)
+    # The lowest integer over -1 would trap, so that quotient is taken as -a over 1.
+    negate = paddle.equal(b, filled_like(b, -1))
+    return divide(paddle.where(negate, filled_like(a, 0) - a, a), paddle.where(negate, filled_like(b, 1), b))
+
+
+def _check_index(emitter: Emitter, node: Node, index: Value, length: Value) -> Value:
+    zero = filled_like(index, 0)
+    wrapped = paddle.where(index < zero, index + length, index)
+    bad = paddle.logical_or(wrapped < zero, wrapped >= length)
+    return emitter.checked(node, bad, paddle.where(bad, zero, wrapped))
+
+
+def _check_divisor(emitter: Emitter, node: Node, divisor: Value) -> Value:
+    bad = paddle.equal(divisor, filled_like(divisor, 0))
+    return emitter.checked(node, bad, paddle.where(bad, filled_like(divisor, 1), divisor))
+
+
+KERNELS: dict[Op, Kernel] = {
+    **{prims.PRIMITIVES[name]: plain(getattr(paddle, name)) for name in _NAMESAKES},
+    prims.add: _or_logical(paddle.add, paddle.logical_or),
+    prims.mul: _or_logical(paddle.multiply, paddle.logical_and),
+    prims.sub: plain(paddle.subtract),
+    prims.div: plain(paddle.divide),
+    prims.neg: plain(lambda x: x * filled_like(x, -1)),  # `paddle.neg` takes integers through floats.
+    prims.less: plain(paddle.less_than),
+    prims.logical_not: plain(paddle.logical_not),
+    prims.select: plain(paddle._C_ops.where),  # The public function would broadcast all that has an unknown length.
+    prims.rint: plain(paddle._C_ops.rint),
+    prims.cast: lambda emitter, node, x: paddle.cast(x, node.dtype.name),
+    prims.sqrt: _sqrt,
+    prims.erfc: _erfc,
+    prims.floor_divide: _dividing,
+    prims.remainder: _dividing,
+    prims.check_index: _check_index,
+    prims.check_divisor: _check_divisor,
+}

@@ -1,0 +1,108 @@
+"""Writing nodes and symbolic sizes into the Paddle Program that is being built."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from staticad import prims
+from staticad.engines.paddle import elementwise, layout, products
+from staticad.engines.paddle.spellings import respelled
+from staticad.engines.paddle.values import Kernel, Value, literal
+from staticad.ir import INT64, Builder, Dim, Node, Op, Size, building, sizes, toposort
+from staticad.transforms.sizing import attribute_symbols
+
+KERNELS: dict[Op, Kernel] = {**elementwise.KERNELS, **layout.KERNELS, **products.KERNELS}
+
+
+class Emitter:
+    """Gives each node a Paddle value. `symbol(name)` supplies an unknown length, as a scalar.
+
+    A failed check passes on a safe number and sets its flag in `failures`. If `strict`, it stops Paddle instead.
+    """
+
+    def __init__(self, symbol: Callable[[str], Value], *, strict: bool = False) -> None:
+        self.failures: list[tuple[prims.Check, Value]] = []
+        self._symbol, self._strict = functools.cache(symbol), strict
+        self._values: dict[Node, Value] = {}
+        self._sizes: dict[Dim, Value] = {}
+
+    def declare(self, node: Node, name: str) -> Value:
+        """Make `node` an input of the Paddle Program."""
+        shape = [-1 if isinstance(n, Size) else n for n in node.shape]
+        self._values[node] = paddle.static.data(name, shape, node.dtype.name)
+        return self._values[node]
+
+    def fix(self, node: Node, array: Any) -> None:
+        """Make `node` a constant."""
+        self._values[node] = literal(array, node.dtype)
+
+    def outputs(self, nodes: Sequence[Node]) -> list[Value]:
+        """A value of its own for each of `nodes`."""
+        # A symbol that was first met in a branch or a loop would be unknown outside it.
+        for node in toposort(nodes):
+            for name in sorted(sizes.symbols(node.shape) | attribute_symbols(node)):
+                self._symbol(name)
+        with building(Builder()):
+            return [paddle.assign(self.value(node)) for node in nodes]
+
+    def value(self, root: Node) -> Value:
+        for node in toposort([root], lambda x: () if x in self._values else x.inputs):
+            if node not in self._values:
+                self._values[node] = self._emit(node)
+        return self._values[root]
+
+    def _emit(self, node: Node) -> Value:
+        other = respelled(node)
+        if other is not None:
+            return self.value(other)
+        if node.op not in KERNELS:
+            raise NotImplementedError(f"{node.op.name} cannot be written as a Paddle op\n  {node.source}")
+        return KERNELS[node.op](self, node, *(self._values[x] for x in node.inputs))
+
+    def branch(self) -> Emitter:
+        """An emitter for a nested block, whose values must not be used outside it."""
+        inner = copy.copy(self)
+        inner._values, inner._sizes = self._values.copy(), self._sizes.copy()
+        return inner
+
+    def checked(self, node: Node, bad: Value, value: Value) -> Value:
+        """The result of the check `node`: `value`, which is safe to use even where `bad`."""
+        assert isinstance(node.op, prims.Check)
+        failed = paddle.sum(paddle.cast(bad, "int64")) > literal(0, INT64)
+        if not self._strict:
+            self.failures.append((node.op, failed))
+            return value
+        # Saving prunes an assertion, but not a read out of range on which the result depends.
+        return value + paddle.gather(literal(np.zeros(1), node.dtype), paddle.cast(failed, "int64"))
+
+    def shape(self, lengths: Sequence[Dim]) -> list[Any]:
+        return [n if isinstance(n, int) else self.size(n) for n in lengths]
+
+    def size(self, size: Dim) -> Value:
+        """`size` as an int64 scalar."""
+        if size not in self._sizes:
+            if isinstance(size, int):
+                self._sizes[size] = literal(size, INT64)
+            else:
+                terms = [
+                    functools.reduce(paddle.multiply, map(self._atom, monomial), self.size(factor))
+                    for monomial, factor in size.terms.items()
+                ]
+                self._sizes[size] = functools.reduce(paddle.add, terms)
+        return self._sizes[size]
+
+    def _atom(self, atom: sizes._Atom) -> Value:
+        if isinstance(atom, sizes._Symbol):
+            return self._symbol(atom.name)
+        if isinstance(atom, sizes._Clipped):
+            return paddle.maximum(self.size(atom.value), self.size(0))
+        denominator = self.size(atom.denominator)
+        empty = paddle.equal(denominator, self.size(0))
+        quotient = paddle.floor_divide(self.size(atom.numerator), paddle.where(empty, self.size(1), denominator))
+        return paddle.where(empty, self.size(0), quotient)
