@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING, Any
 
-from staticad import autograd, base, device, fluid, incubate, linalg, nn, optimizer, static, testing, utils
+from staticad import autograd, base, device, fluid, incubate, interop, linalg, nn, optimizer, static, testing, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
@@ -46,6 +46,7 @@ __all__ = [
     "incubate",
     "int32",
     "int64",
+    "interop",
     "is_compiled_with_cuda",
     "jvp",
     "linalg",

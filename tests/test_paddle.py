@@ -1,5 +1,6 @@
 """The Paddle engine against the NumPy engine, and models on their way to and from Paddle."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -57,8 +58,8 @@ def test_first_and_second_derivatives(case):
 
 def elementwise_calls():
     for name, op in prims.PRIMITIVES.items():
-        if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy", "random_uniform"):
-            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else False
+        if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy"):
+            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else op is prims.random_uniform
             for dtype in ("float32", "float64", "int32", "int64", "bool"):
                 if np.dtype(dtype).kind in op._kinds and not isinstance(op, prims.Check):
                     yield pytest.param(op, 1 + two, np.dtype(dtype), id=f"{name}-{dtype}")
@@ -81,6 +82,10 @@ def test_extreme_operands_keep_their_relative_accuracy(op, count, dtype):
         np.testing.assert_array_equal(got, want)
 
 
+def positive_definite(x):
+    return x[:, :, None] * x[:, None, :] + np.diag([1.0, 2.0, 3.0])
+
+
 BATCHED = {
     "network": lambda x: sd.tanh(x @ random(3, 4)) @ random(4, 2),
     "gram": lambda x: x.T @ x,
@@ -90,6 +95,13 @@ BATCHED = {
     "sums": lambda x: sd.sum(x * x, 0) + sd.cumsum(x, 0) + F.softmax(x, 1),
     "products": lambda x: sd.cumprod(x, 0) + sd.cumprod(x, 1),
     "gather": lambda x: x[:, [2, 0, 2]] ** 2,
+    "sorting": lambda x: sd.sort(x, 0),
+    "solve": lambda x: sd.linalg.solve(positive_definite(x), x[:, :, None]),
+    "cholesky": lambda x: sd.linalg.cholesky(positive_definite(x)),
+    "spectra": lambda x: sd.linalg.eigvalsh(positive_definite(x)) * sd.linalg.svdvals(positive_definite(x)),
+    "slogdet": lambda x: sd.linalg.slogdet(positive_definite(x)),
+    "qr": lambda x: sd.linalg.qr(positive_definite(x))[1] ** 2,
+    "unknown_order": lambda x: sd.linalg.inv(x @ x.T + sd.eye(x.shape[0], dtype=x.dtype)),
     "masks": lambda x: sd.where(sd.any(x > 0.7, 0) & sd.all(x > 0.3, 1, keepdim=True), x, -x) @ random(3, 3),
 }
 
@@ -113,6 +125,20 @@ def test_reductions_keep_nan_and_inf(any_batch):
     assert_engines_agree(
         lambda x: [f(x, 0) for f in (sd.max, sd.min, sd.sum, sd.cumsum, sd.cumprod, sd.argmax)], x, any_batch=any_batch
     )
+
+
+def test_a_matrix_without_an_answer_gives_nan_and_spares_the_others():
+    stack = np.array(
+        [[[2, 1], [1, 3]], [[1, 1], [1, 1]], [[1, 2], [2, 1]], [[1, 0], [0, np.nan]], [[np.inf, 0], [0, 1]]]
+    )
+    linalg = sd.linalg
+    functions = [linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.svdvals, linalg.slogdet]
+    assert_engines_agree(lambda a: [function(a) for function in functions], stack)
+
+
+def test_sorting_is_stable_with_nan_last():
+    x = np.tile([2, np.nan, 1, np.inf, 2, -np.inf], 9)
+    assert_engines_agree(lambda x: [sd.argsort(x), sd.argsort(x, descending=True)], x)
 
 
 def test_a_branch_not_taken_stays_out_of_a_product():
@@ -325,3 +351,10 @@ def test_import_names_every_op_that_it_cannot_take():
 def test_an_imported_layer_refuses_other_shapes():
     with pytest.raises(ValueError, match=r"\[-1, 3\], got \[2, 2, 3\]"):
         imported(Wrapped(paddle.tanh))(random(2, 2, 3))
+
+
+def test_the_manual_page_runs():
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/interop.md").read_text(), re.DOTALL)
+    names = {}
+    exec(compile("\n".join(snippets), "docs/interop.md", "exec"), names)
+    assert_close(names["again"], sd.Executor().run(names["program"], {"x": names["points"]}, names["curvature"])[0])

@@ -50,6 +50,13 @@ def _scale(attrs: Attrs, x: Any, factor: Any) -> Any:
     return x * factor + bias if attrs["bias_after_scale"] else (x + bias) * factor
 
 
+def _full_batch_size_like(attrs: Attrs, x: Any) -> Any:
+    """What Paddle makes of the number in `1 / x`."""
+    shape = list(attrs["shape"])
+    shape[attrs["output_dim_idx"]] = x.shape[attrs["input_dim_idx"]]
+    return sd.full(shape, attrs["value"], attrs["dtype"])
+
+
 def _slice(attrs: Attrs, x: Any, starts: Any, ends: Any) -> Any:
     bounds = zip(_integers(starts), _integers(ends), strict=True)
     index: dict[int, Any] = {}
@@ -94,6 +101,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "full": lambda attrs: np.full(attrs["shape"], attrs["value"], attrs["dtype"]),
     "full_int_array": lambda attrs: np.array(attrs["value"], "int64"),
     "full_like": lambda attrs, x, value: sd.full_like(x, _number(value), attrs["dtype"]),
+    "full_batch_size_like": _full_batch_size_like,
     "shape64": lambda attrs, x: list(x.shape),
     "combine": lambda attrs, *items: list(items),
     "item": lambda attrs, items: items[attrs["index"]],

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle.values import Kernel, Value, filled_like, plain
-from staticad.ir import BOOL, Node, Op
+from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, plain, where
+from staticad.ir import BOOL, FLOAT64, INT64, Node, Op
+from staticad.prims import randomness
 
 if TYPE_CHECKING:
     from staticad.engines.paddle.emitter import Emitter
 
 _NAMESAKES = (
     "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf", "exp", "expm1",
-    "floor", "less_equal", "log", "log1p", "pow", "sin", "sinh", "tan", "tanh", "trunc",
+    "floor", "less_equal", "lgamma", "log", "log1p", "pow", "sin", "sinh", "tan", "tanh", "trunc",
 )  # fmt: skip
 
 
@@ -34,9 +36,9 @@ def _erfc(emitter: Emitter, node: Node, x: Value) -> Value:
     x = paddle.cast(x, "float64")
     half, limit = filled_like(x, 0.5), filled_like(x, 30)  # Beyond the limit it is zero.
     in_tail = x > half
-    root = paddle.where(in_tail, paddle.minimum(x, limit), half)
+    root = where(in_tail, paddle.minimum(x, limit), half)
     tail = paddle._C_ops.gammaincc(half, root * root)  # The public function cannot be used in a static program.
-    return paddle.cast(paddle.where(in_tail, tail, filled_like(x, 1) - paddle.erf(x)), node.dtype.name)
+    return paddle.cast(where(in_tail, tail, filled_like(x, 1) - paddle.erf(x)), node.dtype.name)
 
 
 def _dividing(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
@@ -45,19 +47,35 @@ def _dividing(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
         return divide(a, b)
     # The lowest integer over -1 would trap, so that quotient is taken as -a over 1.
     negate = paddle.equal(b, filled_like(b, -1))
-    return divide(paddle.where(negate, filled_like(a, 0) - a, a), paddle.where(negate, filled_like(b, 1), b))
+    return divide(where(negate, filled_like(a, 0) - a, a), where(negate, filled_like(b, 1), b))
+
+
+def _random_uniform(key: Value, counter: Value) -> Value:
+    """Paddle has no unsigned integers, but signed ones add and multiply to the same bits."""
+
+    def word(number: int) -> Value:
+        return literal(np.uint64(number).astype(INT64), INT64)
+
+    def shifted(bits: Value, count: int) -> Value:
+        return paddle.bitwise_and(paddle.bitwise_right_shift(bits, word(count)), word((1 << 64 - count) - 1))
+
+    bits = paddle.cast(key, "int64") + paddle.cast(counter, "int64") * word(randomness.INCREMENT)
+    for shift, multiplier in randomness.ROUNDS:
+        bits = paddle.bitwise_xor(bits, shifted(bits, shift)) * word(multiplier)
+    fraction = shifted(paddle.bitwise_xor(bits, shifted(bits, randomness.LAST_SHIFT)), 64 - randomness.FRACTION_BITS)
+    return paddle.cast(fraction, "float64") * literal(2.0**-randomness.FRACTION_BITS, FLOAT64)
 
 
 def _check_index(emitter: Emitter, node: Node, index: Value, length: Value) -> Value:
     zero = filled_like(index, 0)
-    wrapped = paddle.where(index < zero, index + length, index)
+    wrapped = where(index < zero, index + length, index)
     bad = paddle.logical_or(wrapped < zero, wrapped >= length)
-    return emitter.checked(node, bad, paddle.where(bad, zero, wrapped))
+    return emitter.checked(node, bad, where(bad, zero, wrapped))
 
 
 def _check_divisor(emitter: Emitter, node: Node, divisor: Value) -> Value:
     bad = paddle.equal(divisor, filled_like(divisor, 0))
-    return emitter.checked(node, bad, paddle.where(bad, filled_like(divisor, 1), divisor))
+    return emitter.checked(node, bad, where(bad, filled_like(divisor, 1), divisor))
 
 
 KERNELS: dict[Op, Kernel] = {
@@ -69,10 +87,11 @@ KERNELS: dict[Op, Kernel] = {
     prims.neg: plain(lambda x: x * filled_like(x, -1)),  # `paddle.neg` takes integers through floats.
     prims.less: plain(paddle.less_than),
     prims.logical_not: plain(paddle.logical_not),
-    prims.select: plain(paddle._C_ops.where),  # The public function would broadcast all that has an unknown length.
+    prims.select: plain(where),
     prims.rint: plain(paddle._C_ops.rint),
     prims.cast: lambda emitter, node, x: paddle.cast(x, node.dtype.name),
     prims.sqrt: _sqrt,
+    prims.random_uniform: plain(_random_uniform),
     prims.erfc: _erfc,
     prims.floor_divide: _dividing,
     prims.remainder: _dividing,

@@ -11,13 +11,13 @@ import numpy as np
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle import elementwise, layout, products
+from staticad.engines.paddle import elementwise, layout, matrices, products
 from staticad.engines.paddle.spellings import respelled
 from staticad.engines.paddle.values import Kernel, Value, literal
 from staticad.ir import INT64, Builder, Dim, Node, Op, Size, building, sizes, toposort
 from staticad.transforms.sizing import attribute_symbols
 
-KERNELS: dict[Op, Kernel] = {**elementwise.KERNELS, **layout.KERNELS, **products.KERNELS}
+KERNELS: dict[Op, Kernel] = {**elementwise.KERNELS, **layout.KERNELS, **matrices.KERNELS, **products.KERNELS}
 
 
 class Emitter:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle.values import Kernel, Value, filled_like, literal
-from staticad.ir import Node, Op, Shape, sizes
+from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, where
+from staticad.ir import BOOL, Node, Op, Shape, sizes
 
 if TYPE_CHECKING:
     from staticad.engines.paddle.emitter import Emitter
@@ -33,7 +33,13 @@ def _slice(emitter: Emitter, node: Node, x: Value) -> Value:
     axis, start, count, step = (node.attrs[key] for key in ("axis", "start", "count", "step"))
     if step == 1 and node.ndim <= _HIGHEST_SLICED_RANK:
         return paddle.slice(x, [axis], emitter.shape([start]), emitter.shape([start + count]))
-    return paddle.gather(x, emitter.value(prims.iota(count) * step + start), axis)
+    positions = prims.broadcast(prims.iota(count) * step + start, node.shape, [axis])
+    return emitter.value(prims.gather(node.inputs[0], positions, axis))
+
+
+def _argsort(emitter: Emitter, node: Node, x: Value) -> Value:
+    keys = paddle.cast(x, "int32") if node.inputs[0].dtype == BOOL else x
+    return paddle.argsort(keys, node.attrs["axis"], stable=True)
 
 
 def _reduce_sum(emitter: Emitter, node: Node, x: Value) -> Value:
@@ -51,7 +57,7 @@ def _reduce_extremum(emitter: Emitter, node: Node, x: Value) -> Value:
     extremum = (paddle.max if node.op is prims.reduce_max else paddle.min)(x, axes)
     if node.dtype.kind != "f":
         return extremum
-    return extremum + paddle.sum(paddle._C_ops.where(paddle.isnan(x), x, filled_like(x, 0)), axes)
+    return extremum + paddle.sum(where(paddle.isnan(x), x, filled_like(x, 0)), axes)
 
 
 def _scatter(emitter: Emitter, node: Node, updates: Value, index: Value) -> Value:
@@ -72,6 +78,7 @@ KERNELS: dict[Op, Kernel] = {
     prims.transpose: lambda emitter, node, x: paddle.transpose(x, list(node.attrs["order"])),
     prims.take_slice: _slice,
     prims.concat: lambda emitter, node, *pieces: paddle.concat(list(pieces), node.attrs["axis"]),
+    prims.argsort: _argsort,
     prims.reduce_sum: _reduce_sum,
     prims.reduce_max: _reduce_extremum,
     prims.reduce_min: _reduce_extremum,

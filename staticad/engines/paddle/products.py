@@ -51,7 +51,8 @@ def _recurrence(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
     axes = range(node.ndim)
     order = [axis, *prims.other_axes(node.ndim, [axis])]
     a, b = _transposed(a, axes, order), _transposed(b, axes, order)
-    one, length = emitter.size(1), emitter.size(node.shape[axis])
+    one = emitter.size(1)
+    length = paddle.minimum(emitter.size(node.shape[axis]), paddle.numel(b))  # Paddle misreads empty rows.
 
     def step(i: Value, y: Value) -> list[Value]:
         here = paddle.reshape(i, [1])

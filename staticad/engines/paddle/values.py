@@ -29,6 +29,11 @@ def filled_like(x: Value, number: float) -> Value:
     return paddle._C_ops.full_like(x, number, x.dtype, paddle.base.core.Place())  # The public function warns.
 
 
+def where(condition: Value, a: Value, b: Value) -> Value:
+    """For operands of one shape. The public function would broadcast all that has an unknown length."""
+    return paddle._C_ops.where(condition, a, b)
+
+
 def plain(function: Callable[..., Value]) -> Kernel:
     """The kernel that needs nothing but the operands."""
     return lambda emitter, node, *operands: function(*operands)
