@@ -289,6 +289,14 @@ def test_foreign_and_newer_archives_are_refused(changes, array, words, tmp_path)
         sd.load(tmp_path / "state.npz")
 
 
+def test_a_state_dict_refuses_two_values_of_one_name(program):
+    for _ in range(2):
+        with sd.program_guard(program, sd.Program()):
+            sd.create_parameter([2], name="w")
+    with pytest.raises(ValueError, match="two values called 'w'"):
+        program.state_dict()
+
+
 def test_the_page_on_saving_runs():
     [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/saving.md").read_text(), re.DOTALL)
     exec(snippet, names := {})
@@ -315,7 +323,7 @@ def test_the_faces_hand_names_on(face):
         (lambda x: sd.static.nn.fc(x, 2), "must be known"),
         (lambda x: sd.static.nn.fc(x, 2, 3), "num_flatten_dims"),
         (lambda x: sd.static.nn.fc(x, 2, 2, activation="linear"), "activation"),
-        (lambda x: [sd.static.nn.fc(x, 2, 2, name="a") for _ in "12"] and x._program.state_dict(), "two values"),
+        (lambda x: [sd.static.nn.fc(x, size, 2, name="a") for size in (2, 3)], "another shape"),
     ],
 )
 def test_mistakes(mistake, words, program):

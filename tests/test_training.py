@@ -159,13 +159,14 @@ def test_a_copied_layer_is_independent(duplicate, program):
 @engines
 def test_batch_norm_learns_its_statistics_in_training_only(engine, program):
     layer, executor = nn.BatchNorm1D(3, momentum=0.5), sd.Executor(engine=engine)
-    y = layer(sd.data("x", [None, 3]))
+    x = sd.data("x", [None, 3])
+    y = layer(x)
     assert_close(executor.run(program, FEED, y)[0], (X - X.mean(0)) / np.sqrt(X.var(0) + 1e-5))
     want = (X - X.mean(0) / 2) / np.sqrt((1 + X.var(0)) / 2 + 1e-5)
     for _ in range(2):
         assert_close(executor.run(program.clone(for_test=True), FEED, y)[0], want)
     layer.eval()
-    assert_close(layer(X), want, 1e-6)
+    assert_close(executor.run(program, FEED, layer(x))[0], want)
 
 
 def test_programs_with_one_startup_program_share_parameters_by_name():
