@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from staticad.ir import FLOAT64, Node
+import numpy as np
+
+from staticad.ir import FLOAT64, Array, Node
 from staticad.prims.axes import zeros_like
 from staticad.prims.elementwise import cast, equal, select
 from staticad.prims.functions import cos, from_libm, log, sin, special
@@ -30,4 +33,9 @@ def digamma(x: Node) -> Node:
     return cast(select(wide < 0, reflected, y), x.dtype)
 
 
-lgamma = from_libm("lgamma", special("gammaln"), lambda y, x: [digamma(x)])
+def _lgamma(x: Array) -> Any:
+    """At -inf SciPy gives -inf, and C gives inf."""
+    return special("gammaln")(np.where(np.isinf(x), np.abs(x), x))
+
+
+lgamma = from_libm("lgamma", _lgamma, lambda y, x: [digamma(x)])
