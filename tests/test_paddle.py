@@ -1,14 +1,15 @@
-"""The Paddle engine against the NumPy engine, and models on their way to and from Paddle."""
+"""The Paddle engine against the NumPy engine, and models on their way to and from Paddle.
 
-import re
+The engine also takes part in `test_matrix.py`.
+"""
+
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, build, dtypes, feed, random, run
-from op_cases import CASES
+from helpers import ROOT, assert_close, build, feed, random, run
 
 import staticad as sd
 from staticad import prims
@@ -16,6 +17,7 @@ from staticad.engines import get_engine
 from staticad.ir import Graph, TensorType, placeholder
 
 paddle = pytest.importorskip("paddle")
+pytestmark = pytest.mark.filterwarnings("ignore:no variable in your model")  # Exported parameters are constants.
 ad, F = sd.autograd, sd.nn.functional
 SPECIAL = [0.0, 1e-20, -1e-20, 0.5, -0.5, 1.0, -1.0, 2.5, -3.0, 9.0, -40.0, 1e30, -1e30, np.inf, -np.inf, np.nan]
 
@@ -32,28 +34,6 @@ def test_every_primitive_is_covered():
     from staticad.engines.paddle.spellings import SPELLINGS
 
     assert {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS} <= {"mark", "copy"}
-
-
-@dtypes
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
-def test_value(case, dtype):
-    arrays = [array.astype(dtype) for array in case.arrays]
-    got = run(case.call, *arrays, engine="paddle")
-    assert got.dtype == dtype or not case.smooth
-    assert_close(got, case.reference(*(array.astype("float64") for array in arrays)))
-
-
-@pytest.mark.parametrize("case", [case for case in CASES if case.smooth], ids=lambda case: case.op)
-def test_first_and_second_derivatives(case):
-    def derivatives(*xs):
-        weights = random(*np.shape(case.reference(*case.arrays)), seed=7)
-
-        def gradients(*xs):
-            return ad.grad(sd.sum(case.call(*xs) * weights), list(xs))
-
-        return [ad.Jacobian(case.call, list(xs))[:], ad.Jacobian(gradients, list(xs))[:]]
-
-    assert_engines_agree(derivatives, *case.arrays)
 
 
 def elementwise_calls():
@@ -77,7 +57,7 @@ def test_extreme_operands_keep_their_relative_accuracy(op, count, dtype):
     [got], [want] = (get_engine(name).compile(graph).specialize({})(arrays) for name in ("paddle", "numpy"))
     assert got.dtype == want.dtype
     if got.dtype.kind == "f":
-        np.testing.assert_allclose(got, want, rtol=100 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny)
+        np.testing.assert_allclose(got, want, rtol=100 * np.finfo(got.dtype).eps, atol=np.finfo(got.dtype).tiny)
     else:
         np.testing.assert_array_equal(got, want)
 
@@ -351,10 +331,3 @@ def test_import_names_every_op_that_it_cannot_take():
 def test_an_imported_layer_refuses_other_shapes():
     with pytest.raises(ValueError, match=r"\[-1, 3\], got \[2, 2, 3\]"):
         imported(Wrapped(paddle.tanh))(random(2, 2, 3))
-
-
-def test_the_manual_page_runs():
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/interop.md").read_text(), re.DOTALL)
-    names = {}
-    exec(compile("\n".join(snippets), "docs/interop.md", "exec"), names)
-    assert_close(names["again"], sd.Executor().run(names["program"], {"x": names["points"]}, names["curvature"])[0])

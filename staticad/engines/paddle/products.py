@@ -9,7 +9,7 @@ import paddle
 
 from staticad import prims
 from staticad.engines.paddle.layout import reshaped
-from staticad.engines.paddle.values import Kernel, Value
+from staticad.engines.paddle.values import Kernel, Value, literal
 from staticad.ir import Node, Op, sizes
 
 if TYPE_CHECKING:
@@ -36,11 +36,17 @@ def _dot(emitter: Emitter, node: Node, a: Value, b: Value, *masks: Value) -> Val
     if not masks:
         return product
     # Masked elements are zeros, so they matter only if one met an inf or a NaN, and that leaves a NaN.
-    return paddle.static.nn.cond(
+    padded = paddle.static.nn.cond(
         paddle.isnan(paddle.sum(product)),
-        lambda: emitter.branch().value(prims.as_sum_of_products(node)),
-        lambda: paddle.assign(product),
+        lambda: _padded(emitter.branch().value(prims.as_sum_of_products(node)), node),
+        lambda: _padded(product, node),
     )
+    return reshaped(emitter, paddle.slice(padded, [0], [0], emitter.shape([sizes.product(node.shape)])), node.shape)
+
+
+def _padded(x: Value, node: Node) -> Value:
+    """The elements of `x` and one more, because an empty tensor does not come out of a branch."""
+    return paddle.concat([paddle.flatten(x), literal([0], node.dtype)])
 
 
 def _recurrence(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:

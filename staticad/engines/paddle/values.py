@@ -21,11 +21,15 @@ def literal(value: Any, dtype: DType) -> Value:
     array = np.array(value, dtype)
     if dtype == INT64 and ((array > _LARGEST_EXACT) | (array < -_LARGEST_EXACT)).any():
         return literal(array >> 32, dtype) * literal(1 << 32, dtype) + literal(array & 0xFFFFFFFF, dtype)
+    if (undefined := np.isnan(array)).any():  # Paddle saves a NaN, but cannot load it.
+        return literal(np.where(undefined, 0, array), dtype) / literal(~undefined, dtype)
     return paddle.assign(array)
 
 
 def filled_like(x: Value, number: float) -> Value:
     """For numbers that a float32 holds exactly."""
+    if np.isnan(number):  # As in `literal`.
+        return filled_like(x, 0) / filled_like(x, 0)
     return paddle._C_ops.full_like(x, number, x.dtype, paddle.base.core.Place())  # The public function warns.
 
 
