@@ -35,7 +35,7 @@ class ImportedLayer(Layer):
                 weight.path, Parameter(weight.array, unique_name(weight.name), trainable=weight.trainable)
             )
 
-    def forward(self, *inputs: Any) -> Any:  # type: ignore[override]
+    def forward(self, *inputs: Any) -> Any:
         trace = self._trace
         if len(inputs) != len(trace.inputs):
             raise TypeError(f"the imported layer takes {len(trace.inputs)} inputs, got {len(inputs)}")

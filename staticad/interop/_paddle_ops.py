@@ -13,11 +13,11 @@ import numpy as np
 
 from staticad.frontend.variable import lifted
 from staticad.ir import Attrs
-from staticad.nn import functional as F
 
 Translation = Callable[..., Any]
 
 sd = SimpleNamespace(**lifted("tensor"))
+F = SimpleNamespace(**lifted("functional"))
 
 _NAMESAKES = (
     "abs", "acos", "acosh", "add", "asin", "asinh", "assign", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "divide",
