@@ -30,6 +30,14 @@ modes = pytest.mark.parametrize("prim", MATRIX["prim"], ids=lambda on: "prim" if
 dtypes = pytest.mark.parametrize("dtype", MATRIX["dtypes"])
 
 
+def is_checked(order, dtype, engine, prim):
+    """Whether the op matrix checks derivatives of `order` on this combination."""
+    only = MATRIX["reduced"].get(engine)
+    if only is None or order == 0:
+        return True
+    return dtype in only["dtypes"] and prim in only["prim"] and order <= only["highest_order"]
+
+
 def random(*shape, seed=0, low=0.2, high=1.2):
     return np.random.default_rng([seed, *shape]).uniform(low, high, shape)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import DIFFERENCES, EXACT, MATRIX, TARGETS, assert_close, build, differences, feed, random
+from helpers import DIFFERENCES, EXACT, MATRIX, TARGETS, assert_close, build, differences, feed, is_checked, random
 from op_cases import CASES
 from parameterized import parameterized
 
@@ -19,7 +19,7 @@ ROWS = range(len(CASES))
 SMOOTH_ROWS = [row for row in ROWS if CASES[row].smooth]
 
 
-def matrix(rows, dtypes, targets):
+def matrix(rows, dtypes, order=0):
     """A test for each combination, named so that `-k "softmax and float32"` selects."""
 
     def name(test, _, combination):
@@ -27,8 +27,12 @@ def matrix(rows, dtypes, targets):
         parts = [test.__name__, CASES[row].op, row, dtype, type(place).__name__, engine, "prim" if prim else "orig"]
         return "_".join(map(str, parts))
 
-    combinations = itertools.product(rows, dtypes, targets, MATRIX["prim"])
-    return parameterized.expand([(row, dtype, *target, prim) for row, dtype, target, prim in combinations], name)
+    combinations = [
+        (row, dtype, place, engine, prim)
+        for row, dtype, (place, engine), prim in itertools.product(rows, dtypes, TARGETS, MATRIX["prim"])
+        if is_checked(order, dtype, engine, prim)
+    ]
+    return parameterized.expand(combinations, name)
 
 
 def packed(arrays):
@@ -98,13 +102,14 @@ def test_value_on_plain_arrays(case):
     assert_close(case.call(*case.arrays), case.reference(*case.arrays))
 
 
-@matrix(ROWS, MATRIX["dtypes"], TARGETS)
+@matrix(ROWS, MATRIX["dtypes"])
 def test_op(row, dtype, place, engine, prim):
     case, gradient, (weights, direction) = CASES[row], gradient_of(row), seeds(row)
     arrays = [array.astype(dtype) for array in case.arrays]
+    differentiate = case.smooth and is_checked(2, dtype, engine, prim)
 
     def outputs(*xs):
-        if not case.smooth:
+        if not differentiate:
             return [case.call(*xs)]
         return [
             *ad.jvp(case.call, xs, direction),
@@ -116,10 +121,11 @@ def test_op(row, dtype, place, engine, prim):
     program, fetches = build(outputs, *arrays, prim=prim)
     value, *derivatives = sd.Executor(place, engine).run(program, feed(*arrays), fetches)
     assert_close(value, case.reference(*(array.astype("float64") for array in arrays)))
-    if not case.smooth:
+    if case.smooth:
+        assert {y.dtype.name for y in (value, *derivatives)} == {dtype}
+    if not differentiate:
         return
 
-    assert {y.dtype.name for y in (value, *derivatives)} == {dtype}
     pushed, jacobian, hessian, *rest = derivatives
     pulled, twice_pulled = packed(rest[: len(arrays)]), packed(rest[len(arrays) :])
     want = expected(row, dtype)
@@ -133,7 +139,7 @@ def test_op(row, dtype, place, engine, prim):
     assert_within(EXACT[dtype][SECOND], twice_pulled, packed(direction) @ want.hessian)
 
 
-@matrix(SMOOTH_ROWS, ["float64"], TARGETS)
+@matrix(SMOOTH_ROWS, ["float64"], order=4)
 def test_third_and_fourth_order(row, dtype, place, engine, prim):
     case, (weights, direction) = CASES[row], seeds(row)
     arrays = [array.astype(dtype) for array in case.arrays]

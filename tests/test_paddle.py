@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, build, feed, random, run
+from helpers import ROOT, assert_close, build, dtypes, feed, modes, random, run
 
 import staticad as sd
 from staticad import prims
@@ -34,6 +34,18 @@ def test_every_primitive_is_covered():
     from staticad.engines.paddle.spellings import SPELLINGS
 
     assert {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS} <= {"mark", "copy"}
+
+
+@dtypes
+@modes
+def test_derivatives_of_a_network_to_fourth_order(dtype, prim):
+    def derivatives(x, w):
+        orders = [F.gelu(sd.tanh(x @ w)).sum(1, keepdim=True)]
+        for _ in range(4):
+            orders.append(ad.grad(orders[-1], x))
+        return orders
+
+    assert_engines_agree(derivatives, random(5, 1).astype(dtype), random(1, 3).astype(dtype), prim=prim)
 
 
 def elementwise_calls():

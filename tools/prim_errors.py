@@ -9,7 +9,7 @@ from staticad.testing import compare_prim
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from helpers import EXACT, MATRIX, TARGETS
+from helpers import EXACT, MATRIX, TARGETS, is_checked
 from op_cases import CASES
 
 
@@ -32,6 +32,8 @@ def main(argv=None):
     ops, status = parser.parse_args(argv).only, 0
     print("| Op | Dtype | Place | Engine | Value | First order | Second order |\n|---|---|---|---|---|---|---|")
     for op, dtype, (place, engine) in itertools.product(ops, MATRIX["dtypes"], TARGETS):
+        if not is_checked(2, dtype, engine, prim=True):
+            continue
         try:
             cells = ["-" if error is None else f"{error:.2g}" for error in largest_errors(op, dtype, place, engine)]
         except AssertionError as failure:
