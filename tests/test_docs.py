@@ -11,24 +11,35 @@ from helpers import ROOT, assert_close
 import staticad as sd
 from examples import burgers
 
-NAMESPACES = [sd, sd.static, sd.autograd, sd.nn, sd.nn.functional, sd.nn.initializer, sd.optimizer, sd.linalg, sd.utils]
+NAMESPACES = [
+    *(sd, sd.autograd, sd.device, sd.interop, sd.linalg, sd.testing),
+    *(sd.base, sd.base.core, sd.base.framework, sd.fluid),
+    *(sd.nn, sd.nn.functional, sd.nn.initializer),
+    *(sd.optimizer, sd.optimizer.lr),
+    *(sd.static, sd.static.nn),
+    *(sd.utils, sd.utils.unique_name),
+]
+PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
 def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
 def test_snippets_run(page):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    snippets = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
     assert snippets
     exec(compile("\n".join(snippets), page, "exec"), {})
 
 
+def test_the_readme_links_every_page():
+    assert set(re.findall(r"\(docs/(\w+\.md)\)", PAGES["README.md"])) == PAGES.keys() - {"README.md"}
+
+
 def test_every_public_name_is_listed_and_described():
-    listed = {
-        part for name in re.findall(r"`([\w.]+)`", (ROOT / "docs/api.md").read_text()) for part in name.split(".")
-    }
+    tables = PAGES["api.md"] + PAGES["ops.md"].partition("## Dtypes")[0]
+    listed = {part for name in re.findall(r"`([\w.]+)`", tables) for part in name.split(".")}
     public = {name: getattr(namespace, name) for namespace in NAMESPACES for name in namespace.__all__}
     assert public.keys() <= listed
     assert [name for name, value in public.items() if callable(value) and not value.__doc__] == []
