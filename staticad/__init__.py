@@ -5,8 +5,25 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING, Any
 
-from staticad import autograd, base, device, fluid, incubate, interop, linalg, nn, optimizer, static, testing, utils
+from staticad import (
+    autograd,
+    base,
+    device,
+    distributed,
+    fluid,
+    func,
+    incubate,
+    interop,
+    linalg,
+    nn,
+    optimizer,
+    static,
+    testing,
+    tree,
+    utils,
+)
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
+from staticad.control import scan
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
@@ -37,10 +54,12 @@ __all__ = [
     "data",
     "device",
     "disable_static",
+    "distributed",
     "enable_static",
     "float32",
     "float64",
     "fluid",
+    "func",
     "get_default_dtype",
     "in_dynamic_mode",
     "incubate",
@@ -55,11 +74,13 @@ __all__ = [
     "optimizer",
     "program_guard",
     "save",
+    "scan",
     "seed",
     "set_default_dtype",
     "static",
     "testing",
     "to_tensor",
+    "tree",
     "utils",
     "vjp",
 ]

@@ -1,4 +1,5 @@
 import pytest
+from helpers import MATRIX
 
 import staticad as sd
 from staticad.engines import get_engine
@@ -38,3 +39,9 @@ def native_executor(request):
         features = "+sse2,+avx,+avx2,+fma" if request.param == "avx2" else "+sse2"
         executor._engine = NativeEngine(Processor("x86-64", features))
     return executor
+
+
+@pytest.fixture(params=MATRIX["engines"])
+def func_engine(request, monkeypatch):
+    """Each engine in turn as the default, which is the one that `func` uses."""
+    monkeypatch.setenv("STATICAD_ENGINE", request.param)

@@ -1,5 +1,9 @@
 """What the tests share."""
 
+import os
+import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -76,6 +80,13 @@ def build(function, *arrays, prim=False, any_batch=False):
         if prim:
             sd.autograd.orig2prim()
     return program, outputs
+
+
+def mpiexec(*arguments):
+    """Run Python on two ranks. The time limit only turns a hang into a failure."""
+    launcher = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    command = [launcher, "-n", "2", sys.executable, *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300, check=False)
 
 
 def feed(*arrays):

@@ -7,7 +7,7 @@ import pytest
 
 from staticad import prims
 from staticad.engines import NumpyEngine
-from staticad.ir import FLOAT32, FLOAT64, Graph, Op, TensorType, placeholder, sizes
+from staticad.ir import FLOAT32, FLOAT64, Body, Graph, Op, TensorType, placeholder, sizes
 from staticad.ir.checker import InvalidGraphError, check
 from staticad.ir.printer import show
 
@@ -39,16 +39,16 @@ def test_sizes_have_a_normal_form():
 
 
 class Call(Op):
-    def infer(self, *inputs, body):
-        return body.outputs[0].type
+    def infer(self, *inputs, bodies):
+        return bodies[0].outputs[0].type
 
 
 def test_a_sub_graph_captures_outer_values_as_inputs():
     outer, inner = placeholder(VECTOR, "outer"), placeholder(VECTOR, "inner")
     scale = prims.exp(outer)
-    body, captured = Graph.close([inner], [inner * scale])
+    [body], captured = prims.close_bodies([Body([inner], [inner * scale])])
     assert captured == [scale]
-    called = Graph.of([Call("call").bind(outer, *captured, body=body)])
+    called = Graph.of([Call("call").bind(outer, *captured, bodies=(body,))])
     check(called)
     assert show(called).splitlines()[2:6] == [
         "%2: float64[2] = call(outer, %1)",
@@ -63,7 +63,7 @@ def test_a_sub_graph_captures_outer_values_as_inputs():
 def test_the_checker_finds_an_open_sub_graph_and_a_wrong_type():
     outer, inner = placeholder(VECTOR), placeholder(VECTOR)
     with pytest.raises(InvalidGraphError, match="not closed"):
-        check(Graph.of([Call("call").bind(outer, body=Graph((inner,), (inner * outer,)))]))
+        check(Graph.of([Call("call").bind(outer, bodies=(Graph((inner,), (inner * outer,)),))]))
     damaged = -outer
     damaged.types = (TensorType((2,), FLOAT32),)
     with pytest.raises(InvalidGraphError, match="does not follow"):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from staticad import prims
 from staticad.compiler.fusion import is_mapped
@@ -12,7 +13,7 @@ from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
 from staticad.compiler.views import TILE_ROWS, View, base_of, past_unit_axes
-from staticad.ir import Node, Shape
+from staticad.ir import Node, Shape, result
 
 
 def stored_values(groups: Sequence[Sequence[Node]], exported: set[Node]) -> dict[Node, int]:
@@ -39,7 +40,12 @@ class StageWriter:
             if piece in stage.nodes and piece not in exported and is_mapped(piece)
         }
 
-    def write(self) -> None:
+    def write(self, nested: Callable[[Node, list[View], list[View]], None] | None = None) -> None:
+        """`nested(node, operands, results)` writes a node that has sub-graphs."""
+        used: defaultdict[Node, dict[int, Node]] = defaultdict(dict)
+        for node in self._tilings:
+            if node.op is result:
+                used[node.inputs[0]][node.attrs["index"]] = node
         for group in self._groups:
             node = group[0]
             if node.op is prims.dot:
@@ -50,11 +56,14 @@ class StageWriter:
                 self._scatter(node, node.op.reduction)
             elif node.op is prims.recurrence:
                 self._recurrence(node)
+            elif isinstance(node.op, prims.Structured):
+                assert nested is not None
+                nested(node, self._operands(node), self._scope.results(node, used[node]))
             elif isinstance(node.op, prims.Primitive) and node.op.on_host:
-                self._on_host(node, node.op)
+                self._on_host(node, node.op, self._scope.results(node, used[node]))
             elif node.op is copy:
                 self._scope.assign(node, self._operands(node)[0])
-            else:
+            elif node.op is not result:
                 self._map(group)
             for node in group:
                 self._scope.written(node)
@@ -85,15 +94,10 @@ class StageWriter:
             if piece.squeezed() != place.squeezed():
                 self._scope.copy(piece, place)
 
-    def _on_host(self, node: Node, op: prims.Primitive) -> None:
-        scope = self._scope
-        in_memory = [
-            scope.copy(view, scope.allocate(view.shape, view.buffer.dtype)) if Access.of(view).is_counter else view
-            for view in self._operands(node)
-        ]
-        views = (scope.destination(node), *in_memory)
-        shapes = tuple(view.shape for view in views)
-        scope.add(Call(HostKernel(op, tuple(node.attrs.items()), shapes, tuple(map(Access.of, views))), views))
+    def _on_host(self, node: Node, op: prims.Primitive, results: Sequence[View]) -> None:
+        views = (*results, *map(self._scope.in_memory, self._operands(node)))
+        shapes, operands = tuple(view.shape for view in views), tuple(map(Access.of, views))
+        self._scope.add(Call(HostKernel(op, len(results), tuple(node.attrs.items()), shapes, operands), views))
 
     def _recurrence(self, node: Node) -> None:
         order = [*prims.other_axes(node.ndim, [node.attrs["axis"]]), node.attrs["axis"]]

@@ -97,9 +97,10 @@ class Recurrence:
 
 @dataclass(frozen=True)
 class HostKernel:
-    """The primitive's own NumPy kernel. The first operand is its result."""
+    """The primitive's own NumPy kernel. The first `results` operands are its results."""
 
     op: prims.Primitive
+    results: int
     attrs: tuple[tuple[str, Hashable], ...]
     shapes: tuple[Shape, ...]
     operands: tuple[Access, ...]
@@ -139,8 +140,50 @@ class Region:
 
 
 @dataclass
+class Repeat:
+    """Run `steps` up to `count` times, and while `go` is true if there is one. Both are scalars in memory.
+
+    The number of the step is the size called `position`, and is kept in `counter`. If there is a `tape`,
+    the run is given up when the position reaches that size. `work` is a step's time, in additions.
+    """
+
+    count: View
+    go: View | None
+    reverse: bool
+    position: str
+    counter: View
+    tape: str | None
+    steps: list[Step]
+    work: Dim
+    stacks: Sequence[View]  # Each step writes a part of these, so their room cannot be lent out between steps.
+
+    def buffers(self) -> Iterator[Buffer]:
+        return (view.buffer for view in (self.count, self.go, self.counter, *self.stacks) if view is not None)
+
+
+@dataclass
+class Branch:
+    """Run the first of `sides` if `predicate` is true, else the second."""
+
+    predicate: View
+    sides: tuple[list[Step], list[Step]]
+
+    def buffers(self) -> Iterator[Buffer]:
+        yield self.predicate.buffer
+
+
+Step: TypeAlias = Call | Region | Repeat | Branch
+
+
+def nested_steps(step: Step) -> list[Step]:
+    return (
+        step.steps if isinstance(step, Repeat) else [*step.sides[0], *step.sides[1]] if isinstance(step, Branch) else []
+    )
+
+
+@dataclass
 class Schedule:
-    steps: list[Call | Region] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     constants: bytearray = field(default_factory=bytearray)
     workspace_bytes: Dim = 0
 

@@ -27,7 +27,7 @@ def legalize(graph: Graph) -> Graph:
 
 def _cheaper(node: Node) -> Node | None:
     op = node.op
-    if op in (prims.broadcast, prims.constant):
+    if op in (prims.broadcast, prims.constant) or op.multiple_results:
         return None
     if 0 in node.shape or (op is prims.dot and 0 in node.inputs[0].shape):
         return prims.zeros_like(node)

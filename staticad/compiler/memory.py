@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from staticad.compiler.kernels import Call, Region
+from staticad.compiler.kernels import Repeat, Step, nested_steps
 from staticad.compiler.views import Buffer, Space
 from staticad.ir import Dim, sizes
 
@@ -16,13 +16,33 @@ def whole_lines(nbytes: Dim) -> Dim:
     return sizes.ceil_div(nbytes, CACHE_LINE) * CACHE_LINE
 
 
-def place_buffers(steps: Sequence[Call | Region], space: Space, start: Dim = 0) -> Dim:
+def _uses(steps: Sequence[Step]) -> list[list[Buffer]]:
+    """The buffers of each step, in the order written. What a loop finds in place it needs until its end."""
+    uses: list[list[Buffer]] = []
+    seen: set[Buffer] = set()
+
+    def add(step: Step) -> None:
+        start = len(uses)
+        uses.append(list(step.buffers()))
+        seen.update(uses[-1])
+        earlier = seen.copy() if isinstance(step, Repeat) else ()
+        for inner in nested_steps(step):
+            add(inner)
+        if earlier:
+            uses.append([buffer for buffers in uses[start:] for buffer in buffers if buffer in earlier])
+
+    for step in steps:
+        add(step)
+    return uses
+
+
+def place_buffers(steps: Sequence[Step], space: Space, start: Dim = 0) -> Dim:
     """Set the place of each buffer in `space`, and return the size of the arena.
 
     Only room of the very same size is reused, which works for symbolic sizes too. The room freed last
     goes first, since it is still in cache.
     """
-    used = [[buffer for buffer in dict.fromkeys(step.buffers()) if buffer.space is space] for step in steps]
+    used = [[buffer for buffer in dict.fromkeys(buffers) if buffer.space is space] for buffers in _uses(steps)]
     last_use = {buffer: i for i, buffers in enumerate(used) for buffer in buffers}
     free: defaultdict[Dim, list[Dim]] = defaultdict(list)
     placed: set[Buffer] = set()

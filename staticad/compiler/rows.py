@@ -85,8 +85,7 @@ def _origin(node: Node, axis: int | None) -> tuple[Node, int | None]:
 
 def _tilings(node: Node) -> Iterator[tuple[Dim, Tiling]]:
     """Every way to tile `node`, with its number of rows."""
-    assert isinstance(node.op, prims.Primitive)
-    if node.op.on_host:
+    if not isinstance(node.op, prims.Primitive) or node.op.on_host or node.op.multiple_results:
         return
     labels = node.op.labels(node)
     lengths = {

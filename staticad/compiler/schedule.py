@@ -7,14 +7,16 @@ from collections.abc import Sequence
 
 from staticad import prims
 from staticad.compiler.calls import StageWriter, stored_values
+from staticad.compiler.control import add_branch, add_loop
 from staticad.compiler.fusion import fuse
-from staticad.compiler.kernels import Machine, Region, Schedule
+from staticad.compiler.kernels import Machine, Region, Schedule, Step
 from staticad.compiler.legalize import legalize
 from staticad.compiler.memory import CACHE_LINE, place_buffers
 from staticad.compiler.rows import Stage, find_stages, work
 from staticad.compiler.scopes import ProgramScope, TileScope
-from staticad.compiler.views import Buffer, Space, base_of
+from staticad.compiler.views import Buffer, Space, View, base_of, dense_strides
 from staticad.ir import BOOL, Dim, Graph, Node, sizes
+from staticad.transforms import control
 
 STATUS_BYTES = CACHE_LINE  # The workspace starts with a word in which kernels report a failed check.
 
@@ -27,21 +29,46 @@ _WORK_PER_PARTIAL_SUM = 128  # Keeps clearing and combining the partial sums che
 
 
 def make_schedule(graph: Graph, machine: Machine) -> Schedule:
-    graph = legalize(graph)
-    stages = find_stages(graph)
-    home = {node: stage for stage in stages for node in stage.nodes}
-    exported = set(graph.outputs)
-    for node, stage in home.items():
-        exported.update(base for base in map(base_of, node.inputs) if home.get(base) is not stage)
-    program = ProgramScope(graph)
-    for stage in stages:
-        if stage.rows is None:
-            StageWriter(program, stage, fuse(stage), exported).write()
-        else:
-            _add_region(program, stage, stage.rows, exported, machine)
-    schedule = program.schedule
-    schedule.workspace_bytes = place_buffers(schedule.steps, Space.WORKSPACE, STATUS_BYTES)
-    return schedule
+    arguments = [
+        View(Buffer(Space.ARGUMENT, node.dtype, place=place), node.shape, dense_strides(node.shape))
+        for place, node in enumerate((*graph.inputs, *graph.outputs))
+    ]
+    constants = bytearray()
+    steps = _Scheduler(machine, constants).steps(graph, arguments[: len(graph.inputs)], arguments[len(graph.inputs) :])
+    return Schedule(steps, constants, place_buffers(steps, Space.WORKSPACE, STATUS_BYTES))
+
+
+class _Scheduler:
+    def __init__(self, machine: Machine, constants: bytearray) -> None:
+        self._machine, self._constants = machine, constants
+        self._positions = (f"loop.{number}" for number in itertools.count())
+
+    def steps(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> list[Step]:
+        """The steps that compute `graph` into `outputs`, which are dense."""
+        graph = legalize(graph)
+        stages = find_stages(graph)
+        home = {node: stage for stage in stages for node in stage.nodes}
+        exported = set(graph.outputs)
+        for node, stage in home.items():
+            exported.update(base for base in map(base_of, node.inputs) if home.get(base) is not stage)
+        targets = [
+            View(view.buffer, y.shape, dense_strides(y.shape), view.offset)
+            for y, view in zip(graph.outputs, outputs, strict=True)
+        ]
+        scope = ProgramScope(zip((*graph.inputs, *graph.outputs), (*inputs, *targets), strict=True), self._constants)
+
+        def nested(node: Node, operands: list[View], results: list[View]) -> None:
+            if node.op is control.loop:
+                add_loop(scope, node, operands, results, next(self._positions), self.steps)
+            else:
+                add_branch(scope, node, operands, results, self.steps)
+
+        for stage in stages:
+            if stage.rows is None:
+                StageWriter(scope, stage, fuse(stage), exported).write(nested)
+            else:
+                _add_region(scope, stage, stage.rows, exported, self._machine)
+        return scope.steps
 
 
 def _add_region(program: ProgramScope, stage: Stage, rows: Dim, exported: set[Node], machine: Machine) -> None:
@@ -54,8 +81,8 @@ def _add_region(program: ProgramScope, stage: Stage, rows: Dim, exported: set[No
     StageWriter(scope, stage, groups, exported).write()
     scratch_bytes = place_buffers(scope.per_tile, Space.SCRATCH)
     scratch = Buffer(Space.WORKSPACE, BOOL, scratch_bytes * machine.threads)
-    program.schedule.steps.append(Region(rows, tile, chunks, scope.per_chunk, scope.per_tile, scratch, scratch_bytes))
-    program.schedule.steps += scope.combinations
+    program.steps.append(Region(rows, tile, chunks, scope.per_chunk, scope.per_tile, scratch, scratch_bytes))
+    program.steps += scope.combinations
 
 
 def _live_bytes(stage: Stage, groups: Sequence[Sequence[Node]], exported: set[Node]) -> int:

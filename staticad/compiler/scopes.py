@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Call, MapBuilder, Schedule
+from staticad.compiler.kernels import Call, MapBuilder, Step
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.rows import Stage
 from staticad.compiler.views import (
@@ -21,7 +23,7 @@ from staticad.compiler.views import (
     is_view,
     operand_axis,
 )
-from staticad.ir import INT64, Dim, DType, Graph, Literal, Node, Shape, sizes
+from staticad.ir import INT64, Dim, DType, Literal, Node, Shape, sizes
 
 _SHORT_AXIS = 8  # Too short to fill a vector.
 _WIDEST_ROW_LOADED_WHOLE = 64
@@ -46,6 +48,12 @@ class Scope:
         """The value of `node`, or the current tile of it if `axis` is its row axis."""
         raise NotImplementedError
 
+    def results(self, node: Node, used: Mapping[int, Node]) -> list[View]:
+        """Where to write each result of `node`, whether or not it is `used`."""
+        if not node.op.multiple_results:
+            return [self.destination(node)]
+        return [self.destination(used[i]) if i in used else self.allocate(*type) for i, type in enumerate(node.types)]
+
     def destination(self, node: Node) -> View:
         """Where to write `node`."""
         raise NotImplementedError
@@ -67,6 +75,11 @@ class Scope:
         if 0 not in target.shape:  # `legalize` leaves no other kernel without elements.
             self.add(builder.finish())
         return target
+
+    def in_memory(self, view: View) -> View:
+        if view.buffer.space is not Space.COUNTER:
+            return view
+        return self.copy(view, self.allocate(view.shape, view.buffer.dtype))
 
     def filling(self, target: View, value: float) -> Call:
         builder = MapBuilder(self.capacity)
@@ -103,16 +116,16 @@ def _best_lanes(node: Node) -> int | None:
 
 
 class ProgramScope(Scope):
-    def __init__(self, graph: Graph) -> None:
+    """Of the whole program, or of one body of a loop or a branch. `views` gives its inputs and outputs."""
+
+    def __init__(self, views: Iterable[tuple[Node, View]], constants: bytearray) -> None:
         super().__init__()
-        self.schedule = Schedule()
-        for place, node in enumerate((*graph.inputs, *graph.outputs)):
-            self.views[node, None] = View(
-                Buffer(Space.ARGUMENT, node.dtype, place=place), node.shape, dense_strides(node.shape)
-            )
+        self.steps: list[Step] = []
+        self.constants = constants
+        self.views.update(((node, None), view) for node, view in views)
 
     def add(self, call: Call) -> None:
-        self.schedule.steps.append(call)
+        self.steps.append(call)
 
     def allocate(self, shape: Shape, dtype: DType, innermost: int | None = None) -> View:
         return View(Buffer(Space.WORKSPACE, dtype, sizes.product(shape)), shape, dense_strides(shape, innermost))
@@ -130,7 +143,7 @@ class ProgramScope(Scope):
 
     def _leaf(self, node: Node) -> View:
         if node.op is prims.constant:
-            data = self.schedule.constants
+            data = self.constants
             data += bytes(-len(data) % CACHE_LINE)
             buffer = Buffer(Space.CONSTANTS, node.dtype, place=len(data))
             data += node.attrs["value"].array.tobytes()

@@ -91,7 +91,7 @@ def is_view(node: Node) -> bool:
 
 
 def is_computed(node: Node) -> bool:
-    return bool(node.inputs) and not is_view(node)
+    return (bool(node.inputs) or node.op.multiple_results) and not is_view(node)
 
 
 def apply_view(node: Node, operand: View, shape: Shape) -> View | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from staticad.engines.base import Runner
-from staticad.ir import INPUT, Array, Graph, Node
+from staticad.ir import INPUT, Array, Graph, Node, result
+from staticad.ir.sizes import evaluate
 from staticad.ops import Original
-from staticad.prims import Primitive
+from staticad.prims import Primitive, Structured
 from staticad.transforms.sizing import substitute_attrs
 
 
@@ -36,7 +38,8 @@ class _Interpreter:
         values = dict(zip(self._graph.inputs, arrays, strict=True))
         with np.errstate(all="ignore"):
             for node, kernel in zip(self._nodes, kernels, strict=True):
-                values[node] = np.asarray(kernel(*(values[x] for x in node.inputs)), node.dtype)
+                value = kernel(*(values[x] for x in node.inputs))
+                values[node] = value if node.op.multiple_results else np.asarray(value, node.dtype)
                 for x in node.inputs:
                     if self._last_reader[x] is node:
                         values.pop(x, None)
@@ -44,7 +47,13 @@ class _Interpreter:
 
 
 def _kernel(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
-    op, attrs = node.op, substitute_attrs(node, sizes) if sizes else node.attrs
+    op, attrs = node.op, substitute_attrs(node.attrs, sizes) if sizes else node.attrs
+    if op is result:
+        return operator.itemgetter(attrs["index"])
+    if isinstance(op, Structured):
+        bodies = [_Interpreter(body).specialize(sizes) for body in attrs["bodies"]]
+        types = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in node.types]
+        return partial(op.evaluate, **{**attrs, "bodies": bodies, "types": types})
     if isinstance(op, Primitive):
         return partial(op.evaluate, **attrs)
     assert isinstance(op, Original)

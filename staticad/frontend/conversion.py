@@ -13,7 +13,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.frontend.handles import Handle, RandomKey
-from staticad.frontend.program import Program, default_startup_program
+from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.ir import FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
@@ -100,7 +100,31 @@ class Converter:
                 converted[name] = plain(value) if is_number else self.array(value)
             else:
                 converted[name] = self.index(value) if annotation == "Index" else plain(value)
+        if self._program is not None and self._program._transforms:
+            names = [name for name in converted if op.signature.parameters[name].annotation.startswith("Operand")]
+            converted.update(zip(names, self._mixed([converted[name] for name in names], op), strict=True))
         return converted
+
+    def _mixed(self, operands: Sequence[Any], op: Original[..., Any]) -> list[Any]:
+        """Under `func`, integers join floats and wider integers as in NumPy, since Python's numbers are traced too."""
+        nodes = [x for x in operands if isinstance(x, Node)]
+        has_float = op.name == "divide" or any(isinstance(x, float) for x in operands)
+        integers = sorted((x for x in nodes if x.dtype.kind == "i"), key=lambda x: (x.ndim > 0, x.dtype.itemsize))
+        dtype = (
+            self._float
+            if self._float is not None
+            else FLOAT64
+            if has_float
+            else integers[-1].dtype
+            if integers
+            else None
+        )
+        return [
+            prims.cast.twin.bind(x, dtype=dtype)
+            if isinstance(x, Node) and x.dtype.kind != "f" and dtype is not None and x.dtype != dtype
+            else x
+            for x in operands
+        ]
 
     def _supplied(self, annotation: str) -> Any:
         if annotation == "DefaultFloat":
@@ -109,14 +133,12 @@ class Converter:
             return constant(RandomKey().array if annotation == "Key" else np.array(True))
         if annotation == "IsTraining":
             return self._program._read(self._program._is_training)
-        key = RandomKey()
-        default_startup_program()._resets.add(key)
-        return self._program._read(key)
+        return self._program._random_key()
 
     def array(self, value: Any, *, is_data: bool = True) -> Node:
         if isinstance(value, Handle):
             if self._program is not None:
-                return self._program._adopt(value)
+                return self._program._operand(value)
             assert value._cell is not None
             return constant(value._cell.array)
         if isinstance(value, UnknownSize):

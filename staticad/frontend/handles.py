@@ -55,11 +55,15 @@ class Cell:
 GLOBAL_SCOPE: WeakKeyDictionary[Cell, None] = WeakKeyDictionary()  # Parameters and optimizer state, oldest first.
 
 
+def new_key() -> Array:
+    return np.asarray(generator().integers(2**63))
+
+
 class RandomKey(Cell):
     """The key of one random op."""
 
-    def __init__(self) -> None:
-        super().__init__(unique_name("random_key"), np.asarray(generator().integers(2**63)))
+    def __init__(self, *, drawn: bool = True) -> None:
+        super().__init__(unique_name("random_key"), new_key() if drawn else np.zeros((), np.int64))
 
     def advance(self) -> None:
         """Hash the key, so that the streams of successive runs are unrelated."""

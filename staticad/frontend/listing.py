@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from staticad.ir import Node
+from staticad import prims
+from staticad.ir import Attrs, Node, Op, TensorType
 from staticad.ops import Original
+from staticad.transforms import blocks
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,22 @@ def operator_of(node: Node, names: Mapping[Node, str], outputs: list[str]) -> Op
         if operands := [names[x] for x in (value if isinstance(value, tuple) else [value]) if isinstance(x, Node)]:
             arguments[name] = operands
     return Operator(node.op.name, [names[x] for x in node.inputs], outputs, arguments)
+
+
+class _ClosedBlock(Op):
+    multiple_results = True
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        return list(attrs["types"])
+
+    def shown(self, node: Node) -> Attrs:
+        return {key: value for key, value in node.attrs.items() if key != "types" and value is not None}
+
+
+def as_listed(node: Node, operands: Sequence[Node]) -> Node:
+    """`node` on `operands`, and with its bodies inside it if it is a block."""
+    if not isinstance(node.op, blocks.Block):
+        return node if tuple(operands) == node.inputs else node.with_inputs(operands)
+    own, bodies = blocks.parts_of(operands, node.attrs)
+    graphs, captured = prims.close_bodies(bodies)
+    return _ClosedBlock(node.op.name).bind(*own, *captured, **node.op.shown(node), bodies=graphs, types=node.types)

@@ -10,16 +10,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from staticad.frontend.handles import Cell, Handle
-from staticad.frontend.listing import Operator, operator_of
+from staticad.frontend.frames import Frame
+from staticad.frontend.handles import Cell, Handle, RandomKey
+from staticad.frontend.listing import Operator, as_listed, operator_of
 from staticad.frontend.settings import SETTINGS
 from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
 from staticad.ir.printer import listing, value_names
+from staticad.ops import training
 from staticad.transforms.lower import lower_except, raise_except
+from staticad.transforms.recursion import copy_of
 
 
 class Program:
     """A computation, built under `program_guard` and run by an `Executor`. `print` lists it."""
+
+    _is_scratch = False  # Whether it is there only to trace a function, whose every call draws its own keys.
 
     def __init__(self) -> None:
         self._variables: dict[Node, Handle] = {}
@@ -30,6 +35,8 @@ class Program:
         self._resets: weakref.WeakSet[Cell] = weakref.WeakSet()  # What it resets, as a startup program.
         self._derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
         self._is_training = Cell("is_training", np.array(True))
+        self._frames = [Frame(isolated=True)]
+        self._transforms = 0  # How many of `func`'s transforms are tracing into it.
         self._plans: dict[tuple[Any, ...], Any] = {}  # The Executor's. They live as long as the Program.
 
     def global_block(self) -> Block:
@@ -57,6 +64,7 @@ class Program:
         other = Program()
         for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived"):
             setattr(other, name, getattr(self, name).copy())
+        other._frames = [Frame(isolated=True, values=self._frames[0].values.copy())]
         other._is_training = Cell("is_training", self._is_training.array & (not for_test))
         other._is_training.node = self._is_training.node
         if self._is_training.node in self._cells:
@@ -109,6 +117,8 @@ class Program:
     def _adopt(self, handle: Handle) -> Node:
         """The node of `handle`, which must be one of this Program's or a parameter."""
         if handle._node not in self._variables:
+            if handle._program is not None and handle._node not in handle._program._variables:
+                raise escaped(handle)
             if handle._cell is None:
                 raise ValueError(
                     f"{handle.name!r} is a Variable of another Program; build it again under this Program's guard"
@@ -120,12 +130,51 @@ class Program:
         self._cells[cell.node] = cell
         return cell.node
 
+    def _operand(self, handle: Handle) -> Node:
+        node = self._adopt(handle)
+        return node if handle._cell is None else self._value_of(handle._cell)
+
+    def _open_frames(self) -> list[Frame]:
+        return self._frames[max(i for i, frame in enumerate(self._frames) if frame.isolated) :]
+
+    def _value_of(self, cell: Cell) -> Node:
+        """Each frame reads through a node of its own, which a loop can turn into a carry."""
+        node = self._read(cell)
+        for frame in self._open_frames():
+            if not frame.isolated and cell not in frame.values:
+                frame.entries[cell] = frame.values[cell] = copy_of(node)
+            node = frame.values.get(cell, node)
+        return node
+
+    def _write(self, cell: Cell, value: Handle) -> None:
+        """Later reads see `value`, and the run stores it."""
+        self._value_of(cell)
+        frame = self._frames[-1]
+        frame.values[cell], frame.written[cell] = self._adopt(value), None
+        if len(self._frames) == 1:
+            self._updates[cell.node] = value._node
+            self._plans.clear()
+
     def _update(self, target: Handle, value: Handle) -> None:
-        self._updates[self._adopt(target)] = self._adopt(value)
-        self._plans.clear()
+        """The run stores `value`. Outside a traced function, later reads still see the value from before."""
+        node = self._adopt(target)
+        if len(self._frames) > 1:
+            return self._write(self._cells[node], value)
+        self._updates[node] = self._adopt(value)
+        return self._plans.clear()
 
     def _after_updates(self, handle: Handle) -> Handle:
-        return self._variables[self._updates.get(self._adopt(handle), handle._node)]
+        node = self._adopt(handle)
+        return handle if len(self._frames) > 1 else self._variables[self._updates.get(node, node)]
+
+    def _random_key(self) -> Node:
+        cell = RandomKey(drawn=not self._is_scratch)
+        default_startup_program()._resets.add(cell)
+        key = self._read(cell)
+        for frame in self._open_frames():
+            if frame.index is not None:
+                key = training.fold_in.record({"key": key, "number": frame.index})
+        return key
 
     def _to_primitives(self, kept_types: Collection[str]) -> None:
         self._derived = lower_except(list(self._variables), kept_types)
@@ -142,10 +191,17 @@ class Program:
         with building(Builder()):
             current = rewrite(
                 toposort(self._variables, lambda node: () if node in derived else node.inputs),
-                lambda node, operands: derived.get(node) or (node.with_inputs(operands) if derived else node),
+                lambda node, operands: derived.get(node) or as_listed(node, operands),
             )
         names = {current[node]: handle.name for node, handle in reversed(self._variables.items())}
         return toposort(current[node] for node in self._variables), names, current
+
+
+def escaped(handle: Handle) -> ValueError:
+    return ValueError(
+        f"{handle.name!r} has escaped from the traced function that made it, and has no value outside; return it"
+        " from the function (with has_aux, for a derivative), or assign it to the value of an nn.State"
+    )
 
 
 class Block:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,7 +14,7 @@ from staticad import ops
 from staticad.engines import NumpyEngine
 from staticad.frontend import conversion
 from staticad.frontend.handles import Handle
-from staticad.frontend.program import Program, default_main_program, program_for
+from staticad.frontend.program import Program, default_main_program, escaped, program_for
 from staticad.frontend.shapes import ShapeList, UnknownSize, shown_length
 from staticad.ir import Builder, DType, Graph, Node, Size, building, results, sizes
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes, updating
@@ -143,13 +144,16 @@ class Tensor(Handle):
     def __iter__(self) -> Iterator[Any]:
         return iter(list(apply(shapes.unstack, self)))
 
-    def __len__(self) -> NoReturn:
-        raise TypeError("a Variable has no len(); use shape[0]")
+    def __len__(self) -> int:
+        if self._program is None or not self._program._transforms or not self.ndim:
+            raise TypeError("a Variable has no len(); use shape[0]")
+        return operator.index(self.shape[0])
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
             f"{self.name!r} has no value until the program runs, so Python's if, while, and, or and not cannot"
-            f" use it; choose between values with where(condition, a, b)\n  {conversion.user_line()}"
+            f" use it; choose between values with where(condition, a, b) or static.nn.cond, loop with"
+            f" static.nn.while_loop, or under jit make the argument static\n  {conversion.user_line()}"
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -210,6 +214,9 @@ class Variable(Tensor):
         variables[self._node] = self
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"{self.name!r} has no value until the program runs; fetch it with Executor.run")
+        if self._node not in self._program._variables:
+            raise TypeError(*escaped(self).args)
+        remedy = "use staticad's ops on it, not NumPy's" if self._program._transforms else "fetch it with Executor.run"
+        raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}")
 
     __float__ = __int__ = numpy = __array__

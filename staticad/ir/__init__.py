@@ -1,7 +1,20 @@
 """The intermediate representation: types, symbolic sizes, nodes and closed graphs."""
 
 from staticad.ir import sizes
-from staticad.ir.graph import INPUT, Graph, pack, placeholder, result, results, rewrite, toposort
+from staticad.ir.graph import (
+    INPUT,
+    Body,
+    Graph,
+    Visit,
+    depending_on,
+    pack,
+    placeholder,
+    result,
+    results,
+    rewrite,
+    substituted,
+    toposort,
+)
 from staticad.ir.node import (
     OPERATORS,
     Attrs,

@@ -24,6 +24,5 @@ def check(graph: Graph) -> None:
             raise InvalidGraphError(f"{node!r} confuses one value with several")
         if Node(node.op, node.inputs, node.attrs).types != node.types:
             raise InvalidGraphError(f"the type of {node!r} does not follow from its operands")
-        for value in node.attrs.values():
-            if isinstance(value, Graph):
-                check(value)
+        for body in node.attrs.get("bodies", ()):
+            check(body)

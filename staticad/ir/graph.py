@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from staticad.ir.node import Node, Op, derive_from
 from staticad.ir.types import TensorType
+
+Visit: TypeAlias = Callable[[Node, list[Node]], Node]  # From a node and its new operands to its replacement.
 
 
 class _Placeholder(Op):
@@ -71,7 +74,7 @@ def toposort(outputs: Iterable[Node], operands: Callable[[Node], Iterable[Node]]
     return order
 
 
-def rewrite(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) -> dict[Node, Node]:
+def rewrite(nodes: Iterable[Node], visit: Visit) -> dict[Node, Node]:
     """Map sorted `nodes` through `visit(node, new_operands)`. Inputs, and operands not among `nodes`, stay."""
     new: dict[Node, Node] = {}
     for node in nodes:
@@ -80,9 +83,39 @@ def rewrite(nodes: Iterable[Node], visit: Callable[[Node, list[Node]], Node]) ->
     return new
 
 
+def depending_on(roots: Collection[Node], outputs: Iterable[Node], after: int | None = None) -> list[Node]:
+    """The nodes between `roots` and `outputs`, in order. Those with a serial up to `after` are not looked into."""
+    first = min((x.serial for x in roots), default=sys.maxsize) if after is None else after
+    reached, between = set(roots), []
+    for node in toposort(outputs, lambda x: x.inputs if x.serial > first else ()):
+        if node.serial > first and node not in reached and not reached.isdisjoint(node.inputs):
+            reached.add(node)
+            between.append(node)
+    return between
+
+
+def substituted(outputs: Sequence[Node], replacements: Mapping[Node, Node], after: int | None = None) -> list[Node]:
+    """`outputs`, with what depends on a replaced node built again."""
+    new = dict(replacements)
+    for node in depending_on(replacements, outputs, after):
+        derive_from(node)
+        new[node] = node.with_inputs([new.get(x, x) for x in node.inputs])
+    return [new.get(y, y) for y in outputs]
+
+
+class Body(NamedTuple):
+    """A sub-graph that is still open: besides its own placeholders, the `binders`, it may read any outer node."""
+
+    binders: Sequence[Node]
+    outputs: Sequence[Node]
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A function from `inputs` to `outputs`. It is closed: it reads no input but its own."""
+    """A function from `inputs` to `outputs`. It is closed: it reads no input but its own.
+
+    Graphs of the same structure are equal, so that two loops built alike can be one node.
+    """
 
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
@@ -92,32 +125,47 @@ class Graph:
         """The graph whose inputs are just those that `outputs` read."""
         return cls(tuple(node for node in toposort(outputs) if node.op is INPUT), tuple(outputs))
 
-    @classmethod
-    def close(cls, inputs: Sequence[Node], outputs: Sequence[Node]) -> tuple[Graph, list[Node]]:
-        """Cut out what depends on `inputs` as a sub-graph, with the outer nodes it captured as further inputs."""
-        inner = dict.fromkeys(inputs)
-        for node in toposort(outputs):
-            if any(x in inner for x in node.inputs):
-                inner[node] = None
-        read = [x for node in inner for x in node.inputs] + list(outputs)
-        captured = {x: placeholder(x.type) for x in dict.fromkeys(read) if x not in inner}
-        new = rewrite(inner, lambda node, operands: node.with_inputs([captured.get(x, x) for x in operands]))
-        graph = cls((*inputs, *captured.values()), tuple((new | captured)[y] for y in outputs))
-        return graph, list(captured)
-
     @cached_property
     def nodes(self) -> list[Node]:
         return toposort(self.outputs)
 
-    def rewritten(self, visit: Callable[[Node, list[Node]], Node]) -> Graph:
+    @cached_property
+    def structure(self) -> tuple[Hashable, ...]:
+        """All that matters of the graph: no names, no source lines, and positions in place of nodes."""
+        steps = [node for node in self.nodes if node.op is not INPUT]
+        at = {node: i for i, node in enumerate((*self.inputs, *steps))}
+        return (
+            tuple(x.type for x in self.inputs),
+            tuple((node.op, tuple(at[x] for x in node.inputs), *node.attrs.items()) for node in steps),
+            tuple(at[y] for y in self.outputs),
+        )
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.structure)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Graph) and self.structure == other.structure)
+
+    def all_nodes(self) -> Iterator[Node]:
+        """The nodes of this graph and of those nested in it."""
+        for node in self.nodes:
+            yield node
+            for body in node.attrs.get("bodies", ()):
+                yield from body.all_nodes()
+
+    def rewritten(self, visit: Visit) -> Graph:
         new = rewrite(self.nodes, visit)
         return Graph(self.inputs, tuple(new[y] for y in self.outputs))
 
-    def inline(self, arguments: Sequence[Node]) -> list[Node]:
-        """The outputs, rebuilt on `arguments` in place of the inputs."""
+    def inline(self, arguments: Sequence[Node], visit: Visit = Node.with_inputs) -> list[Node]:
+        """The outputs, rebuilt by `visit` on `arguments` in place of the inputs."""
         new = dict(zip(self.inputs, arguments, strict=True))
         for node in self.nodes:
             if node.op is not INPUT:
                 derive_from(node)
-                new[node] = node.with_inputs([new[x] for x in node.inputs])
+                new[node] = visit(node, [new[x] for x in node.inputs])
         return [new[y] for y in self.outputs]

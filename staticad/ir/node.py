@@ -35,7 +35,7 @@ class Requirement(NamedTuple):
 
 
 class Op:
-    """What a node computes. Its attributes are hashable; one that is a `Graph` is a closed sub-graph."""
+    """What a node computes. Its attributes are hashable; closed sub-graphs are listed in `bodies`."""
 
     multiple_results = False
     differentiable = True

@@ -30,12 +30,11 @@ def listing(nodes: Sequence[Node], given: Mapping[Node, str]) -> list[str]:
             lines.append(f"{target} = {names[node.inputs[0]]}[{node.attrs['index']}]")
         else:
             shown = node.op.shown(node)
-            bodies = {key: value for key, value in shown.items() if isinstance(value, Graph)}
-            arguments = [names[x] for x in node.inputs] + [f"{k}={v}" for k, v in shown.items() if k not in bodies]
+            arguments = [names[x] for x in node.inputs] + [f"{k}={v}" for k, v in shown.items() if k != "bodies"]
             where = f"  # {os.path.basename(node.source.file)}:{node.source.line}" if node.source else ""
             lines.append(f"{target} = {node.op.name}({', '.join(arguments)}){where}")
-            for key, body in bodies.items():
-                lines += [f"  {key}:", *(f"    {line}" for line in show(body).splitlines())]
+            for body in shown.get("bodies", ()):
+                lines += ["  body:", *(f"    {line}" for line in show(body).splitlines())]
     return lines
 
 

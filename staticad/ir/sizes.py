@@ -43,7 +43,15 @@ class _Quotient:
         return f"(({self.numerator}) // ({self.denominator}))"
 
 
-_Atom: TypeAlias = _Symbol | _Clipped | _Quotient
+@dataclass(frozen=True)
+class _Root:
+    value: Size
+
+    def __str__(self) -> str:
+        return f"isqrt({self.value})"
+
+
+_Atom: TypeAlias = _Symbol | _Clipped | _Quotient | _Root
 _Monomial: TypeAlias = tuple[_Atom, ...]
 
 
@@ -147,8 +155,12 @@ def minimum(a: Dim, b: Dim) -> Dim:
     return a - _clipped(a - b)
 
 
-def ceil_div(a: Dim, b: int) -> Dim:
+def ceil_div(a: Dim, b: Dim) -> Dim:
     return (a + (b - 1)) // b
+
+
+def isqrt(a: Dim) -> Dim:
+    return math.isqrt(max(a, 0)) if isinstance(a, int) else Size({(_Root(a),): 1})
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
@@ -191,7 +203,7 @@ def _collect(terms: Iterable[tuple[_Monomial, int]]) -> Dim:
 def _atom_symbols(atom: _Atom) -> set[str]:
     if isinstance(atom, _Symbol):
         return {atom.name}
-    return symbols([atom.value] if isinstance(atom, _Clipped) else [atom.numerator, atom.denominator])
+    return symbols([atom.numerator, atom.denominator] if isinstance(atom, _Quotient) else [atom.value])
 
 
 def _never_negative(atom: _Atom) -> bool:
@@ -203,6 +215,8 @@ def _substitute_atom(atom: _Atom, values: Mapping[str, Dim]) -> Dim:
         return values[atom.name] if atom.name in values else symbol(atom.name)
     if isinstance(atom, _Clipped):
         return _clipped(substitute(atom.value, values))
+    if isinstance(atom, _Root):
+        return isqrt(substitute(atom.value, values))
     return _quotient(substitute(atom.numerator, values), substitute(atom.denominator, values))
 
 

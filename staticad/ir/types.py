@@ -54,7 +54,7 @@ class Literal:
         self.array: Array = np.frombuffer(data, array.dtype).reshape(array.shape)
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash((self.array.shape, self._key[2][:256], self._key[2][-256:]))  # All of a large one would be slow.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Literal) and self._key == other._key

@@ -1,5 +1,7 @@
 """Layers, from which models are built."""
 
+from staticad.frontend.inputs import Parameter as ParamState
+from staticad.frontend.inputs import State
 from staticad.nn import functional, initializer
 from staticad.nn._containers import LayerList, ParameterList
 from staticad.nn._layer import Layer
@@ -58,6 +60,7 @@ __all__ = [
     "MSELoss",
     "Mish",
     "NLLLoss",
+    "ParamState",
     "ParameterList",
     "ReLU",
     "ReLU6",
@@ -68,6 +71,7 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Softsign",
+    "State",
     "Swish",
     "Tanh",
     "functional",

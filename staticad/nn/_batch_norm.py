@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from staticad.frontend.inputs import Stored
+from staticad.frontend.inputs import State
 from staticad.frontend.variable import Variable, apply
 from staticad.ops import normalization
 
@@ -30,10 +30,10 @@ def batch_norm(
     running = [running_mean, running_var]
     program = x._program if isinstance(x, Variable) else None
     # A layer that is applied twice in one program blends twice.
-    current = [program._after_updates(s) if program and use_batch and isinstance(s, Stored) else s for s in running]
+    current = [program._after_updates(s) if program and use_batch and isinstance(s, State) else s for s in running]
     y, *blended = apply(normalization.batch_norm, x, *current, weight, bias, use_batch, momentum, epsilon, data_format)
     for statistic, value in zip(running, blended, strict=True):
-        if use_batch and isinstance(statistic, Stored):
+        if use_batch and isinstance(statistic, State):
             if isinstance(value, Variable):
                 value._program._update(statistic, value)
             else:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from staticad.frontend.inputs import Parameter
+from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.settings import unique_name
 from staticad.nn._parameters import create_parameter
 from staticad.nn.initializer import Initializer
@@ -61,22 +61,26 @@ class Layer:
         setattr(self, name, sublayer)
         return sublayer
 
-    def _members(self) -> Iterator[tuple[str, Parameter | Layer]]:
-        """This layer, and each parameter and layer inside it once, with its dotted path."""
+    def _members(self) -> Iterator[tuple[str, State | Layer]]:
+        """This layer, and each state and layer inside it once, with its dotted path."""
         seen: set[int] = set()
 
-        def walk(path: str, value: Any) -> Iterator[tuple[str, Parameter | Layer]]:
-            if not isinstance(value, Parameter | Layer | list | tuple | dict) or id(value) in seen:
+        def walk(path: str, value: Any) -> Iterator[tuple[str, State | Layer]]:
+            if not isinstance(value, State | Layer | list | tuple | dict) or id(value) in seen:
                 return
             seen.add(id(value))
-            if isinstance(value, Parameter | Layer):
+            if isinstance(value, State | Layer):
                 yield path[1:], value
-            if not isinstance(value, Parameter):
+            if not isinstance(value, State):
                 members = vars(value) if isinstance(value, Layer) else value
                 for key, member in members.items() if isinstance(members, dict) else enumerate(members):
                     yield from walk(f"{path}.{key}", member)
 
         return walk("", self)
+
+    def states(self, *kinds: type[State]) -> dict[str, State]:
+        """Each state once, parameters included, by its dotted path; or those of `kinds`, such as `ParamState`."""
+        return {path: member for path, member in self._members() if isinstance(member, kinds or State)}
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         """The layers inside this one, at any depth."""
@@ -101,12 +105,12 @@ class Layer:
         return [parameter for _, parameter in self.named_parameters()]
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of each parameter's value, by its path."""
-        return {path: parameter.numpy() for path, parameter in self.named_parameters()}
+        """A copy of each state's value, by its path."""
+        return {path: state.numpy() for path, state in self.states().items()}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Set every parameter from a `state_dict`. If one is missing or does not fit, none is changed."""
-        cells = {path: parameter._cell for path, parameter in self.named_parameters()}
+        """Set every state from a `state_dict`. If one is missing or does not fit, none is changed."""
+        cells = {path: state._cell for path, state in self.states().items()}
         if absent := [path for path in cells if path not in state_dict]:
             raise KeyError(f"the state dict has no value for {', '.join(absent)}")
         for cell, array in [(cell, cell.checked(state_dict[path])) for path, cell in cells.items()]:

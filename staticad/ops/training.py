@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import DType, Node, Shape, show_shape
+from staticad.ir import Dim, DType, Node, Shape, show_shape
 from staticad.ops import arithmetic
 from staticad.ops.arguments import agree
 from staticad.ops.original import original
@@ -20,6 +20,18 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
     if fitted is None:
         raise SeedError(f"expected a seed of shape {show_shape(shape)}, got {show_shape(x.shape)}")
     return prims.cast(fitted, dtype)
+
+
+@original(namespaces=())
+def block_of(matrix: Node, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim], shape: Shape, dtype: DType) -> Node:
+    """The `rows` and `columns` of `matrix`, each given by a start and a count, in `shape`."""
+    return prims.cast(prims.reshape(prims.take_slice(prims.take_slice(matrix, 0, *rows), 1, *columns), shape), dtype)
+
+
+@original(namespaces=())
+def fold_in(key: Node, number: Node) -> Node:
+    """A random key that is unrelated to `key`, and to those for other numbers."""
+    return prims.cast(prims.random_uniform(key, -1 - number) * 2.0**53, key.dtype)
 
 
 @original(namespaces=())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.inputs import Parameter, Stored
+from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Variable, apply
 from staticad.ops import training
@@ -32,18 +32,18 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, name=name)
         self._constants = checked("beta1", beta1, 1), checked("beta2", beta2, 1), checked("epsilon", epsilon)
-        self._moments: dict[Any, list[Stored]] = {}
+        self._moments: dict[Any, list[State]] = {}
 
     def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
-    ) -> list[tuple[Stored, Variable]]:
+        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
+    ) -> list[tuple[State, Variable]]:
         # Parameters that are stepped together share a count, so its powers are computed once.
         new = [p for p, _ in pairs if p._node not in self._moments]
-        count = Stored(np.zeros(()), unique_name(f"{self._name}.step"))
+        count = State(np.zeros(()), unique_name(f"{self._name}.step"))
         for p in new:
             self._moments[p._node] = [count, *self._zeros(p, ("moment1", "moment2"))]
-        steps: dict[Any, tuple[Stored, Variable]] = {}
-        updates: list[tuple[Stored, Variable]] = []
+        steps: dict[Any, tuple[State, Variable]] = {}
+        updates: list[tuple[State, Variable]] = []
         for p, g in pairs:
             count, *moments = self._moments[p._node]
             if count._node not in steps:
@@ -97,12 +97,12 @@ class RMSProp(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, name=name)
         self._constants = checked("rho", rho, 1), checked("epsilon", epsilon), checked("momentum", momentum)
         self._kinds = ("momentum", "mean_square", "mean_grad") if centered else ("momentum", "mean_square")
-        self._states: dict[Any, list[Stored]] = {}
+        self._states: dict[Any, list[State]] = {}
 
     def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
-    ) -> list[tuple[Stored, Variable]]:
-        updates: list[tuple[Stored, Variable]] = []
+        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
+    ) -> list[tuple[State, Variable]]:
+        updates: list[tuple[State, Variable]] = []
         for p, g in pairs:
             if p._node not in self._states:
                 self._states[p._node] = self._zeros(p, self._kinds)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from staticad.autograd._products import gradients
-from staticad.frontend.inputs import Parameter, Stored
+from staticad.distributed._training import in_step
+from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.listing import Operator
 from staticad.frontend.program import Program, program_for, program_guard
 from staticad.frontend.settings import unique_name
@@ -72,7 +73,7 @@ class Optimizer:
         if isinstance(learning_rate, LRScheduler):
             self._rate = learning_rate._rate
         else:
-            self._rate = Stored(np.array(checked("learning_rate", learning_rate)), f"{self._name}.learning_rate")
+            self._rate = State(np.array(checked("learning_rate", learning_rate)), f"{self._name}.learning_rate")
 
     def get_lr(self) -> float:
         """The learning rate."""
@@ -90,15 +91,21 @@ class Optimizer:
         startup_program: Program | None = None,
         parameters: Iterable[Any] | None = None,
         no_grad_set: Any = None,
+        *,
+        data_parallel: bool = False,
     ) -> tuple[list[Operator], list[tuple[Parameter, Variable]]]:
         """Make every run of the program take a step down `loss`.
 
-        Returns the ops of the update, and the (parameter, gradient) pairs.
+        Returns the ops of the update, and the (parameter, gradient) pairs. With `data_parallel`, the ranks of an
+        MPI job all start from the first's parameters, and all follow the mean of their gradients.
         """
         program = program_of_loss("minimize", loss)
         with program_guard(program, startup_program):
             chosen = self._parameters if parameters is None else parameters
             pairs = parameter_gradients("minimize", loss, program, chosen, no_grad_set)
+            if data_parallel:
+                trained = [p for p, _ in pairs]
+                pairs = list(zip(trained, in_step(trained, [g for _, g in pairs]), strict=True))
             known = len(program._variables)
             for target, value in self._step(pairs, program._after_updates):
                 program._update(target, value)
@@ -106,8 +113,8 @@ class Optimizer:
         return [op for op in program.global_block().ops if added.intersection(op.output_arg_names)], pairs
 
     def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
-    ) -> list[tuple[Stored, Variable]]:
+        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
+    ) -> list[tuple[State, Variable]]:
         """Each stored value that a step changes, with its new value. `now` includes the program's earlier steps."""
         raise NotImplementedError
 
@@ -115,14 +122,14 @@ class Optimizer:
         """The value from which a step starts and the gradient that it follows, once weight decay is applied."""
         return value, (grad + self._decay * value if self._decay else grad)
 
-    def _zeros(self, parameter: Parameter, kinds: Iterable[str]) -> list[Stored]:
-        return [Stored(np.zeros_like(parameter.numpy()), f"{self._name}.{parameter.name}.{kind}") for kind in kinds]
+    def _zeros(self, parameter: Parameter, kinds: Iterable[str]) -> list[State]:
+        return [State(np.zeros_like(parameter.numpy()), f"{self._name}.{parameter.name}.{kind}") for kind in kinds]
 
 
 class SGD(Optimizer):
     """Gradient descent: each step subtracts the gradient times the learning rate."""
 
     def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[Stored], Any]
-    ) -> list[tuple[Stored, Variable]]:
+        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
+    ) -> list[tuple[State, Variable]]:
         return [(p, apply(training.sgd, *self._decayed(now(p), g), self._rate)) for p, g in pairs]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from staticad.distributed._training import in_step
 from staticad.frontend.program import program_guard
 from staticad.frontend.variable import Variable
 from staticad.ir import Array
@@ -23,12 +24,14 @@ def minimize_scipy(
     parameters: Iterable[Any] | None = None,
     options: Mapping[str, Any] | None = None,
     callback: Callable[[Any], None] | None = None,
+    data_parallel: bool = False,
 ) -> Any:
     """Minimize `loss` over the trainable parameters, leave them at the result, and return SciPy's `OptimizeResult`.
 
     `method` and `options` go to `scipy.optimize.minimize`. `callback` gets its intermediate result after
     each iteration, with the parameters set to it, and may raise StopIteration to end the search. An
     optimizer in the program takes no steps meanwhile. If anything fails, the parameters are put back.
+    With `data_parallel`, the ranks of an MPI job minimize the mean of their losses together.
     """
     import scipy.optimize
 
@@ -36,7 +39,10 @@ def minimize_scipy(
     program._updates.clear()
     with program_guard(program):
         pairs = parameter_gradients("minimize_scipy", loss, program, parameters)
-    cells, fetches = [p._cell for p, _ in pairs], [loss, *(g for _, g in pairs)]
+        fetches = [loss, *(g for _, g in pairs)]
+        if data_parallel:
+            fetches = in_step([p for p, _ in pairs], fetches)
+    cells = [p._cell for p, _ in pairs]
     before = [cell.array for cell in cells]
     edges = np.cumsum([array.size for array in before])[:-1]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.inputs import Stored
+from staticad.frontend.inputs import State
 from staticad.frontend.program import default_startup_program
 from staticad.frontend.settings import unique_name
 from staticad.optimizer._numbers import checked
@@ -24,7 +24,7 @@ class LRScheduler:
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
         self.base_lr, self.last_epoch, self.verbose = checked("learning_rate", learning_rate), last_epoch, verbose
-        self._rate = Stored(np.array(self.base_lr), unique_name("learning_rate"))
+        self._rate = State(np.array(self.base_lr), unique_name("learning_rate"))
         # A startup program cannot reset the epoch, so it must leave the rate alone too.
         default_startup_program()._resets.discard(self._rate._cell)
         self.step()

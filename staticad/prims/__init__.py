@@ -19,6 +19,17 @@ from staticad.prims.axes import (
     zeros_like,
 )
 from staticad.prims.base import PRIMITIVES, Labels, Linear, Masked, NotLinearError, Primitive, Tangents, Twin, replaced
+from staticad.prims.collectives import (
+    ACROSS_RANKS,
+    AcrossRanks,
+    AcrossShards,
+    Ranks,
+    all_max,
+    all_sum,
+    pmax,
+    psum,
+    replicate,
+)
 from staticad.prims.elementwise import (
     CHECKS,
     Check,
@@ -69,6 +80,7 @@ from staticad.prims.functions import (
 )
 from staticad.prims.gamma import digamma, lgamma
 from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
+from staticad.prims.identities import afresh, after, gate, mark
 from staticad.prims.leaves import constant, iota, size_value
 from staticad.prims.ordering import argsort
 from staticad.prims.piecewise import (
@@ -87,6 +99,8 @@ from staticad.prims.piecewise import (
     trunc,
 )
 from staticad.prims.products import as_sum_of_products, dot, factors, label_lengths
+from staticad.prims.python_calls import py_func
 from staticad.prims.randomness import random_uniform
 from staticad.prims.recurrences import recurrence
 from staticad.prims.slicing import concat, flip, placed_pieces, take_slice
+from staticad.prims.structured import Batching, Flows, Pruning, Structured, close_bodies, gated, own_attrs

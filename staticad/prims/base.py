@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from staticad.ir import Array, Attrs, Dim, Node, Op, Requirement, TensorType
@@ -17,6 +17,9 @@ class Masked(NamedTuple):
 
     value: Node
     live: Node | None = None  # None: live everywhere.
+
+    def moved(self, rearrange: Callable[[Node], Node]) -> Masked:
+        return Masked(rearrange(self.value), self.live and rearrange(self.live))
 
 
 class Labels(NamedTuple):
@@ -38,6 +41,7 @@ class Primitive(Op):
     """An op that every transform and engine knows. Its operands already agree in shape and dtype."""
 
     on_host = False  # Whether compiled engines call `evaluate` too, as the op is no loop nest.
+    is_pure = True  # Whether `evaluate` may be called while the program is compiled.
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{name}_p")
@@ -87,7 +91,7 @@ class Twin(Op):
 
     def __init__(self, name: str, primitive: Primitive) -> None:
         super().__init__(name)
-        self.primitive = primitive
+        self.primitive, self.multiple_results = primitive, primitive.multiple_results
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType | list[TensorType]:
         return self.primitive.infer(*inputs, **attrs)

@@ -97,9 +97,9 @@ class Elementwise(Primitive):
 class Check(Elementwise):
     """Passes on integers that are safe to use, and fails the run with `error()` if `numpy` finds one that is not."""
 
-    def __init__(self, name: str, numpy: Callable[..., Any], error: Callable[[], Exception]) -> None:
+    def __init__(self, name: str, numpy: Callable[..., Any], error: Callable[[], Exception], safe: int) -> None:
         super().__init__(name, numpy, kinds="i")
-        self.error = error
+        self.error, self.safe = error, safe
         CHECKS.append(self)
 
 

@@ -115,7 +115,7 @@ class ScatterAdd(Scatter):
         return super().sweep(node, [updates])
 
 
-check_index = _CheckIndex("check_index", _wrapped, _index_error)
+check_index = _CheckIndex("check_index", _wrapped, _index_error, safe=0)
 gather = Gather("gather")
 scatter_add = ScatterAdd("scatter_add", reduce_sum)
 scatter_max = Scatter("scatter_max", reduce_max)  # For integers: it has no derivative.

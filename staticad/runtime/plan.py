@@ -12,18 +12,15 @@ from staticad.engines import Engine, Runner
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.handles import RandomKey
 from staticad.frontend.program import Program
-from staticad.ir import INPUT, Array, Graph, Node, sizes, toposort
+from staticad.ir import INPUT, Array, Graph, Node, toposort
 from staticad.runtime.feeds import SizeBinder, missing
+from staticad.runtime.tapes import compile_with_tapes
+from staticad.transforms.control import is_tape
 from staticad.transforms.lower import lower
-from staticad.transforms.sizing import attribute_symbols, rename_sizes, requirements
+from staticad.transforms.sizing import rename_sizes, requirements, symbols_in
 
 _DENSE_AND_ALIGNED = 0x101  # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
 _REMEMBERED_SHAPES = 256
-
-
-def _symbols(nodes: Sequence[Node]) -> set[str]:
-    in_types = sizes.symbols(n for node in nodes for type in node.types for n in type.shape)
-    return in_types.union(*map(attribute_symbols, nodes))
 
 
 class Plan:
@@ -37,8 +34,8 @@ class Plan:
         stored = [x for x in graph.inputs if x in program._cells]
         self.needed = {x.attrs["name"]: x for x in fed}
         # These can be left out. If they are fed they are checked, and may supply a size.
-        mentioned = {x.attrs["name"] for x in source if x.op is INPUT and x not in program._cells}
-        optional = (mentioned | self._binder.owners(_symbols(source))) - self.needed.keys()
+        mentioned = {x.attrs["name"] for x in source if x.op is INPUT and program._inputs.get(x.attrs["name"]) is x}
+        optional = (mentioned | self._binder.owners(symbols_in(source))) - self.needed.keys()
         inputs = self.needed | {name: program._inputs[name] for name in sorted(optional)}
         self._inputs = [(name, node.dtype, node) for name, node in inputs.items()]
         self._read = [program._cells[x] for x in stored]
@@ -48,8 +45,8 @@ class Plan:
         graph = Graph((*fed, *stored), graph.outputs)
         if self._binder.aliases:
             graph = rename_sizes(graph, self._binder.aliases)
-        self._symbols = _symbols(graph.nodes)
-        self._executable = engine.compile(graph)
+        self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
+        self._executable = compile_with_tapes(graph, engine)
         self._runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialize)
 
     def _specialize(self, *shapes: tuple[int, ...] | None) -> Runner:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.inputs import Stored
+from staticad.frontend.inputs import State
 from staticad.ir import Array
 
 _FORMAT, _VERSION = "staticad.state", 1
@@ -65,7 +65,7 @@ def _split(value: Any, members: dict[str, Any], where: str) -> Any:
             raise TypeError(f"the keys of {where} must be strings, got {others[0]!r}")
         return {key: _split(item, members, f"{where}[{key!r}]") for key, item in value.items()}
     is_number = isinstance(value, int | float | np.generic)
-    array = np.asarray(value) if is_number or isinstance(value, np.ndarray | Stored) else None
+    array = np.asarray(value) if is_number or isinstance(value, np.ndarray | State) else None
     if array is None or array.dtype.kind not in _KINDS or np.ma.is_masked(value):
         raise TypeError(f"{where} must be a dict, a real number or a plain array of them, got {type(value).__name__}")
     name = f"{'number' if is_number else 'array'}_{len(members)}"

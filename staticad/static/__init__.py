@@ -1,6 +1,7 @@
 """Building and running Programs."""
 
 from staticad.autograd._products import gradients
+from staticad.control import py_func
 from staticad.frontend.inputs import data
 from staticad.frontend.program import Program, default_main_program, default_startup_program, program_guard
 from staticad.frontend.variable import Variable
@@ -21,4 +22,5 @@ __all__ = [
     "gradients",
     "nn",
     "program_guard",
+    "py_func",
 ]

@@ -1,4 +1,4 @@
-"""Layers as functions that create their own parameters."""
+"""Layers as functions that create their own parameters, and Paddle's names for loops and branches."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from staticad.control import cond, while_loop
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Tensor, at_user_line
 from staticad.nn import functional
 from staticad.nn._parameters import create_parameter
 
-__all__ = ["fc"]
+__all__ = ["cond", "fc", "while_loop"]
 
 
 def fc(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from staticad.ir import Array
-from staticad.testing._tolerances import Limits
 from staticad.testing._trace import Modes, mode_name
 
 
@@ -22,7 +24,7 @@ def name_of(modes: Modes, position: int) -> str:
     return f"{derivative}, {'argument' if 'reverse' in modes else 'output'} {position}"
 
 
-def assert_within(limits: Limits, name: str, got: Array, want: Array, sources: tuple[str, str]) -> None:
+def assert_within(limits: Mapping[str, Any], name: str, got: Array, want: Array, sources: tuple[str, str]) -> None:
     """Raise an AssertionError that shows the element furthest beyond `atol + rtol * |want|`, if there is one."""
     size = np.abs(np.nan_to_num(want.astype("float64"), posinf=0, neginf=0))
     excess = distance(got, want) - (limits["atol"] + limits["rtol"] * size)

@@ -6,15 +6,72 @@ forward and reverse mode treat a branch that was not taken in exactly the same w
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from staticad import prims
-from staticad.ir import Dim, Node, TensorType, derive_from, placeholder, toposort
+from staticad.ir import (
+    BOOL,
+    Dim,
+    Node,
+    Op,
+    TensorType,
+    depending_on,
+    derive_from,
+    placeholder,
+    result,
+    results,
+    toposort,
+)
 from staticad.ops import Original
-from staticad.prims import Masked, Primitive
+from staticad.prims import Masked, Primitive, Tangents
+
+
+class _Deferred(Op):
+    """The derivative of the structured node `primal`, which is written out only once its seeds and masks are known.
+
+    It maps tangents of the operands at `sources` to those of the results at `targets`; or if `backward`,
+    cotangents of results to those of operands.
+    """
+
+    multiple_results = True
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        primal = attrs["primal"]
+        types = [x.type for x in primal.inputs] if attrs["backward"] else primal.types
+        return [TensorType((*attrs["lead"], *types[i].shape), types[i].dtype) for i in attrs["targets"]]
+
+    def transposed(self, node: Node, cotangents: Tangents) -> Tangents:
+        given = {i: value for i, value in zip(node.attrs["targets"], cotangents, strict=True) if value is not None}
+        turned = {"sources": tuple(given), "targets": node.attrs["sources"], "backward": not node.attrs["backward"]}
+        return results(self.bind(*given.values(), **{**node.attrs, **turned})) if given else [None] * len(node.inputs)
+
+    def sweep(self, node: Node, operands: Sequence[Masked]) -> list[Masked]:
+        primal, targets, lead = node.attrs["primal"], node.attrs["targets"], node.attrs["lead"]
+        given = {i: x for i, x in zip(node.attrs["sources"], operands, strict=True) if not is_dead(x)}
+        if not given:
+            return [dead(type) for type in node.types]
+        if node.attrs["backward"]:
+            wanted = [i in targets for i in range(len(primal.inputs))]
+            flows = primal.op.pull(primal, [given.get(i) for i in range(len(primal.types))], wanted, lead)
+        else:
+            flows = primal.op.push(primal, [given.get(i) for i in range(len(primal.inputs))], lead)
+        return [flows[i] or dead(type) for i, type in zip(targets, node.types, strict=True)]
+
+
+deferred = _Deferred("deferred")
+
+
+def dead(type: TensorType) -> Masked:
+    return Masked(prims.full(type.shape, 0, type.dtype), prims.full(type.shape, False, BOOL))
+
+
+def is_dead(x: Masked) -> bool:
+    return x.live is not None and prims.uniform_value(x.live) is False
 
 
 @dataclass(frozen=True)
@@ -25,80 +82,113 @@ class LinearMap:
     outputs: Sequence[Node | None]
 
     @cached_property
-    def steps(self) -> list[tuple[Primitive, Node]]:
+    def steps(self) -> list[Node]:
         """The nodes that depend on the inputs, in order."""
-        first = min((x.serial for x in self.inputs), default=0)
-        linear, steps = set(self.inputs), []
-        for node in toposort(filter(None, self.outputs), lambda x: x.inputs if x.serial > first else ()):
-            if not linear.isdisjoint(node.inputs):
-                assert isinstance(node.op, Primitive), f"a derivative rule passed a tangent to {node.op}"
-                linear.add(node)
-                steps.append((node.op, node))
-        return steps
+        return depending_on(self.inputs, filter(None, self.outputs))
 
     def transposed(self, cotangent_types: Sequence[TensorType]) -> LinearMap:
-        linear = {*self.inputs, *(node for _, node in self.steps)}
+        linear = {*self.inputs, *self.steps}
         cotangents = [placeholder(type) for type in cotangent_types]
-        terms: defaultdict[Node | None, list[Node | None]] = defaultdict(list)
+        terms: defaultdict[Hashable, list[Node | None]] = defaultdict(list)
         for y, cotangent in zip(self.outputs, cotangents, strict=True):
             terms[y].append(cotangent)
-        for op, node in reversed(self.steps):
+        for node in reversed(self.steps):
             derive_from(node)
-            total = prims.add_all(terms.pop(node, ()))
-            if total is not None:
-                pulled = op.transpose(node, total, [x in linear for x in node.inputs])
-                for x, term in zip(node.inputs, pulled, strict=True):
-                    terms[x].append(term)
+            pulled: Tangents = [None] * len(node.inputs)
+            if node.op is result:
+                terms[node.inputs[0], node.attrs["index"]] += terms.pop(node, ())
+            elif node.op is deferred:
+                pulled = deferred.transposed(node, [prims.add_all(terms[node, i]) for i in range(len(node.types))])
+            elif total := prims.add_all(terms.pop(node, ())):
+                pulled = primitive_of(node).transpose(node, total, [x in linear for x in node.inputs])
+            for x, term in zip(node.inputs, pulled, strict=True):
+                terms[x].append(term)
         return LinearMap(cotangents, [prims.add_all(terms[x]) for x in self.inputs])
 
     def batched(self, size: Dim) -> LinearMap:
         """The map applied to `size` directions at once, along a new leading axis."""
         inputs = [placeholder(TensorType((size, *x.shape), x.dtype)) for x in self.inputs]
         new: dict[Node | None, Node] = dict(zip(self.inputs, inputs, strict=True))
-        for op, node in self.steps:
+        for node in self.steps:
             derive_from(node)
             operands = [new.get(x) or prims.unreduce(x, (size, *x.shape), [0]) for x in node.inputs]
-            new[node] = op.bind(*operands, **op.batch(size, node.attrs))
+            attrs = node.attrs
+            if node.op is deferred:
+                attrs = {**attrs, "lead": (size, *attrs["lead"])}
+            elif node.op is not result:
+                attrs = primitive_of(node).batch(size, attrs)
+            new[node] = node.op.bind(*operands, **attrs)
         return LinearMap(inputs, [new.get(y) for y in self.outputs])
 
-    def apply(self, seeds: Sequence[Masked]) -> list[Node | None]:
+    def apply(self, seeds: Sequence[Masked]) -> list[Masked | None]:
         values: dict[Node | None, Masked] = dict(zip(self.inputs, seeds, strict=True))
-        for op, node in self.steps:
+        several: dict[Node, list[Masked]] = {}
+        for node in self.steps:
             derive_from(node)
-            values[node] = op.sweep(node, [values.get(x, x) for x in node.inputs])
-        return [values[y].value if y in values else None for y in self.outputs]
+            if node.op is deferred:
+                several[node] = deferred.sweep(node, [values[x] for x in node.inputs])
+            elif node.op is result:
+                values[node] = several[node.inputs[0]][node.attrs["index"]]
+            else:
+                values[node] = tidied(primitive_of(node).sweep(node, [values.get(x, x) for x in node.inputs]))
+        return [values.get(y) for y in self.outputs]
 
-    def keeps_rows_apart(self) -> bool:
-        """Whether row i of every output provably depends on row i of the inputs alone."""
-        row_axis: dict[Node | None, int] = dict.fromkeys(self.inputs, 0)
-        for op, node in self.steps:
-            labels = op.labels(node)
+    def keeps_apart(self, axis: int) -> bool:
+        """Whether position i on `axis` of every output provably depends on that of the inputs alone."""
+        row_axis: dict[Node | None, int] = dict.fromkeys(self.inputs, axis)
+        for node in self.steps:
+            if node.op is deferred:
+                return False
+            labels = primitive_of(node).labels(node)
             found = {own[row_axis[x]] for x, own in zip(node.inputs, labels.inputs, strict=True) if x in row_axis}
             label = found.pop()
             if found or label is None or label not in labels.output:
                 return False
             row_axis[node] = labels.output.index(label)
-        return all(row_axis.get(y, 0) == 0 for y in self.outputs)
+        return all(row_axis.get(y, axis) == axis for y in self.outputs)
 
 
-def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[Node]) -> LinearMap:
+def tidied(x: Masked) -> Masked:
+    return Masked(x.value) if x.live is not None and prims.uniform_value(x.live) is True else x
+
+
+def primitive_of(node: Node) -> Primitive:
+    assert isinstance(node.op, Primitive), f"a derivative rule passed a tangent to {node.op}"
+    return node.op
+
+
+def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[Node] = ()) -> LinearMap:
     """The derivative of `outputs` by `inputs`, which may be intermediates, and may depend on each other."""
     seeds = [placeholder(x.type) for x in inputs]
     own: defaultdict[Node, list[Node | None]] = defaultdict(list)
     for x, seed in zip(inputs, seeds, strict=True):
         own[x].append(seed)
-    first = min((x.serial for x in inputs), default=0)
+    first = min((x.serial for x in inputs), default=sys.maxsize)
     tangents: dict[Node, Node | None] = {}
-    for node in toposort(outputs, lambda x: () if x in cuts or x.serial <= first else x.inputs):
+    for node in toposort(outputs, lambda x: x.inputs if x.serial > first and _passes_on(x, cuts) else ()):
         incoming = [tangents.get(x) for x in node.inputs]
         derive_from(node)
-        tangent = _jvp(node, incoming) if any(incoming) and node.dtype.kind == "f" and node not in cuts else None
+        tangent = jvp(node, incoming) if any(incoming) and _passes_on(node, cuts) else None
         tangents[node] = prims.add_all([tangent, *own[node]]) if node in own else tangent
     return LinearMap(seeds, [tangents[y] for y in outputs])
 
 
-def _jvp(node: Node, tangents: prims.Tangents) -> Node | None:
+def _passes_on(node: Node, cuts: Collection[Node]) -> bool:
+    return node not in cuts and node.op is not prims.stop_gradient and any(t.dtype.kind == "f" for t in node.types)
+
+
+def jvp(node: Node, tangents: Tangents) -> Node | None:
     op = node.op
+    if op is result:
+        [several] = tangents
+        assert several is not None
+        return result.bind(several, index=several.attrs["targets"].index(node.attrs["index"]))
+    if isinstance(op, prims.Structured):
+        given = {i: tangent for i, tangent in enumerate(tangents) if tangent is not None}
+        floats = tuple(i for i, type in enumerate(node.types) if type.dtype.kind == "f")
+        return deferred.bind(
+            *given.values(), primal=node, sources=tuple(given), targets=floats, backward=False, lead=()
+        )
     if isinstance(op, Primitive):
         return op.jvp(node, tangents)
     assert isinstance(op, Original)

@@ -2,80 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+import itertools
+from collections.abc import Collection, Sequence
 
 from staticad import prims
-from staticad.ir import Builder, Graph, Node, SharingBuilder, TensorType, building, pack, result, rewrite, toposort
+from staticad.ir import Builder, Graph, Node, SharingBuilder, Visit, building, pack, result, rewrite, toposort
 from staticad.ops import Original
+from staticad.transforms import blocks, control
+from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
+from staticad.transforms.finish import pruned, sequenced
+from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.simplify import simplify
 
 
-class _Mark(prims.Linear):
-    """An identity that no other node equals and no rewrite sees through.
-
-    Derived graphs share equal nodes, but two Variables built alike are different things to
-    differentiate by. Marks keep them apart until every request is expanded.
-    """
-
-    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
-        return inputs[0].type
-
-    def jvp(self, node: Node, tangents: prims.Tangents) -> Node | None:
-        return tangents[0]
-
-
-_mark = _Mark("mark")
-
-
-def decompose(node: Node, operands: Sequence[Node], *, keep_composites: bool = False) -> Node:
-    """`node` on new operands, in primitives."""
-    op = node.op
-    if isinstance(op, prims.Twin):
-        return op.primitive.bind(*operands, **node.attrs)
-    if not isinstance(op, Original) or (keep_composites and op.jvp_rule is not None):
-        return node.with_inputs(operands)
-    built = op.decompose(operands, node.attrs)
-    if keep_composites:
-        return built
-    # The decomposition may call composite ops in its turn.
-    newest = max((x.serial for x in operands), default=node.serial)
-    inner = toposort([built], lambda x: x.inputs if x.serial > newest else ())
-    if not any(isinstance(x.op, Original) for x in inner):
-        return built
-    return rewrite(inner, lambda x, new: decompose(x, new) if x.serial > newest else x)[built]
-
-
 def lower(outputs: Sequence[Node], *, optimize: bool, prim: bool = False) -> list[Node]:
-    """Decompose original ops and expand derivative requests.
+    """Decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
     They remain in the result only if, besides, `optimize` is off.
     """
-    nodes = toposort(outputs)
-    asked = [node for node in nodes if isinstance(node.op, Request)]
-    prim = prim or any(node.attrs["prim"] for node in asked)
-    roles = [Operands.of(node.inputs, node.attrs) for node in asked]
-    pinned = {x for operands in roles for x in (*operands.inputs, *operands.cuts)}
+    graph = Graph.of(unrolled(outputs))
+    prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
+    if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
+        # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
+        graph = sequenced(_finished(_differentiated(graph, optimize=False, prim=prim), optimize=False, prim=prim))
+    else:
+        graph = _differentiated(graph, optimize=optimize, prim=prim)
+    return list(_finished(graph, optimize=optimize, prim=prim).outputs)
 
-    def differentiate(node: Node, operands: list[Node]) -> Node:
-        if isinstance(node.op, Request):
-            return pack.bind(*expand(node.op, Operands.of(operands, node.attrs), node.attrs))
+
+def _differentiated(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
+    roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
+    pinned = {x for operands in roles for x in (*operands.inputs, *operands.cuts)}
+    tapes = map(control.new_tape, itertools.count())
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        op = node.op
+        if isinstance(op, Request):
+            return pack.bind(*expand(op, Operands.of(operands, node.attrs), node.attrs))
+        if isinstance(op, blocks.Block):
+            attrs = {"tape": next(tapes)} if op is blocks.while_loop else op.shown(node)
+            return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))
         new = decompose(node, operands, keep_composites=not prim)
-        return _mark.bind(new, serial=node.serial) if node in pinned else new
+        return prims.mark(new) if node in pinned else new
+
+    return _pass(graph, visit, optimize)
+
+
+def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
+    """Without the ops that only differentiation needs."""
 
     def decomposed(node: Node, operands: list[Node]) -> Node:
+        op = node.op.primitive if isinstance(node.op, prims.Twin) else node.op
+        if isinstance(op, control.Call):
+            return pack.bind(*node.attrs["bodies"][0].inline(operands, decomposed))
+        if isinstance(op, prims.Structured):
+            return op.rebuilt(node, operands, decomposed)
         return decompose(node, operands, keep_composites=not prim and not optimize)
 
     def unmarked(node: Node, operands: list[Node]) -> Node:
-        return operands[0] if node.op in (_mark, prims.stop_gradient) else node.with_inputs(operands)
+        if isinstance(node.op, prims.Structured):
+            return node.op.rebuilt(node, operands, unmarked)
+        return (
+            operands[0] if node.op in (prims.mark, prims.replicate, prims.stop_gradient) else node.with_inputs(operands)
+        )
 
-    graph = _pass(Graph.of(outputs), differentiate, optimize)
-    if any(isinstance(node.op, Original) for node in graph.nodes):
+    if any(isinstance(node.op, Original | control.Call | prims.Twin) for node in graph.all_nodes()):
         graph = _pass(graph, decomposed, optimize)
-    return list(_pass(graph, unmarked, optimize).outputs)
+    return pruned(_pass(graph, unmarked, optimize))
 
 
 def lower_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Node, Node]:
@@ -85,9 +81,9 @@ def lower_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Nod
         return lowered
 
     def visit(node: Node, operands: list[Node]) -> Node:
-        if node.op is result and isinstance(node.inputs[0].op, Request):
+        if node.op is result and isinstance(node.inputs[0].op, Request | blocks.Block) and node in lowered:
             return lowered[node]
-        kept = node.op.name in kept_types or isinstance(node.op, Request)
+        kept = node.op.name in kept_types or isinstance(node.op, Request | blocks.Block)
         return node.with_inputs(operands) if kept else decompose(node, operands)
 
     with building(Builder()):
@@ -99,14 +95,17 @@ def raise_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Nod
     """`prim2orig`: each of `nodes` with every primitive replaced by its twin, but for those of the `kept_types`."""
 
     def visit(node: Node, operands: list[Node]) -> Node:
-        if isinstance(node.op, prims.Primitive) and node.op.name not in kept_types:
-            return node.op.twin.bind(*operands, **node.attrs)
-        return node.with_inputs(operands)
+        op, attrs = node.op, dict(node.attrs)
+        if "bodies" in attrs:
+            attrs["bodies"] = tuple(body.rewritten(visit) for body in attrs["bodies"])
+        return (op.twin if isinstance(op, prims.Primitive) and op.name not in kept_types else op).bind(
+            *operands, **attrs
+        )
 
     with building(Builder()):
         return rewrite(toposort(nodes), visit)
 
 
-def _pass(graph: Graph, visit: Callable[[Node, list[Node]], Node], optimize: bool) -> Graph:
+def _pass(graph: Graph, visit: Visit, optimize: bool) -> Graph:
     with building(SharingBuilder(simplify if optimize else None)):
         return graph.rewritten(visit)

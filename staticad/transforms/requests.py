@@ -32,10 +32,16 @@ class Request(Op):
     """`prim` records whether composite ops were to be decomposed before they are differentiated."""
 
     multiple_results = True
+    order = 1
 
     def __call__(self, operands: Operands, *, prim: bool, **attrs: Any) -> list[Node]:
         counts = tuple(len(group) for group in operands[:3])
         return results(self.bind(*(x for group in operands for x in group), counts=counts, prim=prim, **attrs))
+
+    def named(self, node: Node) -> set[int]:
+        """The positions of the inputs and the cuts among the operands."""
+        outputs, inputs, seeds = node.attrs["counts"]
+        return {*range(outputs, outputs + inputs), *range(outputs + inputs + seeds, len(node.inputs))}
 
     def shown(self, node: Node) -> Attrs:
         return {key: value for key, value in node.attrs.items() if key not in ("counts", "prim")}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from staticad.ir import INPUT, Dim, Graph, Node, Requirement, Size, TensorType, derive_from, placeholder, sizes
+from staticad.ir import INPUT, Attrs, Dim, Graph, Node, Requirement, Size, TensorType, derive_from, placeholder, sizes
 from staticad.ops import map_nested
 
 
@@ -30,6 +30,14 @@ def attribute_symbols(node: Node) -> set[str]:
     return found
 
 
+def symbols_in(nodes: Iterable[Node]) -> set[str]:
+    return {
+        symbol
+        for node in nodes
+        for symbol in attribute_symbols(node) | sizes.symbols(n for type in node.types for n in type.shape)
+    }
+
+
 def _map_sizes(function: Callable[[Size], Any], value: Any) -> Any:
     def leaf(item: Any) -> Any:
         if isinstance(item, slice):
@@ -39,8 +47,8 @@ def _map_sizes(function: Callable[[Size], Any], value: Any) -> Any:
     return map_nested(leaf, value)
 
 
-def substitute_attrs(node: Node, values: Mapping[str, Dim]) -> dict[str, Any]:
-    return {key: _map_sizes(lambda size: sizes.substitute(size, values), value) for key, value in node.attrs.items()}
+def substitute_attrs(attrs: Attrs, values: Mapping[str, Dim]) -> dict[str, Any]:
+    return {key: _map_sizes(lambda size: sizes.substitute(size, values), value) for key, value in attrs.items()}
 
 
 def equal_symbols(needs: Iterable[Requirement]) -> dict[str, Size]:
@@ -63,5 +71,8 @@ def rename_sizes(graph: Graph, values: Mapping[str, Dim]) -> Graph:
     for node in graph.nodes:
         if node.op is not INPUT:
             derive_from(node)
-            new[node] = node.op.bind(*(new[x] for x in node.inputs), **substitute_attrs(node, values))
+            attrs = substitute_attrs(node.attrs, values)
+            if "bodies" in attrs:
+                attrs["bodies"] = tuple(rename_sizes(body, values) for body in attrs["bodies"])
+            new[node] = node.op.bind(*(new[x] for x in node.inputs), **attrs)
     return Graph(tuple(new[x] for x in graph.inputs), tuple(new[y] for y in graph.outputs))

@@ -8,9 +8,11 @@ import os
 from collections.abc import Callable
 
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Index, Module, Value
-from staticad.engines.native.host import MachineCode, host_processor, thread_count
+from staticad.engines.native.host import MachineCode, host_processor
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.pool import Pool, emit_pool
+from staticad.engines.native.status import INTERRUPTED
+from staticad.engines.threads import thread_count
 
 _METH_FASTCALL = 0x80
 _ARRAY_DATA = object.__basicsize__  # In NumPy's ABI the data pointer is an array's first field.
@@ -39,7 +41,13 @@ def _emit_launch(module: Module) -> None:
         f.call("PyEval_RestoreThread", VOID, [thread])
 
     f.when(releases, restore)
-    f.finish(f.call("PyLong_FromLongLong", POINTER, [status.convert("sext", I64)]))
+    # After an interrupt the exception is set already, and null tells Python so.
+    [number] = f.when(
+        status.differs(INTERRUPTED),
+        lambda: [f.call("PyLong_FromLongLong", POINTER, [status.convert("sext", I64)])],
+        [Value(f, POINTER, "null")],
+    )
+    f.finish(number)
 
 
 class Bridge:

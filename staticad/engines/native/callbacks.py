@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from staticad.compiler.kernels import HostKernel
-from staticad.engines.native.assembly import I32, POINTER, Value
+from staticad.engines.native import status
+from staticad.engines.native.assembly import I32, POINTER
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.ir import sizes
+from staticad.transforms.sizing import substitute_attrs
 
-FAILED = -1  # The status of a run in which a callback raised.
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))
 
 
@@ -24,8 +25,12 @@ def emit_callback(code: KernelCode, number: int) -> None:
     pointers = f.emit(POINTER, f"alloca ptr, i32 {len(code.bases)}")
     for i, base in enumerate(code.bases):
         pointers.at(i, "ptr").store(base)
-    done: Value = f.call(Header.field(code.header, Header.CALLBACK, POINTER), I32, [f.constant(I32, number), pointers])
-    f.when(done.differs(1), lambda: code.status.store(f.constant(I32, FAILED)))
+
+    def call() -> None:
+        done = f.call(Header.field(code.header, Header.CALLBACK, POINTER), I32, [f.constant(I32, number), pointers])
+        status.report(code.status, status.CALLBACK_FAILED, done.differs(1))
+
+    f.when(status.is_clear(code.status), call)  # After a failure the operands mean nothing.
     f.finish()
 
 
@@ -45,17 +50,22 @@ class Callback:
             ]
             for kernel in kernels
         ]
+        attrs = [substitute_attrs(dict(kernel.attrs), values) for kernel in kernels]
         raised = self._raised = threading.local()
 
         def serve(number: int, pointers: Any) -> int:
             try:
-                out, *operands = (
+                kernel = kernels[number]
+                arrays = [
                     np.asarray(SimpleNamespace(__array_interface__={**layout, "data": (pointers[i], False)}))
                     for i, layout in enumerate(layouts[number])
-                )
-                if out.size:
+                ]
+                outs, operands = arrays[: kernel.results], arrays[kernel.results :]
+                if any(out.size for out in outs):
                     with np.errstate(all="ignore"):
-                        out[...] = kernels[number].op.evaluate(*operands, **dict(kernels[number].attrs))
+                        value = kernel.op.evaluate(*operands, **attrs[number])
+                    for out, array in zip(outs, value if kernel.op.multiple_results else [value], strict=True):
+                        out[...] = array
             except BaseException as error:
                 raised.error = error
                 return 0

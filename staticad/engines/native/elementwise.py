@@ -65,6 +65,7 @@ _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
     prims.div: operator.truediv,
     prims.neg: operator.neg,
     prims.abs: abs,
+    prims.afresh: lambda x: x,
     prims.equal: Value.equals,
     prims.less: operator.lt,
     prims.less_equal: operator.le,

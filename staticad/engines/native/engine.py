@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from staticad import prims
 from staticad.compiler.kernels import Machine
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.base import Runner
-from staticad.engines.native import callbacks
+from staticad.engines.memory import require_memory
+from staticad.engines.native import callbacks, status
 from staticad.engines.native.bridge import Bridge, gemm_addresses
 from staticad.engines.native.host import MachineCode, Processor, host_processor
 from staticad.engines.native.lanes import Header
@@ -44,7 +45,7 @@ class NativeExecutable:
         self._code = _machine_code(program.source, processor)
         self._launch, self._outputs = bridge.launch, [y.type for y in graph.outputs]
         self._sizes, self._workspace_bytes = list(program.header.sizes), schedule.workspace_bytes
-        self._elements = total(product(node.shape) for node in graph.nodes)
+        self._elements = total(_SMALL_RUN if node.op.multiple_results else product(node.shape) for node in graph.nodes)
         self._constants = _aligned_bytes(len(schedule.constants))
         self._constants[:] = np.frombuffer(schedule.constants, np.uint8)
         self._fields = [0] * Header.FIRST_SIZE
@@ -52,7 +53,7 @@ class NativeExecutable:
         self._fields[Header.POOL], self._fields[Header.RUN_CHUNKS] = bridge.pool.address, bridge.run_chunks
         if program.uses_blas:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
-        self._host_kernels = program.host_kernels
+        self._host_kernels, self._tapes = program.host_kernels, program.tapes
         self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
@@ -62,6 +63,7 @@ class NativeExecutable:
         header[Header.CALLBACK] = callback.address
         outputs = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in self._outputs]
         workspace_bytes, launch, empty = evaluate(self._workspace_bytes, sizes), self._launch, np.empty
+        require_memory(workspace_bytes + sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs), "the run")
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             results = [empty(shape, dtype) for shape, dtype in outputs]
@@ -70,11 +72,12 @@ class NativeExecutable:
             except IndexError:
                 workspace = _aligned_bytes(workspace_bytes)
             if len(workspace) < workspace_bytes:
+                del workspace  # First, so that the two are never held together.
                 workspace = _aligned_bytes(workspace_bytes)
             failed = launch(header, workspace, self._constants, *arrays, *results)
-            self._idle_workspaces.append(workspace)
             if failed:
-                raise callback.error() if failed == callbacks.FAILED else prims.CHECKS[failed - 1].error()
+                raise callback.error() if failed == status.CALLBACK_FAILED else status.error(failed, self._tapes)
+            self._idle_workspaces.append(workspace)
             return results
 
         return run

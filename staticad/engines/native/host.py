@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -46,15 +45,6 @@ def host_processor() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-
-
-def thread_count() -> int:
-    own, shared = os.environ.get("STATICAD_NUM_THREADS", ""), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    if own and not (own.isdecimal() and int(own) > 0):
-        raise ValueError(f"STATICAD_NUM_THREADS must be a positive integer, got {own!r}")
-    if own or (shared.isdecimal() and int(shared) > 0):
-        return int(own or shared)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class MachineCode:

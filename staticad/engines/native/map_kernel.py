@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.compiler.kernels import Apply, Indirection, Load, Map, Store
 from staticad.compiler.views import TILE_ROWS
-from staticad.engines.native.assembly import I32, Index, Type, Value
+from staticad.engines.native import status
+from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import checked, compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
 from staticad.ir import Literal, sizes
@@ -193,16 +194,11 @@ class MapEmitter:
                     values.append(self._code.load(operand, offset, self._lane_stride(operand), lanes))
                 case Apply(prims.Check() as op, arguments):
                     safe, failed = checked(op, *(values[i] for i in arguments))
-                    self._report(op, failed if lanes.mask is None else failed & lanes.mask)
+                    failed = failed if lanes.mask is None else failed & lanes.mask
+                    status.report(self._code.status, status.of_check(op), failed.any())
                     values.append(safe)
                 case Apply(op, arguments, dtype):
                     values.append(compute(op, dtype, *(values[i] for i in arguments)))
                 case Literal():
                     values.append(self._f.constant(Type.of(entry.array.dtype, lanes.width), entry.array.item()))
         return values
-
-    def _report(self, check: prims.Check, failed: Value) -> None:
-        status = self._f.constant(I32, 1 + prims.CHECKS.index(check))
-        self._f.when(
-            failed.any(), lambda: self._f.statement(f"store atomic {status}, {self._code.status} monotonic, align 4")
-        )

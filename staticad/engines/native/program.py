@@ -1,16 +1,17 @@
 """The code of a whole schedule: each distinct kernel once, a function per region, and one entry point.
 
 The entry point takes an array of pointers: the header, the workspace, the constants, the inputs and
-the outputs. It returns 0, `callbacks.FAILED`, or
-1 plus the position in `prims.CHECKS` of a check that failed.
+the outputs. It returns the status: 0 unless the run failed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from staticad.compiler.kernels import Call, HostKernel, Kernel, Map, Recurrence, Region, Schedule
+from staticad.compiler.kernels import Branch, Call, HostKernel, Kernel, Map, Recurrence, Region, Repeat, Schedule, Step
 from staticad.compiler.views import CHUNK, FIRST_ROW, Space, View
+from staticad.engines.native import status
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Type, Value
 from staticad.engines.native.callbacks import emit_callback
 from staticad.engines.native.host import Processor
@@ -32,12 +33,13 @@ class ProgramCode:
         self.uses_blas = False
         self.host_kernels: list[HostKernel] = []
         self._processor, self._module = processor, processor.new_module()
+        self.tapes: list[str] = []
+        self._counters: dict[str, View] = {}
         self._kernels: dict[Kernel, str] = {}
         f = self._module.function(ENTRY, I32, [POINTER])
-        status = self._pointer(f, _WORKSPACE)
-        status.store(f.constant(I32, 0))
+        status.clear(self._pointer(f, _WORKSPACE))
         self._steps(f, schedule.steps, f.index(0), {}, None)
-        f.finish(status.load(I32))
+        f.finish(self._pointer(f, _WORKSPACE).load(I32))
         self.source = str(self._module)
 
     @staticmethod
@@ -45,7 +47,9 @@ class ProgramCode:
         return Header.field(f.parameters[0], position, POINTER)
 
     def _size(self, f: Function, dim: Dim, position: Mapping[str, Index]) -> Index:
-        """`dim` may be linear in the `position` of the tile. All else about it comes from the header."""
+        """`dim` may be linear in the `position` of the tile and in those of loops. All else comes from the header."""
+        for name in sorted(sizes.symbols([dim]) & self._counters.keys()):
+            position = {**position, name: self._address(f, self._counters[name], {}, None).load(I64)}
         origin = dict.fromkeys(position, 0)
         fixed = sizes.substitute(dim, origin)
         value = self.header.read(self._pointer(f, _HEADER), fixed)
@@ -74,7 +78,7 @@ class ProgramCode:
     def _steps(
         self,
         f: Function,
-        steps: Sequence[Call | Region],
+        steps: Sequence[Step],
         rows: Value,
         position: Mapping[str, Index],
         scratch: Value | None,
@@ -84,6 +88,10 @@ class ProgramCode:
             for step in steps:
                 if isinstance(step, Region):
                     self._region(f, step)
+                elif isinstance(step, Repeat):
+                    self._repeat(f, step)
+                elif isinstance(step, Branch):
+                    self._branch(f, step)
                 else:
                     self._call(f, step, rows, position, scratch)
             return
@@ -113,7 +121,39 @@ class ProgramCode:
         if call.guard is None:
             run()
         else:
-            f.when(self._address(f, call.guard, position, scratch).load(Type("i8")).differs(0), run)
+            f.when(_is_true(self._address(f, call.guard, position, scratch)), run)
+
+    def _branch(self, f: Function, branch: Branch) -> None:
+        taken = _is_true(self._address(f, branch.predicate, {}, None))
+        for condition, steps in zip((taken, ~taken), branch.sides, strict=True):
+            f.when(condition, partial(self._steps, f, steps, f.index(0), {}, None))
+
+    def _repeat(self, f: Function, loop: Repeat) -> None:
+        self._counters[loop.position] = loop.counter
+        word, count = self._pointer(f, _WORKSPACE), self._address(f, loop.count, {}, None).load(I64)
+
+        def goes_on(done: Value) -> Value:
+            wanted = done < count
+            if loop.go is not None:
+                wanted = wanted & _is_true(self._address(f, loop.go, {}, None))
+            if loop.tape is not None:
+                full = wanted & (done >= self._size(f, sizes.symbol(loop.tape), {}))
+                status.report(word, status.of_tape(self.tapes.index(loop.tape)), full)
+            return wanted & status.is_clear(word)
+
+        def step(state: list[Value]) -> list[Value]:
+            [done] = state
+            self._address(f, loop.counter, {}, None).store(count - 1 - done if loop.reverse else done)
+            self._steps(f, loop.steps, f.index(0), {}, None)
+            status.spend(word, self._size(f, loop.work, {}))
+            return [goes_on(done + 1), done + 1]
+
+        def run() -> None:
+            f.repeat([f.index(0)], step)
+
+        if loop.tape is not None:
+            self.tapes.append(loop.tape)
+        f.when(goes_on(f.index(0)), run)
 
     def _region(self, caller: Function, region: Region) -> None:
         f = self._module.function(f"region{len(self._module.functions)}", VOID, [POINTER, I64, I64])
@@ -164,3 +204,7 @@ class ProgramCode:
             else:
                 ProductEmitter(code, kernel).emit()
         return self._kernels[kernel]
+
+
+def _is_true(address: Value) -> Value:
+    return address.load(Type("i8")).differs(0)

@@ -102,6 +102,8 @@ class Emitter:
             return self._symbol(atom.name)
         if isinstance(atom, sizes._Clipped):
             return paddle.maximum(self.size(atom.value), self.size(0))
+        if isinstance(atom, sizes._Root):
+            return paddle.cast(paddle.sqrt(paddle.cast(self.size(atom.value), "float64")), "int64")
         denominator = self.size(atom.denominator)
         empty = paddle.equal(denominator, self.size(0))
         quotient = paddle.floor_divide(self.size(atom.numerator), paddle.where(empty, self.size(1), denominator))

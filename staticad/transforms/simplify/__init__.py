@@ -14,7 +14,7 @@ from staticad.transforms.simplify import algebra, broadcasts, layout
 
 _ELEMENTWISE = [op for op in prims.PRIMITIVES.values() if isinstance(op, prims.Elementwise)]
 _REDUCTIONS = [op for op in prims.PRIMITIVES.values() if isinstance(op, prims.Reduction)]
-_FOLDABLE = [op for op in prims.PRIMITIVES.values() if op not in (prims.constant, prims.broadcast)]
+_FOLDABLE = [op for op in prims.PRIMITIVES.values() if op.is_pure and op not in (prims.constant, prims.broadcast)]
 
 _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (algebra.compress_constant, [prims.constant]),

@@ -1,0 +1,31 @@
+"""Checks on what the transforms are given."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+class MismatchError(TypeError, ValueError):
+    """Two trees that must be alike are not. Callers expect one class or the other, by what differs."""
+
+
+def checked_function(f: Any) -> Callable[..., Any]:
+    if not callable(f):
+        raise TypeError(f"expected a function, got {type(f).__name__}")
+    function: Callable[..., Any] = f
+    return function
+
+
+def positions(name: str, given: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a sequence of them, got {given!r}") from None
+
+
+def checked_chunk(chunk_size: Any) -> int | None:
+    if chunk_size is not None and (not hasattr(chunk_size, "__index__") or chunk_size < 1):
+        raise ValueError(f"chunk_size must be a positive integer or None, got {chunk_size!r}")
+    return None if chunk_size is None else operator.index(chunk_size)

@@ -1,0 +1,165 @@
+"""Jacobians and gradients of functions that work on a whole batch, by a method of the caller's choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad.frontend.program import Program
+from staticad.frontend.tracing import Traced, is_array
+from staticad.frontend.variable import Variable, apply, at_user_line
+from staticad.func._application import Application
+from staticad.func._arguments import checked_chunk
+from staticad.func._mapping import vmap
+from staticad.ir import show_shape, sizes
+from staticad.ops import creation, logic, training
+from staticad.ops.arguments import one_axis
+from staticad.ops.indexing import Span
+from staticad.runtime.staging import staged
+from staticad.transforms import requests
+
+_FORWARD = {"auto": None, "forward": True, "reverse": False, "finite_diff": None}
+
+
+def _staged(what: str, build: Callable[..., Any], x: Any, params: Any, method: str, chunk_size: int | None) -> Any:
+    with at_user_line(what):
+        checked_chunk(chunk_size)
+        if method not in _FORWARD:
+            raise ValueError(f"method must be one of {', '.join(map(repr, _FORWARD))}, got {method!r}")
+        if not is_array(x):
+            raise TypeError(f"x must be one array, got {type(x).__name__}")
+    return staged(what, build, x, beside=params)
+
+
+def _single(what: str, y: Any) -> Variable:
+    with at_user_line(what):
+        if not isinstance(y, Variable):
+            raise TypeError(f"the function must return one array that is computed from x, got {type(y).__name__}")
+    return y
+
+
+def _batch_first(x: Variable, axis: int) -> Any:
+    return x.transpose([axis, *(other for other in range(x.ndim) if other != axis)])
+
+
+def _batch_back(x: Any, axis: int) -> Any:
+    return x.transpose([*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
+
+
+def _blocks(what: str, program: Program, f: Callable[[Any], Any], x: Any, method: str, chunk: int | None) -> Any:
+    """`[B, m, n]`, for an `f` whose argument and result have the batch first."""
+    if method == "finite_diff":
+        return _by_differences(what, program, f, x, chunk)
+    applied = Application(what, program, f, [x], has_aux=False)
+    rows, columns = (Span(0, sizes.product(side.leaves[0].shape[1:])) for side in (applied.outputs, applied.inputs))
+    with at_user_line(what):
+        options: dict[str, Any] = {"rows": rows, "columns": columns, "forward": _FORWARD[method], "chunk": chunk}
+        return applied.variables(applied.request(requests.jacobian, applied.outputs.leaves, batched=True, **options))[0]
+
+
+def _by_differences(what: str, program: Program, f: Callable[[Any], Any], x: Any, chunk: int | None) -> Any:
+    """Central differences. Every evaluation sees the same states and random draws, and the writes happen once."""
+    with at_user_line(what):
+        if x.dtype.kind != "f":
+            raise TypeError(f"cannot differentiate by x, which is {x._node.type}; cast it to a float")
+    traced = Traced.of(program, f, [x._node.type], what)
+    with at_user_line(what):
+        stored = traced.supplied(program)
+    y = traced.inline(program, [x], stored)
+    flat = x.reshape([x.shape[0], _elements(x, 1)])
+    steps = (flat.abs().clip(1.0) * float(np.finfo(x.dtype).eps) ** (1 / 3)).detach()
+
+    def column(j: Any) -> Any:
+        moves = apply(logic.where, apply(creation.arange, flat.shape[1]) == j, steps, 0.0)
+        points = flat + moves, flat - moves
+        above, below = (traced.inline(program, [p.reshape(x.shape)], stored, writes=False) for p in points)
+        taken = (points[0] - points[1]).sum(1, keepdim=True).detach()  # What rounding left of the step.
+        return (above - below).reshape([x.shape[0], _elements(y, 1)]).astype(x.dtype) / taken
+
+    return vmap(column, out_axes=2, chunk_size=chunk)(apply(creation.arange, flat.shape[1]))
+
+
+def _elements(x: Any, first_axis: int) -> Any:
+    count = 1
+    for n in x.shape[first_axis:]:
+        count = count * n
+    return count
+
+
+def _with_batch_first(
+    what: str, f: Callable[..., Any], params: Sequence[Any], x: Any, batch_axis: int
+) -> Callable[[Any], Any]:
+    def rearranged(rows: Any) -> Any:
+        y = _single(what, f(_batch_back(rows, batch_axis % x.ndim), *params))
+        with at_user_line(what):
+            axis = 0 if y.ndim == 1 else batch_axis + y.ndim * (batch_axis < 0)
+            if not 0 <= axis < y.ndim or sizes.differ(y._node.shape[axis], rows._node.shape[0]):
+                shapes = f"{show_shape(y._node.shape)} for x of shape {show_shape(x._node.shape)}"
+                raise ValueError(
+                    f"the result must have the same batch size as x on axis {batch_axis}, got shape {shapes}"
+                )
+        y = _batch_first(y, axis)
+        return apply(training.fit_shape, y, [rows.shape[0], *y.shape[1:]], y.dtype)
+
+    return rearranged
+
+
+def batched_jacobian(
+    f: Callable[..., Any],
+    x: Any,
+    *params: Any,
+    method: str = "auto",
+    batch_axis: int = 0,
+    chunk_size: int | None = None,
+) -> Any:
+    """The `[B, m, n]` blocks of the Jacobian of `f(x, *params)` by `x`, whose B samples must not interact.
+
+    The batch is `batch_axis` of `x` and of the result; their other axes are flattened to n and to m. `method` is
+    `"forward"`, `"reverse"`, `"finite_diff"`, or `"auto"` for the cheaper of the first two. By every method the
+    blocks can be differentiated in `x` and in `params`.
+    """
+
+    def build(program: Program, x: Any) -> Any:
+        with at_user_line("batched_jacobian"):
+            rows = _batch_first(x, one_axis(batch_axis, x.ndim))
+        rearranged = _with_batch_first("batched_jacobian", f, params, x, batch_axis)
+        return _blocks("batched_jacobian", program, rearranged, rows, method, chunk_size)
+
+    return _staged("batched_jacobian", build, x, params, method, chunk_size)
+
+
+def batched_gradient(
+    f: Callable[..., Any],
+    x: Any,
+    *params: Any,
+    method: str = "auto",
+    batch_axis: int = 0,
+    chunk_size: int | None = None,
+) -> Any:
+    """The gradient by `x`, shaped like it, of `f(x, *params)`: a scalar, or one number for each sample.
+
+    The options are those of `batched_jacobian`. Forward mode and differences take a direction for each element
+    of a sample if `f` gives a number for each, and else for each element of `x`.
+    """
+    what = "batched_gradient"
+
+    def build(program: Program, x: Any) -> Any:
+        with at_user_line(what):
+            axis = one_axis(batch_axis, x.ndim)
+        traced = Traced.of(program, lambda x: _single(what, f(x, *params)), [x._node.type], what)
+        count, rows = sizes.product(traced.body.outputs[0].shape), _batch_first(x, axis)
+        with at_user_line(what):
+            if count != 1 and sizes.differ(count, x._node.shape[axis]):
+                shape = show_shape(traced.body.outputs[0].shape)
+                raise TypeError(f"the function must return a scalar or one number for each sample, got shape {shape}")
+        grouped = rows[None] if count == 1 else rows
+
+        def each(group: Any) -> Any:
+            return traced.inline(program, [_batch_back(group.reshape(rows.shape), axis)]).reshape([group.shape[0]])
+
+        blocks = _blocks(what, program, each, grouped, "reverse" if method == "auto" else method, chunk_size)
+        return _batch_back(blocks.reshape(rows.shape), axis)
+
+    return _staged(what, build, x, params, method, chunk_size)

@@ -1,0 +1,208 @@
+"""Mapping a function over an axis: `vmap` and `pmap`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from staticad import prims, tree
+from staticad.distributed._ranks import ranks_of
+from staticad.frontend.frames import Axis, Frame
+from staticad.frontend.program import Program
+from staticad.frontend.tracing import Layout, Recording, commit, is_array, node_of, variable
+from staticad.frontend.variable import at_user_line
+from staticad.func._arguments import MismatchError, checked_chunk, checked_function, positions
+from staticad.func._jit import cached
+from staticad.func._switches import PMAP_IS_OFF
+from staticad.ir import INT64, Body, Dim, Node, TensorType, sizes
+from staticad.ops import creation, shapes, training
+from staticad.ops.arguments import one_axis
+from staticad.runtime.staging import staged
+from staticad.transforms import blocks
+from staticad.transforms.control.flows import slice_of
+
+
+def _axis_of_each_leaf(name: str, axes: Any, value: Any) -> list[int | None]:
+    """`axes` is like `value`, except that one axis or None may stand for a whole subtree."""
+    given, structure = tree.flatten(axes, lambda axis: axis is None)
+    if not all(axis is None or hasattr(axis, "__index__") for axis in given):
+        raise TypeError(f"{name} must hold integers and None, got {axes!r}")
+    try:
+        parts = structure.flatten_up_to(value)
+    except ValueError:
+        shown = tree.map(lambda _: ..., value)
+        raise MismatchError(f"{name} is {axes!r}, which does not match the structure {shown!r}") from None
+    return [axis for axis, part in zip(given, parts, strict=True) for _ in tree.leaves(part)]
+
+
+def _leaf_axes(in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[int | None]:
+    positional = _axis_of_each_leaf("in_axes", tuple(in_axes) if isinstance(in_axes, list) else in_axes, tuple(args))
+    return [*positional, *[0] * len(tree.leaves(kwargs))]
+
+
+def _common_length(shapes: Sequence[Sequence[Any]], axes: Sequence[int], axis_size: int | None) -> Dim:
+    for shape, axis in zip(shapes, axes, strict=True):
+        if not -len(shape) <= axis < len(shape):
+            raise ValueError(f"cannot map over axis {axis} of an argument of shape {list(shape)}; give None in in_axes")
+    lengths: list[Any] = [
+        *(shape[axis] for shape, axis in zip(shapes, axes, strict=True)),
+        *[axis_size] * (axis_size is not None),
+    ]
+    if not lengths:
+        raise ValueError("nothing is mapped; give an axis in in_axes for an array, or give axis_size")
+    if any(sizes.differ(lengths[0], n) for n in lengths):
+        shown = [f"axis {axis} of shape {list(shape)}" for shape, axis in zip(shapes, axes, strict=True)]
+        shown += [f"axis_size={axis_size}"] * (axis_size is not None)
+        raise ValueError(f"the mapped axes must have the same size, got {', '.join(shown)}")
+    size: Dim = lengths[0]
+    return size
+
+
+def _moved(x: Node, source: int, target: int) -> Node:
+    others = [axis for axis in range(x.ndim) if axis != one_axis(source, x.ndim)]
+    others.insert(one_axis(target, x.ndim), one_axis(source, x.ndim))
+    return x if others == sorted(others) else shapes.transpose.record({"x": x, "perm": tuple(others)})
+
+
+def _mapped(
+    what: str,
+    f: Callable[..., Any],
+    in_axes: Any,
+    out_axes: Any,
+    *,
+    name: Hashable = None,
+    axis_size: int | None = None,
+    chunk: int | None = None,
+    ranks: prims.Ranks | None = None,
+    placement: tuple[int, int] | None = None,
+) -> Callable[..., Any]:
+    """`placement` gives how many shards the lower `ranks` have, and how many all have."""
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs))
+        with at_user_line(what):
+            axes = {i: axis for i, axis in enumerate(_leaf_axes(in_axes, args, kwargs)) if axis is not None}
+
+        def build(program: Program, given: Sequence[Any]) -> Any:
+            with at_user_line(what):
+                size = _common_length([x._node.shape for x in given], list(axes.values()), axis_size)
+                stacks = [_moved(x._node, axis, 0) for x, axis in zip(given, axes.values(), strict=True)]
+                stacks = [
+                    training.fit_shape.record({"x": x, "shape": (size, *x.shape[1:]), "dtype": x.dtype}) for x in stacks
+                ]
+                start, total = placement or (0, size)
+                stacks.insert(0, creation.arange.record({"start": start, "end": start + size, "dtype": INT64}))
+                binders = [slice_of(x) for x in stacks]
+            recording = Recording(program, Frame(index=binders[0], axis=Axis(name, total, ranks)))
+            with recording.open():
+                with at_user_line(what):
+                    rows = {i: variable(program, x) for i, x in zip(axes, binders[1:], strict=True)}
+                row_args, row_kwargs = structure.unflatten(rows.get(i, x) for i, x in enumerate(leaves))
+                value = f(*row_args, **row_kwargs)
+                with at_user_line(what):
+                    arrays, layout = Layout.split(value)
+                    nodes, writes = [node_of(program, y) for y in arrays], recording.frame.writes
+            with at_user_line(what):
+                each = zip(_axis_of_each_leaf("out_axes", out_axes, value), tree.leaves(value), strict=True)
+                targets = [*(axis for axis, y in each if is_array(y)), *[None] * len(writes)]
+                body = Body(binders, recording.outputs([*nodes, *writes.values()]))
+                _require_shared(body, name, targets, [cell.name for cell in writes])
+                types = [
+                    TensorType((*[size] * (axis is not None), *y.shape), y.dtype)
+                    for y, axis in zip(body.outputs, targets, strict=True)
+                ]
+                flags = tuple(axis is not None for axis in targets)
+                ys = blocks.vmap(stacks, [body], types, mapped=flags, name=name, ranks=ranks, chunk=chunk)
+                commit(program, list(writes), ys[len(nodes) :])
+                moved = (
+                    y if axis is None else _moved(y, 0, axis)
+                    for y, axis in zip(ys[: len(nodes)], targets, strict=False)
+                )
+                return layout.filled([variable(program, y) for y in moved])
+
+        return staged(what, build, [leaves[i] for i in axes], beside=leaves)
+
+    return mapped
+
+
+def _require_shared(body: Body, name: Hashable, targets: Sequence[int | None], states: Sequence[str]) -> None:
+    if None not in targets:
+        return
+    varying, first_state = blocks.varying(body, name), len(targets) - len(states)
+    for i, (y, axis) in enumerate(zip(body.outputs, targets, strict=True)):
+        if axis is None and y in varying:
+            subject = (
+                f"the value written to {states[i - first_state]!r}"
+                if i >= first_state
+                else "an output with out_axes=None"
+            )
+            raise ValueError(f"{subject} differs along the mapped axis; return it mapped, or combine it with pmean")
+
+
+def vmap(
+    f: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    axis_name: Hashable = None,
+    axis_size: int | None = None,
+    chunk_size: int | None = None,
+) -> Callable[..., Any]:
+    """`f`, applied to each slice of its arguments along `in_axes`, with its results stacked along `out_axes`.
+
+    Each is an axis, None for a value that is not mapped, or a tree of these. Keyword arguments are mapped along
+    axis 0. Each slice gets random draws of its own. With `chunk_size`, a loop takes that many slices at a time.
+    """
+    with at_user_line("vmap"):
+        checked_function(f)
+        if chunk_size is not None and axis_name is not None:
+            raise ValueError("collectives need all slices at once; give axis_name or chunk_size, not both")
+        mapped = _mapped(
+            "vmap", f, in_axes, out_axes, name=axis_name, axis_size=axis_size, chunk=checked_chunk(chunk_size)
+        )
+    return functools.wraps(f, updated=())(mapped)
+
+
+def pmap(
+    f: Callable[..., Any],
+    axis_name: Hashable = None,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    axis_size: int | None = None,
+    comm: Any = None,
+    static_broadcasted_argnums: int | Sequence[int] = (),
+) -> Callable[..., Any]:
+    """Like `vmap`, but compiled as by `jit`, over any number of shards, which the threads share out.
+
+    Collectives such as `psum(x, axis_name)` combine the shards. With an mpi4py `comm`, each rank passes its own
+    shards, however many, and the collectives span the ranks. What is not mapped must be the same on all of them.
+    """
+    with at_user_line("pmap"):
+        checked_function(f)
+        static, ranks = positions("static_broadcasted_argnums", static_broadcasted_argnums), comm and ranks_of(comm)
+
+    def axes_for(count: int) -> Any:
+        each = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * count
+        return tuple(None if n in static or n - count in static else axis for n, axis in enumerate(each))
+
+    def spread(placement: tuple[int, int] | None, /, *args: Any, **kwargs: Any) -> Any:
+        options: dict[str, Any] = {"name": axis_name, "axis_size": axis_size, "ranks": ranks, "placement": placement}
+        return _mapped("pmap", f, axes_for(len(args)), out_axes, **options)(*args, **kwargs)
+
+    compiled = cached(spread, [0, *(n + (n >= 0) for n in static)], is_off=PMAP_IS_OFF, what="pmap")
+
+    @functools.wraps(f, updated=())
+    def parallel(*args: Any, **kwargs: Any) -> Any:
+        placement = None
+        if ranks is not None:
+            with at_user_line("pmap"):
+                pairs = zip(tree.leaves((args, kwargs)), _leaf_axes(axes_for(len(args)), args, kwargs), strict=True)
+                given = [(getattr(x, "shape", ()), axis) for x, axis in pairs if axis is not None]
+                count = _common_length([shape for shape, _ in given], [axis for _, axis in given], axis_size)
+                placement = ranks.placement(operator.index(count))  # type: ignore[arg-type]
+        return compiled(placement, *args, **kwargs)
+
+    return parallel

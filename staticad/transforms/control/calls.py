@@ -1,0 +1,179 @@
+"""Calls that only derivatives can tell from their bodies: checkpoints and custom rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from staticad import prims
+from staticad.ir import Body, Graph, Node, Shape, TensorType, depending_on, pack, placeholder, results
+from staticad.ops import Original
+from staticad.prims import Batching, Flows, Masked, NotLinearError
+from staticad.transforms.batching import Batcher
+from staticad.transforms.control.flows import Linearized, added
+from staticad.transforms.control.loops import LoopParts, loop, segmented_scan
+from staticad.transforms.linear import dead
+
+
+class Call(prims.Structured):
+    """Its value is that of its first body, which takes its place once all derivatives are expanded."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        return [y.type for y in attrs["bodies"][0].outputs]
+
+    def batched(self, node: Node, operands: Sequence[Node], batching: Batching) -> Sequence[Node]:
+        """Every argument and result gets the new axis, so that those of a rule match them."""
+        own, bodies = len(operands) - node.attrs["captured"], []
+        for graph in node.attrs["bodies"]:
+            binders = [
+                placeholder(TensorType((batching.size, *x.shape), x.dtype))
+                for x in graph.inputs[: len(graph.inputs) - node.attrs["captured"]]
+            ]
+            outputs = graph.inline([*binders, *operands[own:]], batching.visit)
+            bodies.append(Body(binders, list(map(batching.lifted, outputs, graph.outputs))))
+        arguments = list(map(batching.lifted, operands[:own], node.inputs))
+        return results(self.close(arguments, bodies, **prims.own_attrs(node)))
+
+
+class Checkpoint(Call):
+    """Reverse mode keeps only the operands, and computes the body again, with its scans in segments."""
+
+    is_lazy = True  # Its one binder is a token: every value that it reads is captured.
+
+    def batched(self, node: Node, operands: Sequence[Node], batching: Batching) -> Sequence[Node]:
+        return results(self.rebuilt(node, operands, batching.visit))
+
+    def push(self, node: Node, tangents: Flows, lead: Shape) -> Flows:
+        return Linearized(node.attrs["bodies"][0], node.inputs, tangents).push(tangents, lead)
+
+    def pull(self, node: Node, cotangents: Flows, wanted: Sequence[bool], lead: Shape) -> Flows:
+        again = [prims.afresh(x) if on else x for x, on in zip(node.inputs, wanted, strict=True)]
+        return Linearized(node.attrs["bodies"][0].rewritten(_in_segments), again, wanted).pull(cotangents, lead)
+
+
+def _in_segments(node: Node, operands: list[Node]) -> Node:
+    if node.op is not loop or not _runs_all_steps(node):
+        return node.with_inputs(operands)
+    own, [body] = loop.opened(node, operands, Node.with_inputs)
+    parts = LoopParts.of(own, {**node.attrs, "captured": 0})
+    return pack.bind(*segmented_scan(parts.carries, parts.slices, body, node.attrs["length"], node.attrs["reverse"]))
+
+
+def _runs_all_steps(node: Node) -> bool:
+    count, length = node.inputs[0], node.attrs["length"]
+    return bool(
+        prims.uniform_value(count) == length or (count.op is prims.size_value and count.attrs["size"] == length)
+    )
+
+
+class Custom(Call):
+    """The second body, if there is one, is the rule: it takes the arguments, then tangents or cotangents.
+
+    A rule that is linear serves the other mode too. Captured values, which it knows nothing of, are
+    differentiated through the first body.
+    """
+
+    def __init__(self, name: str, *, backward: bool) -> None:
+        super().__init__(name)
+        self._backward = backward
+
+    def push(self, node: Node, tangents: Flows, lead: Shape) -> Flows:
+        own = len(node.inputs) - node.attrs["captured"]
+        through = [*[None] * own, *tangents[own:]]
+        flows: Flows = [None] * len(node.types)
+        if any(through):
+            flows = Linearized(node.attrs["bodies"][0], node.inputs, through).push(through, lead)
+        if any(tangents[:own]):
+            flows = list(map(added, flows, self._by_rule(node, tangents[:own], lead, backward=False)))
+        return flows
+
+    def pull(self, node: Node, cotangents: Flows, wanted: Sequence[bool], lead: Shape) -> Flows:
+        own = len(node.inputs) - node.attrs["captured"]
+        through = [*[False] * own, *wanted[own:]]
+        flows: Flows = [None] * len(node.inputs)
+        if any(through):
+            flows = Linearized(node.attrs["bodies"][0], node.inputs, through).pull(cotangents, lead)
+        return [*self._by_rule(node, cotangents, lead, backward=True), *flows[own:]] if any(wanted[:own]) else flows
+
+    def _by_rule(self, node: Node, flows: Flows, lead: Shape, *, backward: bool) -> Flows:
+        name, own = node.attrs["name"], len(node.inputs) - node.attrs["captured"]
+        if len(node.attrs["bodies"]) == 1:
+            raise TypeError(f"{self.twin.name}: {name} {node.attrs['missing']}\n  {node.source}")
+        rule = node.attrs["bodies"][1]
+        seeds = rule.inputs[own : len(rule.inputs) - node.attrs["captured"]]
+        floats = [x for x in seeds if x.dtype.kind == "f"]
+        steps = depending_on(floats, rule.outputs)
+        moving = {*floats, *steps}
+        doubt = next((step for step in steps if not _is_plainly_linear(step, moving)), None)
+        if doubt is not None and backward == self._backward:
+            return _literally(rule, node.inputs[:own], flows, node.inputs[own:], lead)
+        fault = _non_linear_step(rule, floats)
+        if fault is not None:
+            mode = "reverse" if backward else "forward"
+            raise NotLinearError(
+                f"{mode} mode needs the rule of {name} to be linear in its {'co' * self._backward}tangents, but"
+                f" {fault.op.name} is not; compute the other factors from the primals\n  {fault.source}"
+            )
+        # A linear map is its own derivative, and as that it can be transposed and can carry masks.
+        arguments = [*node.inputs[:own], *map(prims.zeros_like, seeds), *node.inputs[own:]]
+        linear = Linearized(rule, arguments, [x in floats for x in rule.inputs])
+        if backward == self._backward:
+            return linear.push([*[None] * own, *flows], lead)
+        return linear.pull(flows, lead)[own : own + len(seeds)]
+
+
+def _is_plainly_linear(node: Node, moving: set[Node]) -> bool:
+    op, tangents = node.op, [x in moving for x in node.inputs]
+    if op in (prims.add, prims.sub, prims.concat, prims.select):
+        terms = node.inputs[op is prims.select :]
+        return not (op is prims.select and tangents[0]) and all(
+            x in moving or prims.uniform_value(x) == 0 for x in terms
+        )
+    if op in (prims.mul, prims.dot):
+        return sum(tangents) == 1
+    if op in (prims.matrices.solve, prims.recurrence):
+        return not tangents[0]
+    moves_first = op in (prims.div, prims.neg, prims.cast, prims.afresh) or isinstance(op, prims.Linear)
+    return moves_first and node.dtype.kind == "f" and not any(tangents[1:])
+
+
+def _non_linear_step(graph: Graph, seeds: Sequence[Node]) -> Node | None:
+    """A step that is certainly not linear. Sums with other values, and sub-graphs, get the benefit of the doubt."""
+    steps = depending_on(seeds, graph.outputs)
+    moving = {*seeds, *steps}
+    for step in steps:
+        op = step.op
+        trusted = op in (prims.add, prims.sub, prims.concat, prims.select) or not isinstance(
+            op, prims.Primitive | Original
+        )
+        if isinstance(op, prims.Structured):
+            return None  # Which of its results depend on the seeds is not known.
+        if not trusted and not _is_plainly_linear(step, moving):
+            return step
+    return None
+
+
+def _literally(rule: Graph, arguments: Sequence[Node], flows: Flows, captured: Sequence[Node], lead: Shape) -> Flows:
+    """Masks cannot pass through a rule that may not be linear. Its results are dead only if all its seeds are."""
+    seeds = rule.inputs[len(arguments) : len(rule.inputs) - len(captured)]
+    given = [flow or dead(TensorType((*lead, *x.shape), x.dtype)) for flow, x in zip(flows, seeds, strict=True)]
+    values = [*arguments, *(flow.value for flow in given), *captured]
+    if lead:
+        batcher = Batcher(lead[0])
+        outputs = list(map(batcher.lifted, rule.inline(values, batcher.visit), rule.outputs))
+    else:
+        outputs = rule.inline(values)
+    masks = [flow.live for flow in given]
+    live = None
+    if all(masks):
+        live = prims.add_all(prims.reduce_sum(mask, range(len(lead), mask.ndim)) for mask in filter(None, masks))
+
+    def masked(y: Node) -> Masked:
+        own = live and prims.broadcast(live, y.shape, range(len(lead)))
+        return Masked(y) if own is None else Masked(prims.select(own, y, 0), own)
+
+    return [masked(y) if y.dtype.kind == "f" else None for y in outputs]
+
+
+checkpoint = Checkpoint("checkpoint")
+custom_jvp, custom_vjp = Custom("custom_jvp", backward=False), Custom("custom_vjp", backward=True)
