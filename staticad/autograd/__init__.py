@@ -2,7 +2,7 @@
 
 from staticad.autograd._matrices import Hessian, Jacobian
 from staticad.autograd._passes import orig2prim, prim2orig
-from staticad.autograd._products import forward_grad, grad, jvp, vjp
+from staticad.autograd._products import forward_grad, grad, jvp, laplacian, vjp
 from staticad.frontend.settings import disable_prim, enable_prim, prim_enabled
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "forward_grad",
     "grad",
     "jvp",
+    "laplacian",
     "orig2prim",
     "prim2orig",
     "prim_enabled",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from staticad.frontend import conversion
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import program_guard
 from staticad.frontend.shapes import UnknownSize, shown_length
+from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
 from staticad.frontend.variable import Tensor, apply, at_user_line
 from staticad.ir import Shape, show_shape, sizes
 from staticad.ops.indexing import expand_ellipsis, span
@@ -48,6 +50,27 @@ class Jacobian:
         """`(M, N)`, or `(B, M, N)` if batched."""
         return tuple(shown_length(n, self._derivative.inputs[0]._size_as_variable) for n in self._shape)
 
+    @functools.cached_property
+    def _pattern(self) -> tuple[Any, bool]:
+        with at_user_line(type(self).__name__):
+            if self._batched:
+                raise ValueError("a batched one has three axes; without is_batched it is sparse and block-diagonal")
+            return pattern_of(self._derivative._operands, hessian=isinstance(self, Hessian))
+
+    def sparsity(self) -> Any:
+        """Where it can be other than zero, for any values of the inputs, as a boolean `scipy.sparse.csr_array`."""
+        return self._pattern[0].copy()
+
+    def sparse(self) -> Any:
+        """The matrix, to be fetched as a `scipy.sparse.csr_array` with an entry for each of `sparsity()`.
+
+        Time and memory follow the number of those entries. All sizes must be known.
+        """
+        (pattern, symmetric), derivative = self._pattern, self._derivative
+        with at_user_line(type(self).__name__):
+            node = sparse_jacobian(derivative._operands, pattern, symmetric=symmetric, prim=derivative._prim)
+            return handle_for(derivative.program, node)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
 
@@ -72,6 +95,7 @@ class Jacobian:
                 else:  # An array of indices picks from the whole axis.
                     spans.append(span(slice(None), length))
         [block] = self._derivative.request(requests.jacobian, rows=spans[0], columns=spans[1], batched=self._batched)
+        require_room_for_dense(block._node.type)
         if all(isinstance(item, slice) and item == slice(None) for item in items):
             return block
         with program_guard(self._derivative.program):

@@ -7,7 +7,8 @@ from typing import Any
 
 from staticad.autograd._requests import Derivative, as_list, like
 from staticad.frontend.program import default_main_program, program_for
-from staticad.frontend.variable import Variable
+from staticad.frontend.variable import Variable, at_user_line
+from staticad.ir import show_shape, sizes
 from staticad.transforms import requests
 
 
@@ -58,3 +59,17 @@ def jvp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of its Jacobian with `v`, shaped like the outputs. `v` defaults to ones."""
     ys, derivative = Derivative.of_function("jvp", func, xs)
     return ys, like(ys, _push(derivative, v))
+
+
+def laplacian(y: Any, x: Any) -> Any:
+    """For `x` of shape `[N, d]` and `y` of shape `[N, m]`, the `[N, m]` sum of the d second derivatives.
+
+    Row i of `y` must depend on row i of `x` alone. The cost is about that of d + 2 evaluations of `y`.
+    """
+    derivative = Derivative("laplacian", as_list(y), [x])
+    with at_user_line("laplacian"):
+        for shape in (each._node.shape for each in derivative.outputs):
+            if x.ndim < 2 or not shape or sizes.differ(shape[0], x._node.shape[0]):
+                shapes = f"{show_shape(shape)} and {show_shape(x._node.shape)}"
+                raise ValueError(f"y and x must have the shapes [N, m] and [N, d], got {shapes}")
+    return like(y, derivative.request(requests.laplacian))

@@ -11,10 +11,10 @@ from collections.abc import Hashable, Iterator
 
 from staticad import prims
 from staticad.compiler.legalize import copy
-from staticad.compiler.partition import Partition
 from staticad.compiler.rows import Stage
 from staticad.compiler.views import base_of, past_unit_axes, squeeze
 from staticad.ir import Node
+from staticad.ir.partition import Partition
 
 # Longer kernels spill registers, and are slow to compile without being faster.
 _MOST_INSTRUCTIONS = 256

@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from staticad import prims
-from staticad.compiler.partition import Partition
 from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
 from staticad.ir import Dim, Graph, Node, Size, sizes
+from staticad.ir.partition import Partition
 
 _FEWEST_ROWS = 16
 _LEAST_WORK = 1 << 18  # Below this, in additions, a stage fits in cache and one thread is fastest.

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Handle:
     """A user's name for a node. A parameter belongs to no Program, and can be used in any."""
 
+    _is_sparse = False
+
     def __init__(self, node: Node, name: str, program: Program | None, cell: Cell | None = None) -> None:
         self._node, self._name, self._program, self._cell = node, name, program, cell
 

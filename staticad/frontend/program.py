@@ -132,6 +132,8 @@ class Program:
 
     def _operand(self, handle: Handle) -> Node:
         node = self._adopt(handle)
+        if handle._is_sparse:
+            raise TypeError("a sparse matrix can only be fetched, or returned through jit; its `values` are a Variable")
         return node if handle._cell is None else self._value_of(handle._cell)
 
     def _open_frames(self) -> list[Frame]:

@@ -18,6 +18,7 @@ from staticad.frontend.handles import Cell, Handle, RandomKey
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.shapes import UnknownSize
+from staticad.frontend.sparse import SparseMatrix, handle_for
 from staticad.frontend.variable import Variable, at_user_line, record
 from staticad.ir import (
     BOOL,
@@ -183,7 +184,8 @@ class Traced:
                 arguments = [variable(program, x) for x in inputs]
             leaves, layout = Layout.split(function(*arguments))
             with at_user_line(what):
-                outputs = [*(node_of(program, leaf) for leaf in leaves), *recording.frame.writes.values()]
+                outputs = [program._adopt(y) if isinstance(y, SparseMatrix) else node_of(program, y) for y in leaves]
+                outputs += recording.frame.writes.values()
         with at_user_line(what):
             outputs = recording.outputs(outputs)
         start = recording.token.serial
@@ -216,4 +218,4 @@ class Traced:
             count = len(nodes) - len(self.written)
             if writes:
                 commit(program, self.written, nodes[count:])
-            return self.layout.filled([record(program, copy_of(node)) for node in nodes[:count]])
+            return self.layout.filled([handle_for(program, node) for node in nodes[:count]])

@@ -11,6 +11,7 @@ from staticad.frontend.frames import Frame
 from staticad.frontend.inputs import State
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
+from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
 from staticad.frontend.tracing import Layout, Recording, commit, describe, node_of, variable
 from staticad.frontend.variable import at_user_line
 from staticad.func._arguments import MismatchError
@@ -98,7 +99,7 @@ class Application:
 
     def variables(self, nodes: Sequence[Node]) -> list[Any]:
         with at_user_line(self.what):
-            return [variable(self.program, node) for node in nodes]
+            return [handle_for(self.program, node) for node in nodes]
 
     def value(self) -> Any:
         return self.outputs.holding(self.variables(self.outputs.leaves))
@@ -121,18 +122,25 @@ class Application:
             seeds = [creation.ones_like.record({"x": y}) for y in ys.leaves]
             return Nodes(self.inputs.structure, self.request(requests.vjp, ys.leaves, seeds))
 
-    def jacobian(self, outputs: Nodes, *, sparse: bool = False, **options: Any) -> list[list[Node]]:
+    def jacobian(
+        self, outputs: Nodes, *, sparse: bool = False, of_gradient: bool = False, **options: Any
+    ) -> list[list[Node]]:
         """A block for each output and each input, with the axes of the one and then those of the other."""
         xs, ys = self.inputs.leaves, outputs.leaves
         with at_user_line(self.what):
             self._require_floats(outputs, "an output that is", ", or return it as aux")
             if not xs or not ys:
                 return [[] for _ in ys]
+            if sparse:
+                return [
+                    [_sparse_block(y, x, of_gradient and i == j) for j, x in enumerate(xs)] for i, y in enumerate(ys)
+                ]
             rows, columns = _spans(ys), _spans(xs)
             whole: dict[str, Any] = {
                 name: Span(0, s[-1].start + s[-1].count) for name, s in (("rows", rows), ("columns", columns))
             }
             [matrix] = self.request(requests.jacobian, ys, **whole, batched=False, **options)
+            require_room_for_dense(matrix.type)
             return [
                 [
                     training.block_of.record(
@@ -148,6 +156,12 @@ class Application:
                 ]
                 for y, row in zip(ys, rows, strict=True)
             ]
+
+
+def _sparse_block(y: Node, x: Node, is_hessian: bool) -> Node:
+    operands = Operands([y], [x], (), ())
+    pattern, symmetric = pattern_of(operands, hessian=is_hessian)
+    return sparse_jacobian(operands, pattern, symmetric=symmetric, prim=SETTINGS.prim)
 
 
 def _spans(nodes: Sequence[Node]) -> list[Span]:

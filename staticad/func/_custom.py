@@ -228,7 +228,7 @@ class custom_vjp(_Custom):
         with at_user_line("custom_vjp"):
             if not isinstance(pulled, tuple | list) or len(pulled) != len(primals):
                 raise MismatchError(
-                    f"the backward rule of {self._name} must return a tuple of {len(primals)} cotangents, got {pulled!r}"
+                    f"bwd of {self._name} must return a tuple of {len(primals)} cotangents, got {pulled!r}"
                 )
 
             def or_zeros(given: Any, primal: Any) -> Any:

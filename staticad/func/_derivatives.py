@@ -94,11 +94,11 @@ def _jacobian(applied: Application, forms: Sequence[Function], **options: Any) -
 
 def _hessian(applied: Application, forms: Sequence[Function], *, chunk: int | None, sparse: bool) -> Any:
     ys, xs = applied.outputs, applied.inputs
-    if len(ys.leaves) == 1 and not ys.leaves[0].shape:
+    if is_scalar := len(ys.leaves) == 1 and not ys.leaves[0].shape:
         first = applied.gradient(of_scalar=False).leaves
     else:
         first = [block for row in applied.jacobian(ys, chunk=chunk) for block in row]
-    blocks = applied.jacobian(Nodes(None, first), chunk=chunk, sparse=sparse)
+    blocks = applied.jacobian(Nodes(None, first), chunk=chunk, sparse=sparse, of_gradient=is_scalar)
     rows, n = [xs.holding(applied.variables(row)) for row in blocks], len(xs.leaves)
 
     def by(last: Function) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import Dim, DType, Node, Shape, show_shape
+from staticad.ir import Dim, DType, Literal, Node, Shape, show_shape
 from staticad.ops import arithmetic
 from staticad.ops.arguments import agree
 from staticad.ops.original import original
@@ -26,6 +26,14 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
 def block_of(matrix: Node, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim], shape: Shape, dtype: DType) -> Node:
     """The `rows` and `columns` of `matrix`, each given by a start and a count, in `shape`."""
     return prims.cast(prims.reshape(prims.take_slice(prims.take_slice(matrix, 0, *rows), 1, *columns), shape), dtype)
+
+
+@original(namespaces=())
+def as_sparse(values: Node, shape: tuple[int, int], indptr: Literal, indices: Literal) -> Node:
+    """`values`, marked to be fetched as the entries of a CSR matrix."""
+    if values.shape != indices.array.shape or indptr.array.shape != (shape[0] + 1,):
+        raise ValueError(f"{values.type} are not the values of this pattern")
+    return values
 
 
 @original(namespaces=())

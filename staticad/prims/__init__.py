@@ -80,7 +80,7 @@ from staticad.prims.functions import (
 )
 from staticad.prims.gamma import digamma, lgamma
 from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
-from staticad.prims.identities import afresh, after, gate, mark
+from staticad.prims.identities import Identity, afresh, after, gate, mark
 from staticad.prims.leaves import constant, iota, size_value
 from staticad.prims.ordering import argsort
 from staticad.prims.piecewise import (
@@ -98,7 +98,7 @@ from staticad.prims.piecewise import (
     sign,
     trunc,
 )
-from staticad.prims.products import as_sum_of_products, dot, factors, label_lengths
+from staticad.prims.products import as_sum_of_products, both, dot, factors, label_lengths, masked_dot
 from staticad.prims.python_calls import py_func
 from staticad.prims.randomness import random_uniform
 from staticad.prims.recurrences import recurrence

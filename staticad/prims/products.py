@@ -79,18 +79,22 @@ class Dot(Primitive):
         if isinstance(operands[0], Masked) and isinstance(operands[1], Masked):
             raise NotLinearError("cannot differentiate a product of two tangents")
         a, b = (
-            Masked(new.value, _both(new.live, old.live)) if isinstance(new, Masked) else old
+            Masked(new.value, both(new.live, old.live)) if isinstance(new, Masked) else old
             for new, old in zip(operands[:2], factors(node), strict=True)
         )
-        left, right, out = node.attrs["subscripts"]
+        return masked_dot(a, b, *node.attrs["subscripts"])
 
-        def reach(x: Masked, labels: Sequence[int]) -> Node | None:
-            if x.live is None:
-                return None
-            anywhere = reduce_sum(x.live, [axis for axis, label in enumerate(labels) if label not in out])
-            return align(anywhere, [label for label in labels if label in out], out, node.shape)
 
-        return Masked(dot(a, b, left, right, out), _both(reach(a, left), reach(b, right)))
+def masked_dot(a: Masked, b: Masked, left: Subscripts, right: Subscripts, out: Subscripts) -> Masked:
+    product = dot(a, b, left, right, out)
+
+    def reach(x: Masked, labels: Subscripts) -> Node | None:
+        if x.live is None:
+            return None
+        anywhere = reduce_sum(x.live, [axis for axis, label in enumerate(labels) if label not in out])
+        return align(anywhere, [label for label in labels if label in out], out, product.shape)
+
+    return Masked(product, both(reach(a, left), reach(b, right)))
 
 
 def factors(node: Node) -> tuple[Masked, Masked]:
@@ -122,7 +126,7 @@ def _masked(x: Node, live: Node | None) -> Masked:
     return Masked(x if live is None else select(live, x, 0), live)
 
 
-def _both(a: Node | None, b: Node | None) -> Node | None:
+def both(a: Node | None, b: Node | None) -> Node | None:
     return b if a is None else a if b is None else a & b
 
 

@@ -12,9 +12,12 @@ from staticad.engines import Engine, Runner
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.handles import RandomKey
 from staticad.frontend.program import Program
-from staticad.ir import INPUT, Array, Graph, Node, toposort
+from staticad.frontend.sparse import require_room_for_dense
+from staticad.ir import INPUT, Array, Graph, Node, TensorType, sizes, toposort
 from staticad.runtime.feeds import SizeBinder, missing
+from staticad.runtime.results import with_matrices
 from staticad.runtime.tapes import compile_with_tapes
+from staticad.transforms import requests
 from staticad.transforms.control import is_tape
 from staticad.transforms.lower import lower
 from staticad.transforms.sizing import rename_sizes, requirements, symbols_in
@@ -46,12 +49,18 @@ class Plan:
         if self._binder.aliases:
             graph = rename_sizes(graph, self._binder.aliases)
         self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
+        self._fetches, self._jacobians = fetches, [node for node in source if node.op is requests.jacobian]
         self._executable = compile_with_tapes(graph, engine)
         self._runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialize)
 
     def _specialize(self, *shapes: tuple[int, ...] | None) -> Runner:
         fed = {name: shape for (name, _, _), shape in zip(self._inputs, shapes, strict=True) if shape is not None}
-        return self._executable.specialize(self._binder.bind(fed, self._symbols))
+        lengths = self._binder.bind(fed, self._symbols)
+        for node in self._jacobians:
+            require_room_for_dense(
+                TensorType(tuple(sizes.substitute(n, lengths) for n in node.type.shape), node.type.dtype)
+            )
+        return with_matrices(self._executable.specialize(lengths), self._fetches)
 
     def run(self, feed: Mapping[str, Any]) -> list[Array]:
         arrays, shapes = [], []

@@ -18,6 +18,7 @@ from staticad.frontend.program import Program, program_for
 from staticad.frontend.tracing import Traced, is_array, node_of, transforming, variable
 from staticad.frontend.variable import at_user_line
 from staticad.ir import Array, Graph, Literal, TensorType, as_dtype
+from staticad.runtime.results import with_matrices
 from staticad.runtime.skeleton import Skeleton
 from staticad.runtime.tapes import compile_with_tapes
 from staticad.transforms.lower import lower
@@ -61,7 +62,7 @@ class Compiled:
         skeleton = Skeleton([*traced.body.binders, *traced.cells], traced.body.outputs)
         code = _code_for(skeleton, get_engine(os.environ.get("STATICAD_ENGINE") or "native"), adapts=adapts)
         self._runner, self._constants = (
-            code.runner,
+            with_matrices(code.runner, traced.body.outputs),
             skeleton.arrays(set(range(len(skeleton.values))) - code.fixed.keys()),
         )
         self._cells, self._written, self._filled = list(traced.cells.values()), traced.written, traced.layout.filled

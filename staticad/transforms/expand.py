@@ -2,34 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from staticad import prims
-from staticad.ir import Attrs, Dim, Node, Op, sizes
+from staticad.ir import INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
 from staticad.ops.indexing import Span
-from staticad.prims import Masked
+from staticad.prims import Flows, Masked
 from staticad.transforms import requests
-from staticad.transforms.blocks import chunk_loop
+from staticad.transforms.blocks import chunk_loop, vmap
 from staticad.transforms.control.flows import slice_of
 from staticad.transforms.linear import LinearMap, linearize
 from staticad.transforms.requests import Operands
+from staticad.transforms.sweep import Sweep
 
 
-def expand(request: Op, operands: Operands, attrs: Attrs) -> list[Node]:
+def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], None]) -> list[Node]:
+    """`note` hears which way was chosen."""
     derivative = linearize(operands.outputs, operands.inputs, set(operands.cuts))
+    options = {key: value for key, value in attrs.items() if key not in ("counts", "prim")}
     if request is requests.jacobian:
-        options = {key: value for key, value in attrs.items() if key not in ("counts", "prim")}
-        return [_jacobian(derivative, operands, **options)]
+        return [_jacobian(derivative, operands, note, **options)]
+    if request is requests.sparse_jacobian:
+        from staticad.transforms.sparse import nonzeros  # SciPy's sparse matrices are slow to import.
+
+        return [nonzeros(derivative, operands, note, **options)]
+    if request is requests.laplacian:
+        note("forward over forward mode, for each column")
+        return _laplacian(derivative, operands)
     targets = operands.outputs
     if request is requests.vjp:
         derivative, targets = derivative.transposed([y.type for y in operands.outputs]), operands.inputs
-    flows = derivative.apply([Masked(seed) for seed in operands.seeds])
-    return [flow.value if flow else prims.zeros_like(target) for flow, target in zip(flows, targets, strict=True)]
+    note(f"{'reverse' if request is requests.vjp else 'forward'} mode")
+    return _values(derivative.apply([Masked(seed) for seed in operands.seeds]), targets)
+
+
+def _values(flows: Flows, like: Sequence[Node]) -> list[Node]:
+    return [flow.value if flow else prims.zeros_like(x) for flow, x in zip(flows, like, strict=True)]
+
+
+def _laplacian(derivative: LinearMap, operands: Operands) -> list[Node]:
+    [x], column = operands.inputs, placeholder(TensorType((), INT64))
+    count = sizes.product(x.shape[1:])
+    live = prims.unreduce(prims.reshape(prims.equal(prims.iota(count), column), x.shape[1:]), x.shape, [0])
+    seed = Masked(prims.cast(live, x.dtype), live)
+    first = _values(derivative.apply([seed]), operands.outputs)
+    second = _values(linearize(first, [x], set(operands.cuts)).apply([seed]), first)
+    each = vmap.lower([prims.iota(count)], [Body([column], second)], [True] * len(second), None, None, None)
+    return [prims.reduce_sum(y, [0]) for y in each]
 
 
 def _jacobian(
     derivative: LinearMap,
     operands: Operands,
+    note: Callable[[str], None],
     rows: Span,
     columns: Span,
     batched: bool,
@@ -42,6 +67,9 @@ def _jacobian(
         fewer = sizes.estimate(columns.count) <= sizes.estimate(rows.count)
         forward = fewer and (not batched or derivative.keeps_apart(0))
     swept, kept = (columns, rows) if forward else (rows, columns)
+    note(
+        f"{'forward' if forward else 'reverse'} mode, {swept.count} directions{f', {chunk} at a time' if chunk else ''}"
+    )
     sweep = Sweep(derivative, operands, forward=forward, batched=batched)
 
     def along(directions: Node) -> Node:
@@ -55,29 +83,3 @@ def _jacobian(
         directions = slice_of(stack)
         [matrix] = chunk_loop([stack], [directions], [along(directions)], swept.count)
     return prims.transpose(matrix, [*range(1, 1 + batched), *((1 + batched, 0) if forward else (0, 1 + batched))])
-
-
-class Sweep:
-    """Many products with a Jacobian at once, each with a vector of ones and dead zeros."""
-
-    def __init__(self, derivative: LinearMap, operands: Operands, *, forward: bool, batched: bool) -> None:
-        self._map = derivative if forward else derivative.transposed([y.type for y in operands.outputs])
-        self._targets = operands.outputs if forward else operands.inputs
-        self._dtype, self._batched = operands.widest_input.dtype, batched
-
-    def __call__(self, directions: Node, labelled: Callable[[Dim], Node]) -> Node:
-        """A direction has ones where the labels, which `labelled` gives for the joined length, equal its number."""
-        [count], batched = directions.shape, self._batched
-        lengths = [sizes.product(x.shape[batched:]) for x in self._map.inputs]
-        labels, seeds = labelled(sizes.total(lengths)), []
-        for i, (x, length) in enumerate(zip(self._map.inputs, lengths, strict=True)):
-            own, grid = prims.take_slice(labels, 0, sizes.total(lengths[:i]), length), (count, length)
-            live = prims.equal(prims.broadcast(directions, grid, [0]), prims.broadcast(own, grid, [1]))
-            live = prims.unreduce(prims.reshape(live, (count, *x.shape[batched:])), (count, *x.shape), [1] * batched)
-            seeds.append(Masked(prims.cast(live, x.dtype), live))
-        blocks = []
-        for flow, target in zip(self._map.batched(count).apply(seeds), self._targets, strict=True):
-            shape = (count, *target.shape[:batched], sizes.product(target.shape[batched:]))
-            block = prims.reshape(flow.value, shape) if flow else prims.full(shape, 0, self._dtype)
-            blocks.append(prims.cast(block, self._dtype))
-        return prims.concat(blocks, 1 + batched)

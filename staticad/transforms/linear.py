@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -135,17 +135,42 @@ class LinearMap:
 
     def keeps_apart(self, axis: int) -> bool:
         """Whether position i on `axis` of every output provably depends on that of the inputs alone."""
-        row_axis: dict[Node | None, int] = dict.fromkeys(self.inputs, axis)
-        for node in self.steps:
-            if node.op is deferred:
-                return False
-            labels = primitive_of(node).labels(node)
-            found = {own[row_axis[x]] for x, own in zip(node.inputs, labels.inputs, strict=True) if x in row_axis}
-            label = found.pop()
-            if found or label is None or label not in labels.output:
-                return False
-            row_axis[node] = labels.output.index(label)
-        return all(row_axis.get(y, axis) == axis for y in self.outputs)
+        row_axis = followed(dict.fromkeys(self.inputs, axis), self.steps)
+        return all(row_axis[y] == axis for y in self.outputs if y is not None)
+
+
+def followed(
+    start: Mapping[Node, int], steps: Iterable[Node], decomposed: Callable[[Node], Node] | None = None
+) -> dict[Node, int | None]:
+    """For each of the sorted `steps`, its axis that is walked together with the axes `start`; None if rows mix."""
+    axes: dict[Node, int | None] = dict(start)
+    for node in steps:
+        axes[node] = None
+        if isinstance(node.op, Original) and decomposed is not None:
+            axes[node] = axes[decomposed(node)]
+        elif isinstance(node.op, Primitive) and not node.op.multiple_results:
+            labels = node.op.labels(node)
+            reached = [(axes[x], own) for x, own in zip(node.inputs, labels.inputs, strict=True) if x in axes]
+            label, *others = {None if axis is None else own[axis] for axis, own in reached}
+            if not others and label is not None and label in labels.output:
+                axes[node] = labels.output.index(label)
+    return axes
+
+
+def is_plainly_linear(node: Node, moving: Collection[Node]) -> bool:
+    """Whether `node` is linear in its operands that are `moving`, as its op alone shows."""
+    op, tangents = node.op, [x in moving for x in node.inputs]
+    if op in (prims.add, prims.sub, prims.concat, prims.select):
+        terms = node.inputs[op is prims.select :]
+        return not (op is prims.select and tangents[0]) and all(
+            x in moving or prims.uniform_value(x) == 0 for x in terms
+        )
+    if op in (prims.mul, prims.dot):
+        return sum(tangents) == 1
+    if op in (prims.matrices.solve, prims.recurrence):
+        return not tangents[0]
+    moves_first = op in (prims.div, prims.neg, prims.cast, prims.afresh) or isinstance(op, prims.Linear)
+    return moves_first and node.dtype.kind == "f" and not any(tangents[1:])
 
 
 def tidied(x: Masked) -> Masked:
@@ -165,15 +190,15 @@ def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[
         own[x].append(seed)
     first = min((x.serial for x in inputs), default=sys.maxsize)
     tangents: dict[Node, Node | None] = {}
-    for node in toposort(outputs, lambda x: x.inputs if x.serial > first and _passes_on(x, cuts) else ()):
+    for node in toposort(outputs, lambda x: x.inputs if x.serial > first and passes_on(x, cuts) else ()):
         incoming = [tangents.get(x) for x in node.inputs]
         derive_from(node)
-        tangent = jvp(node, incoming) if any(incoming) and _passes_on(node, cuts) else None
+        tangent = jvp(node, incoming) if any(incoming) and passes_on(node, cuts) else None
         tangents[node] = prims.add_all([tangent, *own[node]]) if node in own else tangent
     return LinearMap(seeds, [tangents[y] for y in outputs])
 
 
-def _passes_on(node: Node, cuts: Collection[Node]) -> bool:
+def passes_on(node: Node, cuts: Collection[Node] = ()) -> bool:
     return node not in cuts and node.op is not prims.stop_gradient and any(t.dtype.kind == "f" for t in node.types)
 
 

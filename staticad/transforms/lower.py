@@ -2,53 +2,57 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Sequence
 
 from staticad import prims
-from staticad.ir import Builder, Graph, Node, SharingBuilder, Visit, building, pack, result, rewrite, toposort
+from staticad.ir import (
+    Builder,
+    Graph,
+    Node,
+    SharingBuilder,
+    Visit,
+    building,
+    pack,
+    result,
+    rewrite,
+    toposort,
+)
 from staticad.ops import Original
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
-from staticad.transforms.expand import expand
+from staticad.transforms.differentiate import differentiated
 from staticad.transforms.finish import pruned, sequenced
 from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.simplify import simplify
 
 
-def lower(outputs: Sequence[Node], *, optimize: bool, prim: bool = False) -> list[Node]:
+def lower(
+    outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None
+) -> list[Node]:
     """Decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
-    They remain in the result only if, besides, `optimize` is off.
+    They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
+    was expanded.
     """
-    graph = Graph.of(unrolled(outputs))
+    graph, notes = Graph.of(unrolled(outputs)), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
-        graph = sequenced(_finished(_differentiated(graph, optimize=False, prim=prim), optimize=False, prim=prim))
+        graph = sequenced(_finished(differentiated(graph, False, prim, notes), optimize=False, prim=prim))
     else:
-        graph = _differentiated(graph, optimize=optimize, prim=prim)
+        graph = differentiated(graph, optimize, prim, notes)
     return list(_finished(graph, optimize=optimize, prim=prim).outputs)
 
 
-def _differentiated(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
-    roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
-    pinned = {x for operands in roles for x in (*operands.inputs, *operands.cuts)}
-    tapes = map(control.new_tape, itertools.count())
-
-    def visit(node: Node, operands: list[Node]) -> Node:
-        op = node.op
-        if isinstance(op, Request):
-            return pack.bind(*expand(op, Operands.of(operands, node.attrs), node.attrs))
-        if isinstance(op, blocks.Block):
-            attrs = {"tape": next(tapes)} if op is blocks.while_loop else op.shown(node)
-            return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))
-        new = decompose(node, operands, keep_composites=not prim)
-        return prims.mark(new) if node in pinned else new
-
-    return _pass(graph, visit, optimize)
+def expanded_operands(operands: Operands) -> Operands:
+    """A request's operands as its expansion would see them."""
+    nodes = [x for group in operands for x in group]
+    counts = {"counts": tuple(map(len, operands[:3]))}
+    graph = Graph.of(unrolled(nodes, beyond=1))
+    kept = Operands.of(graph.outputs, counts)
+    return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:

@@ -42,7 +42,8 @@ def copy_of(x: Node) -> Node:
     return arithmetic.assign.record({"x": x})
 
 
-def unrolled(outputs: Sequence[Node]) -> Sequence[Node]:
+def unrolled(outputs: Sequence[Node], beyond: int = 0) -> Sequence[Node]:
+    """`beyond` counts the derivatives that are still to be taken of `outputs`."""
     nodes = toposort(outputs)
     if not any(node.op is recur for node in nodes):
         return outputs
@@ -50,7 +51,7 @@ def unrolled(outputs: Sequence[Node]) -> Sequence[Node]:
     for node in nodes:
         own = node.op.order if isinstance(node.op, Request) else 0
         orders[node] = own + max((orders[x] for x in node.inputs), default=0)
-    depth = max(orders.values())
+    depth = max(orders.values()) + beyond
 
     def visit(node: Node, operands: list[Node]) -> Node:
         if node.op in (blocks.custom_jvp, blocks.custom_vjp):

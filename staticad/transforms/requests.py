@@ -69,6 +69,21 @@ class _Jacobian(Request):
         return [TensorType((*x.shape[: attrs["batched"]], rows.count, attrs["columns"].count), x.dtype)]
 
 
+class _Laplacian(_Push):
+    """The sum over the columns of the one input of each output's second derivative, all rows moving together."""
+
+    order = 2
+
+
+class _SparseJacobian(Request):
+    """The entries of the joined Jacobian that the CSR pattern `indptr`, `indices` names. It covers all non-zeros."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        return [TensorType(attrs["indices"].array.shape, Operands.of(inputs, attrs).widest_input.dtype)]
+
+
+laplacian = _Laplacian("laplacian")
+sparse_jacobian = _SparseJacobian("sparse_jacobian")
 vjp = _Pull("vjp")
 jvp = _Push("jvp")
 jacobian = _Jacobian("jacobian")

@@ -12,7 +12,7 @@ from staticad.prims import Batching, Flows, Masked, NotLinearError
 from staticad.transforms.batching import Batcher
 from staticad.transforms.control.flows import Linearized, added
 from staticad.transforms.control.loops import LoopParts, loop, segmented_scan
-from staticad.transforms.linear import dead
+from staticad.transforms.linear import dead, is_plainly_linear
 
 
 class Call(prims.Structured):
@@ -104,7 +104,7 @@ class Custom(Call):
         floats = [x for x in seeds if x.dtype.kind == "f"]
         steps = depending_on(floats, rule.outputs)
         moving = {*floats, *steps}
-        doubt = next((step for step in steps if not _is_plainly_linear(step, moving)), None)
+        doubt = next((step for step in steps if not is_plainly_linear(step, moving)), None)
         if doubt is not None and backward == self._backward:
             return _literally(rule, node.inputs[:own], flows, node.inputs[own:], lead)
         fault = _non_linear_step(rule, floats)
@@ -122,21 +122,6 @@ class Custom(Call):
         return linear.pull(flows, lead)[own : own + len(seeds)]
 
 
-def _is_plainly_linear(node: Node, moving: set[Node]) -> bool:
-    op, tangents = node.op, [x in moving for x in node.inputs]
-    if op in (prims.add, prims.sub, prims.concat, prims.select):
-        terms = node.inputs[op is prims.select :]
-        return not (op is prims.select and tangents[0]) and all(
-            x in moving or prims.uniform_value(x) == 0 for x in terms
-        )
-    if op in (prims.mul, prims.dot):
-        return sum(tangents) == 1
-    if op in (prims.matrices.solve, prims.recurrence):
-        return not tangents[0]
-    moves_first = op in (prims.div, prims.neg, prims.cast, prims.afresh) or isinstance(op, prims.Linear)
-    return moves_first and node.dtype.kind == "f" and not any(tangents[1:])
-
-
 def _non_linear_step(graph: Graph, seeds: Sequence[Node]) -> Node | None:
     """A step that is certainly not linear. Sums with other values, and sub-graphs, get the benefit of the doubt."""
     steps = depending_on(seeds, graph.outputs)
@@ -148,7 +133,7 @@ def _non_linear_step(graph: Graph, seeds: Sequence[Node]) -> Node | None:
         )
         if isinstance(op, prims.Structured):
             return None  # Which of its results depend on the seeds is not known.
-        if not trusted and not _is_plainly_linear(step, moving):
+        if not trusted and not is_plainly_linear(step, moving):
             return step
     return None
 

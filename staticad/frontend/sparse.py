@@ -1,0 +1,105 @@
+"""Sparse Jacobians as users hold them: a vector of non-zeros in the Program, and a pattern known beforehand."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from staticad.engines.memory import require_memory
+from staticad.frontend.handles import Handle
+from staticad.frontend.program import Program
+from staticad.frontend.variable import Variable, at_user_line, record
+from staticad.ir import Array, Literal, Node, SharingBuilder, TensorType, building, sizes, toposort
+from staticad.ops import arithmetic, training
+from staticad.transforms import blocks, requests
+from staticad.transforms.linear import linearize
+from staticad.transforms.lower import expanded_operands
+from staticad.transforms.recursion import copy_of
+from staticad.transforms.requests import Operands
+from staticad.transforms.simplify import simplify
+
+
+class SparseMatrix(Handle):
+    """A sparse matrix in a Program. Fetching it gives a `scipy.sparse.csr_array`."""
+
+    _program: Program
+    _is_sparse = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        shape: tuple[int, int] = self._node.attrs["shape"]
+        return shape
+
+    @property
+    def values(self) -> Variable:
+        """The entries that the pattern names, in CSR order, as a Variable that can be used and differentiated."""
+        with at_user_line("values"):
+            return record(self._program, copy_of(self._program._adopt(self)))
+
+    def __repr__(self) -> str:
+        return f"SparseMatrix({self.name!r}, shape={self.shape}, nnz={self._node.shape[0]})"
+
+
+def handle_for(program: Program, node: Node) -> Handle:
+    """A new handle for `node`, which may have one already."""
+    if node.op is not training.as_sparse:
+        return record(program, copy_of(node))
+    node = node.with_inputs(node.inputs)
+    handle = program._variables[node] = SparseMatrix(node, f"sparse_{len(program._variables)}.tmp", program)
+    return handle
+
+
+def pattern_of(operands: Operands, *, hessian: bool) -> tuple[Any, bool]:
+    """A boolean `csr_array`, and whether the values are symmetric too. With a cut or a custom rule they may not be."""
+    from staticad.transforms import sparse  # SciPy's sparse matrices are slow to import.
+
+    lowered = expanded_operands(operands)
+    with building(SharingBuilder(simplify)):
+        pattern = sparse.pattern_of(linearize(lowered.outputs, lowered.inputs, set(lowered.cuts)), lowered.outputs)
+    symmetric = (
+        hessian
+        and not operands.cuts
+        and not any(
+            node.op in (arithmetic.detach, blocks.custom_jvp, blocks.custom_vjp) for node in toposort(operands.outputs)
+        )
+    )
+    if symmetric:
+        pattern = pattern.multiply(pattern.T).tocsr()
+        pattern.sort_indices()
+    return pattern, symmetric
+
+
+def sparse_jacobian(operands: Operands, pattern: Any, *, symmetric: bool, prim: bool) -> Node:
+    width = np.int32 if max(pattern.nnz, *pattern.shape) < 2**31 else np.int64
+    attrs = {name: Literal(getattr(pattern, name).astype(width)) for name in ("indptr", "indices")}
+    [values] = requests.sparse_jacobian(operands, prim=prim, symmetric=symmetric, **attrs)
+    return training.as_sparse.record({"values": values, "shape": tuple(map(int, pattern.shape)), **attrs})
+
+
+def require_room_for_dense(jacobian: TensorType) -> None:
+    if isinstance(count := sizes.product(jacobian.shape), int):
+        hint = "; ask for .sparse(), or sparse=True in func, or index a part of it"
+        require_memory(count * jacobian.dtype.itemsize, f"a dense Jacobian or Hessian of type {jacobian}", hint)
+
+
+def matrix_maker(node: Node) -> Callable[[Array], Any] | None:
+    """If `node` stands for a sparse matrix, the function from its values to that."""
+    if node.op is not training.as_sparse:
+        return None
+    import scipy.sparse
+
+    indptr, indices = node.attrs["indptr"].array, node.attrs["indices"].array
+    template = scipy.sparse.csr_array((np.zeros(len(indices), node.dtype), indices, indptr), node.attrs["shape"])
+    template.check_format()
+
+    def matrix(values: Array) -> Any:
+        # The constructor's checks take longer than a small Jacobian does.
+        made = copy.copy(template)
+        made.data, made.indices, made.indptr = values, template.indices.copy(), template.indptr.copy()
+        return made
+
+    return matrix

@@ -1,0 +1,75 @@
+"""The first pass of lowering: each request is planned or expanded, and each block closed."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from staticad import prims
+from staticad.ir import Graph, Node, SharingBuilder, building, derive_from, pack
+from staticad.transforms import blocks, control
+from staticad.transforms.decompose import decompose
+from staticad.transforms.expand import expand
+from staticad.transforms.requests import Operands, Request
+from staticad.transforms.simplify import simplify
+from staticad.transforms.taylor import Family, Planner, TooCostly, families_of
+
+
+def differentiated(
+    graph: Graph, optimize: bool, prim: bool, notes: dict[Node, str], kept: Sequence[Node] = ()
+) -> Graph:
+    """Every family of requests is first given to the planner, and taken back if that would cost more."""
+    families = families_of(graph.nodes) if optimize else {}
+    refused: set[Family] = set()
+    while True:
+        expansion = _Expansion(graph, prim, {node: f for node, f in families.items() if f not in refused}, notes, kept)
+        try:
+            with building(SharingBuilder(simplify if optimize else None)):
+                return expansion.result()
+        except TooCostly as refusal:
+            refused.add(refusal.family)
+
+
+class _Expansion:
+    def __init__(
+        self, graph: Graph, prim: bool, families: Mapping[Node, Family], notes: dict[Node, str], kept: Sequence[Node]
+    ) -> None:
+        self._graph, self._prim, self._families, self._notes = graph, prim, families, notes
+        roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
+        self._pinned = Counter([*kept, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))])
+        self._planner, self._tapes = Planner(), map(control.new_tape, itertools.count())
+        self._planned: list[Node] = []
+
+    def result(self) -> Graph:
+        outputs = tuple(map(self._planner.resolved, self._graph.rewritten(self._visit).outputs))
+        for node in self._planned:
+            family = self._families[node]
+            self._notes[node] = (
+                f"Taylor mode to order {family.order}: {1 + self._planner.operators[family]} values travel forward,"
+                f" where nesting would take {family.passes} passes"
+            )
+        return Graph(self._graph.inputs, outputs)
+
+    def _visit(self, node: Node, operands: list[Node]) -> Node:
+        op, planner = node.op, self._planner
+        if not isinstance(op, Request | blocks.Block):
+            new = decompose(node, operands, keep_composites=not self._prim)
+            if node in self._pinned:
+                new = prims.mark(new)
+                planner.uses[new] = self._pinned[node]
+            return new
+        if isinstance(op, Request):
+            roles = Operands.of(operands, node.attrs)
+            planner.uses.subtract([*roles.inputs, *roles.cuts])
+            if node in self._families and (partials := planner.partials(op, roles, node.attrs, self._families[node])):
+                self._planned.append(node)
+                return pack.bind(*partials)
+        operands = list(map(planner.resolved, operands))
+        derive_from(node)
+        if isinstance(op, Request):
+            note = functools.partial(self._notes.__setitem__, node)
+            return pack.bind(*expand(op, Operands.of(operands, node.attrs), node.attrs, note))
+        attrs = {"tape": next(self._tapes)} if op is blocks.while_loop else op.shown(node)
+        return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))

@@ -1,0 +1,96 @@
+"""What is known of a value when the program is built."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Array, Node, Shape, TensorType, sizes, toposort
+from staticad.transforms.control import is_tape
+from staticad.transforms.sizing import attribute_symbols, substitute_attrs
+
+_VIEWS = (prims.broadcast, prims.reshape, prims.transpose, prims.take_slice)
+
+
+def _without_tapes(shape: Shape) -> dict[str, int]:
+    """The rows of a tape are not told apart."""
+    if unknown := [symbol for symbol in sizes.symbols(shape) if not is_tape(symbol)]:
+        raise ValueError(
+            f"a sparsity pattern needs fixed sizes, but {min(unknown)} is known only when the program runs"
+        )
+    return dict.fromkeys(sizes.symbols(shape), 1)
+
+
+def shape_of(node: Node | TensorType) -> tuple[int, ...]:
+    return tuple(sizes.evaluate(n, _without_tapes(node.shape)) for n in node.shape)
+
+
+def size_of(node: Node | TensorType) -> int:
+    return math.prod(shape_of(node))
+
+
+def _evaluate(node: Node, *operands: Array) -> Array:
+    assert isinstance(node.op, prims.Primitive)
+    return np.asarray(node.op.evaluate(*operands, **substitute_attrs(node.attrs, _without_tapes(node.shape))))
+
+
+def positions(node: Node) -> Array:
+    """The flat position of each element."""
+    return np.arange(size_of(node)).reshape(shape_of(node))
+
+
+class Known:
+    def __init__(self) -> None:
+        self._values: dict[Node, Array | None] = {}
+        self._supports: dict[Node, Array] = {}
+
+    def value(self, root: Node) -> Array | None:
+        for node in toposort([root], lambda x: () if x in self._values or not _is_pure(x) else x.inputs):
+            if node not in self._values:
+                self._values[node] = self._evaluated(node) if _is_pure(node) else None
+        return self._values[root]
+
+    def _evaluated(self, node: Node) -> Array | None:
+        operands: list[Any] = [self._values[x] for x in node.inputs]
+        if any(x is None for x in operands) or attribute_symbols(node):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                return _evaluate(node, *operands).astype(node.dtype, copy=False)
+        except (IndexError, ZeroDivisionError):  # It is for the run to report.
+            return None
+
+    def support(self, root: Node) -> Array:
+        """Where `root` may be other than zero."""
+
+        def operands(node: Node) -> tuple[Node, ...]:
+            keeps_zeros = node.op in (prims.mul, prims.neg, prims.select, *_VIEWS)
+            return node.inputs if keeps_zeros and node not in self._supports else ()
+
+        for node in toposort([root], operands):
+            if node in self._supports:
+                continue
+            parts, value = [self._supports[x] for x in operands(node)], self.value(node)
+            if value is not None or not parts:
+                support = np.broadcast_to(True, shape_of(node)) if value is None else value != 0
+            elif node.op is prims.select:
+                condition = self.value(node.inputs[0])
+                support = parts[1] | parts[2] if condition is None else np.where(condition, *parts[1:])
+            else:
+                support = parts[0] if node.op is prims.neg else _evaluate(node, *parts)
+            self._supports[node] = np.asarray(support)
+        return self._supports[root]
+
+    def moved(self, node: Node, array: Array) -> Array | None:
+        """`array` rearranged as `node` rearranges its first operand, if that is all it does and is known."""
+        indices: list[Any] = [self.value(x) for x in node.inputs[1:]] if node.op is prims.gather else []
+        if node.op not in (prims.gather, *_VIEWS) or any(index is None for index in indices):
+            return None
+        return _evaluate(node, array, *indices)
+
+
+def _is_pure(node: Node) -> bool:
+    return isinstance(node.op, prims.Primitive) and node.op.is_pure

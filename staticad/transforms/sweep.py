@@ -1,0 +1,37 @@
+"""The one batched sweep behind dense and sparse Jacobians."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from staticad import prims
+from staticad.ir import Dim, Node, sizes
+from staticad.prims import Masked
+from staticad.transforms.linear import LinearMap
+from staticad.transforms.requests import Operands
+
+
+class Sweep:
+    """Many products with a Jacobian at once, each with a vector of ones and dead zeros."""
+
+    def __init__(self, derivative: LinearMap, operands: Operands, *, forward: bool, batched: bool) -> None:
+        self._map = derivative if forward else derivative.transposed([y.type for y in operands.outputs])
+        self._targets = operands.outputs if forward else operands.inputs
+        self._dtype, self._batched = operands.widest_input.dtype, batched
+
+    def __call__(self, directions: Node, labelled: Callable[[Dim], Node]) -> Node:
+        """A direction has ones where the labels, which `labelled` gives for the joined length, equal its number."""
+        [count], batched = directions.shape, self._batched
+        lengths = [sizes.product(x.shape[batched:]) for x in self._map.inputs]
+        labels, seeds = labelled(sizes.total(lengths)), []
+        for i, (x, length) in enumerate(zip(self._map.inputs, lengths, strict=True)):
+            own, grid = prims.take_slice(labels, 0, sizes.total(lengths[:i]), length), (count, length)
+            live = prims.equal(prims.broadcast(directions, grid, [0]), prims.broadcast(own, grid, [1]))
+            live = prims.unreduce(prims.reshape(live, (count, *x.shape[batched:])), (count, *x.shape), [1] * batched)
+            seeds.append(Masked(prims.cast(live, x.dtype), live))
+        blocks = []
+        for flow, target in zip(self._map.batched(count).apply(seeds), self._targets, strict=True):
+            shape = (count, *target.shape[:batched], sizes.product(target.shape[batched:]))
+            block = prims.reshape(flow.value, shape) if flow else prims.full(shape, 0, self._dtype)
+            blocks.append(prims.cast(block, self._dtype))
+        return prims.concat(blocks, 1 + batched)

@@ -1,0 +1,109 @@
+"""Partial derivatives that are not computed yet, so that sums of them can be seen whole."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from staticad import prims
+from staticad.ir import Node, toposort
+from staticad.prims import Masked
+from staticad.transforms.linear import followed, is_dead, is_plainly_linear, linearize
+from staticad.transforms.taylor.operators import Operator
+
+
+class _Partial(prims.Identity):
+    """`operator`, applied to the operand."""
+
+    def __call__(self, x: Node, operator: Operator) -> Node:
+        if x.op is not self:
+            return self.bind(x, operator=operator)
+        scale, product = x.attrs["operator"].times(operator)
+        return self.bind(x.inputs[0], operator=product) * scale
+
+
+partial = _Partial("partial")
+
+
+class Sums:
+    """Rewrites a sum so that its partials of one value and one degree are one partial."""
+
+    def __init__(self) -> None:
+        self._pending: dict[Node, bool] = {}
+        self._traces: dict[Node, Sequence[tuple[float, Node]]] = {}
+        self._collapsed: dict[Node, Node] = {}
+
+    def is_pending(self, root: Node) -> bool:
+        """Whether it is, or is computed from, a partial."""
+        for node in toposort([root], lambda x: () if x in self._pending else x.inputs):
+            if node not in self._pending:
+                self._pending[node] = node.op is partial or any(self._pending[x] for x in node.inputs)
+        return self._pending[root]
+
+    def collapsed(self, node: Node) -> Node:
+        if node.op not in (prims.add, prims.sub, prims.reduce_sum) or not self.is_pending(node):
+            return node
+        if node not in self._collapsed:
+            new = self._collapse(node)
+            settled = toposort([new], lambda x: [term for _, term in self._terms(x)])
+            self._collapsed.update({x: x for x in settled if self._terms(x)} | {node: new})
+        return self._collapsed[node]
+
+    def _collapse(self, total: Node) -> Node:
+        weights: defaultdict[Node, float] = defaultdict(float, {total: 1})
+        groups: defaultdict[Any, list[tuple[float, Node]]] = defaultdict(list)
+        for node in reversed(toposort([total], lambda x: [term for _, term in self._terms(x)])):
+            for factor, term in self._terms(node):
+                weights[term] += factor * weights[node]
+            if not self._terms(node):
+                key = (node.inputs[0], node.attrs["operator"].degree) if node.op is partial else node
+                groups[key].append((weights[node], node))
+        if all(len(group) == 1 for group in groups.values()):
+            return total
+        result = prims.add_all(prims.reshape(_merged(group), total.shape) for group in groups.values())
+        assert result is not None
+        return result
+
+    def _terms(self, node: Node) -> Sequence[tuple[float, Node]]:
+        """`node` as a weighted sum of others, element by element, if it is one that may hold partials."""
+        if node.op.multiple_results or node.dtype.kind != "f" or not self.is_pending(node):
+            return ()
+        if node.op in (prims.add, prims.sub):
+            return [(1, node.inputs[0]), (1 if node.op is prims.add else -1, node.inputs[1])]
+        if node.op is prims.neg:
+            return [(-1, node.inputs[0])]
+        if node.op is prims.mul:
+            for factor, x in (node.inputs, node.inputs[::-1]):
+                if (number := prims.uniform_value(factor)) and math.isfinite(number):
+                    return [(number, x)]
+        if node.op is prims.reduce_sum:
+            if node not in self._traces:
+                self._traces[node] = self._as_trace(node)
+            return self._traces[node]
+        return ()
+
+    def _as_trace(self, total: Node) -> Sequence[tuple[float, Node]]:
+        """A sum over some entries of an array of partials, such as a Hessian's diagonal."""
+        region = toposort([total], lambda x: x.inputs if x.op is not partial and self.is_pending(x) else ())
+        moving = set(filter(self.is_pending, region))
+        leaves, steps = ([x for x in region if x in moving and (x.op is partial) == wanted] for wanted in (True, False))
+        if any(x.type != leaves[0].type for x in leaves) or not all(is_plainly_linear(x, moving) for x in steps):
+            return ()
+        long = [axis for axis, n in enumerate(total.shape) if n != 1]
+        rows = [followed(dict.fromkeys(leaves, axis), steps)[total] for axis in range(leaves[0].ndim)]
+        if rows != long or leaves[0].dtype != total.dtype or any(x.op is prims.mark for x in steps):
+            return ()
+        backward = linearize([total], leaves, set(leaves)).transposed([total.type])
+        pulled = zip(backward.apply([Masked(prims.full(total.shape, 1, total.dtype))]), leaves, strict=True)
+        terms = [(prims.uniform_value(flow.value), x) for flow, x in pulled if flow is not None and not is_dead(flow)]
+        return terms if all(weight and math.isfinite(weight) for weight, _ in terms) else ()
+
+
+def _merged(group: Sequence[tuple[float, Node]]) -> Node:
+    weight, first = group[0]
+    if len(group) == 1:
+        return first * weight
+    scale, operator = Operator.of((m, w * c) for w, node in group for m, c in node.attrs["operator"].terms)
+    return partial(first.inputs[0], operator) * scale
