@@ -116,6 +116,10 @@ def test_third_order(f):
     assert_matches_differences(func.jacrev(func.jacrev(func.grad(f)))(X).reshape(9, 3), func.jit(func.hessian(f)), X)
 
 
+def test_a_term_that_simplifies_to_zero_does_not_reach_a_branch():
+    assert_close(func.grad(lambda x: func.grad(branching)(x)[1])(X), func.hessian(branching)(X)[1])
+
+
 @pytest.mark.usefixtures("func_engine")
 @functions
 def test_rows_go_their_own_ways(f):

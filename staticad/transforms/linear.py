@@ -74,6 +74,18 @@ def is_dead(x: Masked) -> bool:
     return x.live is not None and prims.uniform_value(x.live) is False
 
 
+def _unless_zero(seeds: Sequence[Node]) -> Callable[[Node | None], Node | None]:
+    """Gives None for a term that simplification has cut off from the `seeds`. No sweep would reach its `deferred`."""
+    reached, first = dict.fromkeys(seeds, True), min((x.serial for x in seeds), default=sys.maxsize)
+
+    def checked(term: Node | None) -> Node | None:
+        for node in toposort(filter(None, [term]), lambda x: () if x in reached or x.serial < first else x.inputs):
+            reached.setdefault(node, any(reached.get(x) for x in node.inputs))
+        return term if term and reached[term] else None
+
+    return checked
+
+
 @dataclass(frozen=True)
 class LinearMap:
     """`outputs` as linear functions of the placeholders `inputs`. Every other operand is a coefficient."""
@@ -90,6 +102,7 @@ class LinearMap:
         linear = {*self.inputs, *self.steps}
         cotangents = [placeholder(type) for type in cotangent_types]
         terms: defaultdict[Hashable, list[Node | None]] = defaultdict(list)
+        unless_zero = _unless_zero(cotangents)
         for y, cotangent in zip(self.outputs, cotangents, strict=True):
             terms[y].append(cotangent)
         for node in reversed(self.steps):
@@ -98,7 +111,8 @@ class LinearMap:
             if node.op is result:
                 terms[node.inputs[0], node.attrs["index"]] += terms.pop(node, ())
             elif node.op is deferred:
-                pulled = deferred.transposed(node, [prims.add_all(terms[node, i]) for i in range(len(node.types))])
+                totals = [unless_zero(prims.add_all(terms[node, i])) for i in range(len(node.types))]
+                pulled = deferred.transposed(node, totals)
             elif total := prims.add_all(terms.pop(node, ())):
                 pulled = primitive_of(node).transpose(node, total, [x in linear for x in node.inputs])
             for x, term in zip(node.inputs, pulled, strict=True):
@@ -190,8 +204,11 @@ def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[
         own[x].append(seed)
     first = min((x.serial for x in inputs), default=sys.maxsize)
     tangents: dict[Node, Node | None] = {}
+    unless_zero = _unless_zero(seeds)
     for node in toposort(outputs, lambda x: x.inputs if x.serial > first and passes_on(x, cuts) else ()):
         incoming = [tangents.get(x) for x in node.inputs]
+        if isinstance(node.op, prims.Structured):
+            incoming = list(map(unless_zero, incoming))
         derive_from(node)
         tangent = jvp(node, incoming) if any(incoming) and passes_on(node, cuts) else None
         tangents[node] = prims.add_all([tangent, *own[node]]) if node in own else tangent
