@@ -30,10 +30,12 @@ def assert_engines_agree(function, *arrays, **options):
 
 
 def test_every_primitive_is_covered():
-    from staticad.engines.paddle.emitter import KERNELS
+    from staticad.engines.paddle.emitter import KERNELS, REFUSED
     from staticad.engines.paddle.spellings import SPELLINGS
 
-    assert {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS} <= {"mark", "copy"}
+    lowered_away = {"checkpoint", "copy", "custom_jvp", "custom_vjp", "gate", "mark", "pmax", "psum", "replicate"}
+    left = {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS | REFUSED}
+    assert left <= lowered_away
 
 
 @dtypes

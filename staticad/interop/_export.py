@@ -9,6 +9,7 @@ from staticad.frontend.program import Program
 from staticad.ir import Graph, Node, Size, toposort
 from staticad.runtime.executor import _checked, _nodes
 from staticad.runtime.feeds import missing
+from staticad.transforms.control import is_tape
 from staticad.transforms.lower import lower
 from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements
 
@@ -28,6 +29,12 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
         if program._inputs.get(name) is not node or names.count(name) > 1:
             raise ValueError(f"inputs must be distinct Variables made by data(), but {name!r} is not")
     graph = Graph.of(lower(targets, optimize=True))
+    for node in graph.all_nodes():
+        if node.attrs.get("tape") and len(node.types) > node.attrs["carries"]:
+            raise NotImplementedError(
+                "reverse mode through a while_loop cannot be exported, since its tape grows by running again;"
+                f" use forward mode or scan\n  {node.source}"
+            )
     stored = [node for node in graph.inputs if node not in fed]
     for node in stored:
         if node not in program._cells:
@@ -46,6 +53,8 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
 def _length(symbol: str, inputs: Sequence[Node], feeds: Sequence[Any]) -> Any:
     import paddle
 
+    if is_tape(symbol):  # Nothing is stored on it.
+        return paddle.zeros([], "int64")
     for node, value in zip(inputs, feeds, strict=False):
         for axis, length in enumerate(node.shape):
             if isinstance(length, Size) and str(length) == symbol:

@@ -11,23 +11,38 @@ import numpy as np
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle import elementwise, layout, matrices, products
+from staticad.engines.paddle import control, elementwise, layout, matrices, products
 from staticad.engines.paddle.spellings import respelled
-from staticad.engines.paddle.values import Kernel, Value, literal
-from staticad.ir import INT64, Builder, Dim, Node, Op, Size, building, sizes, toposort
-from staticad.transforms.sizing import attribute_symbols
+from staticad.engines.paddle.values import Kernel, Value, literal, where
+from staticad.ir import INT64, Builder, Dim, Graph, Node, Op, Size, building, result, sizes, toposort
+from staticad.transforms.sizing import symbols_in
 
-KERNELS: dict[Op, Kernel] = {**elementwise.KERNELS, **layout.KERNELS, **matrices.KERNELS, **products.KERNELS}
+KERNELS: dict[Op, Kernel] = {
+    **control.KERNELS,
+    **elementwise.KERNELS,
+    **layout.KERNELS,
+    **matrices.KERNELS,
+    **products.KERNELS,
+    result: lambda emitter, node, values: values[node.attrs["index"]],
+}
+# Paddle 3's programs cannot call back into Python.
+REFUSED: dict[Op, str] = {
+    prims.py_func: "py_func",
+    prims.all_sum: "a sum over MPI ranks",
+    prims.all_max: "a maximum over MPI ranks",
+}
 
 
 class Emitter:
     """Gives each node a Paddle value. `symbol(name)` supplies an unknown length, as a scalar.
 
-    A failed check passes on a safe number and sets its flag in `failures`. If `strict`, it stops Paddle instead.
+    A failed check passes on a safe number. `status` is 0, or the place in `errors`, from 1, of the first failure.
+    If `strict`, a failed check stops Paddle instead.
     """
 
     def __init__(self, symbol: Callable[[str], Value], *, strict: bool = False) -> None:
-        self.failures: list[tuple[prims.Check, Value]] = []
+        self.errors: list[Callable[[], Exception]] = []
+        self.status = literal(0, INT64)
         self._symbol, self._strict = functools.cache(symbol), strict
         self._values: dict[Node, Value] = {}
         self._sizes: dict[Dim, Value] = {}
@@ -45,9 +60,8 @@ class Emitter:
     def outputs(self, nodes: Sequence[Node]) -> list[Value]:
         """A value of its own for each of `nodes`."""
         # A symbol that was first met in a branch or a loop would be unknown outside it.
-        for node in toposort(nodes):
-            for name in sorted(sizes.symbols(node.shape) | attribute_symbols(node)):
-                self._symbol(name)
+        for name in sorted(symbols_in(Graph.of(nodes).all_nodes())):
+            self._symbol(name)
         with building(Builder()):
             return [paddle.assign(self.value(node)) for node in nodes]
 
@@ -57,7 +71,16 @@ class Emitter:
                 self._values[node] = self._emit(node)
         return self._values[root]
 
+    def call(self, body: Graph, arguments: Sequence[Value]) -> list[Value]:
+        """The values of the outputs of `body`. It is for a `branch`, since a body may serve several nodes."""
+        self._values = dict(zip(body.inputs, arguments, strict=True))
+        return [self.value(y) for y in body.outputs]
+
     def _emit(self, node: Node) -> Value:
+        if node.op in REFUSED:
+            raise NotImplementedError(
+                f"{REFUSED[node.op]} cannot be part of a Paddle program; use the native engine\n  {node.source}"
+            )
         other = respelled(node)
         if other is not None:
             return self.value(other)
@@ -71,12 +94,16 @@ class Emitter:
         inner._values, inner._sizes = self._values.copy(), self._sizes.copy()
         return inner
 
+    def fail_if(self, failed: Value, error: Callable[[], Exception]) -> None:
+        self.errors.append(error)
+        self.status = where(failed & (self.status <= self.size(0)), self.size(len(self.errors)), self.status)
+
     def checked(self, node: Node, bad: Value, value: Value) -> Value:
         """The result of the check `node`: `value`, which is safe to use even where `bad`."""
         assert isinstance(node.op, prims.Check)
         failed = paddle.sum(paddle.cast(bad, "int64")) > literal(0, INT64)
         if not self._strict:
-            self.failures.append((node.op, failed))
+            self.fail_if(failed, node.op.error)
             return value
         # Saving prunes an assertion, but not a read out of range on which the result depends.
         return value + paddle.gather(literal(np.zeros(1), node.dtype), paddle.cast(failed, "int64"))

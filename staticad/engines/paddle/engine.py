@@ -39,8 +39,7 @@ class _Executable:
             for node, name in zip(graph.inputs, self._names, strict=True):
                 emitter.declare(node, name)
             outputs = emitter.outputs(graph.outputs)
-            self._checks = [check for check, _ in emitter.failures]
-            self._fetches = [*(failed for _, failed in emitter.failures), *outputs]
+            self._errors, self._fetches = emitter.errors, [emitter.status, *outputs]
             self._executor, self._scope = paddle.static.Executor(place), paddle.static.Scope()
 
     def _size_input(self, symbol: str) -> Any:
@@ -54,8 +53,7 @@ class _Executable:
     def _run(self, sizes: dict[str, Array], arrays: Sequence[Array]) -> list[Array]:
         feed = sizes | dict(zip(self._names, arrays, strict=True))
         with static_mode():
-            results = self._executor.run(self._program, feed, self._fetches, scope=self._scope)
-        for check, failed in zip(self._checks, results, strict=False):
-            if failed:
-                raise check.error()
-        return [np.array(result, order="C") for result in results[len(self._checks) :]]
+            status, *results = self._executor.run(self._program, feed, self._fetches, scope=self._scope)
+        if status:
+            raise self._errors[int(status) - 1]()
+        return [np.array(result, order="C") for result in results]

@@ -9,7 +9,8 @@ import paddle
 
 from staticad import prims
 from staticad.engines.paddle.layout import reshaped
-from staticad.engines.paddle.values import Kernel, Value, literal
+from staticad.engines.paddle.packing import packed, unpacked
+from staticad.engines.paddle.values import Kernel, Value
 from staticad.ir import Node, Op, sizes
 
 if TYPE_CHECKING:
@@ -38,15 +39,10 @@ def _dot(emitter: Emitter, node: Node, a: Value, b: Value, *masks: Value) -> Val
     # Masked elements are zeros, so they matter only if one met an inf or a NaN, and that leaves a NaN.
     padded = paddle.static.nn.cond(
         paddle.isnan(paddle.sum(product)),
-        lambda: _padded(emitter.branch().value(prims.as_sum_of_products(node)), node),
-        lambda: _padded(product, node),
+        lambda: packed(emitter.branch().value(prims.as_sum_of_products(node)), node.dtype),
+        lambda: packed(product, node.dtype),
     )
-    return reshaped(emitter, paddle.slice(padded, [0], [0], emitter.shape([sizes.product(node.shape)])), node.shape)
-
-
-def _padded(x: Value, node: Node) -> Value:
-    """The elements of `x` and one more, because an empty tensor does not come out of a branch."""
-    return paddle.concat([paddle.flatten(x), literal([0], node.dtype)])
+    return unpacked(emitter, padded, node.type)
 
 
 def _recurrence(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:

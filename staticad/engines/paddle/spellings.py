@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from staticad import prims
-from staticad.ir import BOOL, INT64, Node, Op
+from staticad.ir import BOOL, INT64, Node, Op, result
 from staticad.prims import cast, select
 
 
@@ -39,16 +39,20 @@ SPELLINGS: dict[Op, Callable[..., Node]] = {
     prims.softplus: lambda x: prims.maximum(x, 0) + prims.log1p(prims.exp(-prims.abs(x))),
     prims.hypot: _hypot,
     prims.stop_gradient: lambda x: x,
+    prims.afresh: lambda x: x,
+    prims.after: lambda x, earlier: x,
 }
 
 
 def respelled(node: Node) -> Node | None:
     """An equal of `node` that is nearer to Paddle's ops, or None if `node` has a kernel as it is."""
     op = node.op
-    if op is prims.constant:
+    if op is prims.constant or op.multiple_results:
         return None
     if 0 in node.shape and op is not prims.broadcast:
         return prims.zeros_like(node)
+    if op is result:
+        return None
     reduction = op.reduction if isinstance(op, prims.Scatter) else op
     if isinstance(reduction, prims.Reduction) and 0 in node.inputs[0].shape:
         return prims.full(node.shape, reduction.identity(node.dtype), node.dtype)
