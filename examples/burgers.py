@@ -1,6 +1,8 @@
 """Train a physics-informed network for the viscous Burgers equation, and compare it with the exact solution.
 
 u_t + u u_x = (0.01 / pi) u_xx,   u(0, x) = -sin(pi x),   u(t, -1) = u(t, 1) = 0,   0 <= t <= 1
+
+Under `mpiexec -n 2` the ranks share out the points and train the network together.
 """
 
 import argparse
@@ -14,10 +16,12 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 import staticad as sd
+from staticad import distributed
 from staticad.autograd import grad
 
 VISCOSITY = 0.01 / np.pi
 WIDTHS = [2, 20, 20, 20, 20, 20, 20, 1]
+RANK, RANKS = distributed.get_rank(), distributed.get_world_size()
 
 
 def build_network():
@@ -33,16 +37,16 @@ def build_loss(network):
     u_t, u_x = sd.split(grad(u, inside), 2, axis=1)
     u_xx = grad(u_x, inside)[:, 1:]
     residual = u_t + u * u_x - VISCOSITY * u_xx
-    return sd.mean(residual**2) + sd.mean((network(edge) - edge_values) ** 2)
+    return distributed.mean(residual**2) + distributed.mean((network(edge) - edge_values) ** 2)
 
 
 def sample(count, seed):
-    """Points (t, x): `count` inside the domain, and those of the initial and boundary conditions."""
+    """This rank's share of the points (t, x): `count` inside the domain, and those on its edge."""
     inside = scipy.stats.qmc.Halton(2, seed=seed).random(count) * [1, 2] - [0, 1]
     t, x = np.linspace(0, 1, 100), np.linspace(-1, 1, 200)
     edge = np.vstack([np.c_[0 * x, x], np.c_[t, 0 * t - 1], np.c_[t, 0 * t + 1]])
     feed = {"inside": inside, "edge": edge, "values": -np.sin(np.pi * edge[:, 1:])}
-    return {name: array.astype("float32") for name, array in feed.items()}
+    return {name: array[RANK::RANKS].astype("float32") for name, array in feed.items()}
 
 
 def cole_hopf(t, x):
@@ -57,20 +61,20 @@ def train(network, feed, adam_steps, lbfgs_steps):
     main = sd.Program()
     with sd.program_guard(main):
         loss = build_loss(network)
-        sd.optimizer.Adam(2e-3).minimize(loss)
+        sd.optimizer.Adam(2e-3).minimize(loss, data_parallel=True)
     executor = sd.Executor()
-    with tqdm(range(adam_steps), "Adam  ", mininterval=1) as bar:
+    with tqdm(range(adam_steps), "Adam  ", mininterval=1, disable=RANK > 0) as bar:
         for _ in bar:
             [value] = executor.run(main, feed, [loss])
             bar.set_postfix(loss=f"{value:.2e}", refresh=False)
-    with tqdm(None, "L-BFGS", lbfgs_steps, mininterval=1) as bar:
+    with tqdm(None, "L-BFGS", lbfgs_steps, mininterval=1, disable=RANK > 0) as bar:
 
         def show(result):
             bar.set_postfix(loss=f"{result.fun:.2e}", refresh=False)
             bar.update()
 
         options = {"maxiter": lbfgs_steps, "maxfun": 2 * lbfgs_steps, "maxcor": 50, "ftol": 0, "gtol": 0}
-        sd.optimizer.minimize_scipy(loss, executor, feed, options=options, callback=show)
+        sd.optimizer.minimize_scipy(loss, executor, feed, options=options, callback=show, data_parallel=True)
 
 
 def plot(path, t, x, predicted, exact):
@@ -99,6 +103,8 @@ def main():
     sd.seed(options.seed)
     network, start = build_network(), time.perf_counter()
     train(network, sample(options.points, options.seed), options.adam, options.lbfgs)
+    if RANK > 0:
+        return
     print(f"trained in {time.perf_counter() - start:.0f} s")
 
     t, x = np.linspace(0, 1, 101), np.linspace(-1, 1, 256)
