@@ -17,6 +17,8 @@ class Problem:
     hessian        of `function(xp, data, parameter)` by the parameter
     pde_gradient   of the mean square of `function(xp, u, du, ddu)` by the weights of the network `u`, where
                    `du[i]` and `ddu[i]` are its first and second derivatives along coordinate i
+    ode_gradient   of `rk4_loss` with the velocity `function(xp, y, rates)`, by the first state and the rates
+    value          `function(xp, x)` itself
     """
 
     kind: str
@@ -62,11 +64,31 @@ def count_regression(xp, features, coefficients):
     return xp.sum(xp.exp(scores) - scores)
 
 
+def oscillators(xp, y, rates):
+    """The velocity of Duffing oscillators, whose positions are `y[0]` and whose speeds are `y[1]`."""
+    return xp.stack([y[1], -xp.exp(rates[0]) * y[0] - rates[1] ** 2 * y[0] ** 3])
+
+
+def rk4_loss(xp, scan, velocity, y, rates, steps=1000, wrap=lambda step: step):
+    """The squared length of the state after ten units of time. `wrap` is applied to the step."""
+    h = 10 / steps
+
+    def step(y, _):
+        k1 = velocity(xp, y, rates)
+        k2 = velocity(xp, y + h / 2 * k1, rates)
+        k3 = velocity(xp, y + h / 2 * k2, rates)
+        k4 = velocity(xp, y + h * k3, rates)
+        return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4), None
+
+    return xp.sum(scan(wrap(step), y, None, length=steps)[0] ** 2)
+
+
 def normal(*shapes, scale=0.3):
     return lambda rng: [rng.normal(size=shape) * scale for shape in shapes]
 
 
 PROBLEMS = {
+    "call": Problem("value", lambda xp, x: xp.sin(x) * x, normal(4)),
     "arm": Problem("jacobian", arm, normal(8)),
     "arms": Problem("row_jacobians", arm, normal((50_000, 8))),
     "helmholtz": Problem(
@@ -79,4 +101,5 @@ PROBLEMS = {
     ),
     "rbf": Problem("gradient", rbf_fit, normal((20_000, 6), (40, 6), 40, 40)),
     "counts": Problem("hessian", count_regression, normal((4000, 120), 120, scale=0.2)),
+    "duffing": Problem("ode_gradient", oscillators, normal((2, 4), (2, 4))),
 }

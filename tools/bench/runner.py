@@ -1,7 +1,8 @@
 """Time staticad beside whichever of JAX, PyTorch, CasADi and Paddle are installed, and check that they agree.
 
 Each contender runs in a process of its own, from NumPy arrays to NumPy arrays. `first` is the time to
-build, compile and call once; `call` is the median of the later calls.
+build, compile and call once; `call` is the median of the later calls. `staticad` is the static spelling,
+and `func` that with function transforms. `steps` is `duffing` at two lengths, and `checkpoint` its memory.
 """
 
 import argparse
@@ -17,11 +18,12 @@ import time
 
 import numpy as np
 
-from tools.bench.problems import PROBLEMS, network_inputs
+from tools.bench.problems import PROBLEMS, network_inputs, normal
 
 # Each library's spellings: the module that holds its contender, and that contender's argument.
 LIBRARIES = {
     "staticad": {"staticad": ("with_static_graph", None)},
+    "staticad.func": {"func forward": ("with_func", True), "func reverse": ("with_func", False)},
     "jax": {"jax forward": ("with_jax", True), "jax reverse": ("with_jax", False)},
     "torch": {"torch eager": ("with_torch", False), "torch compiled": ("with_torch", True)},
     "casadi": {"casadi": ("with_casadi", None)},
@@ -37,14 +39,14 @@ def contender(library, spelling):
     return importlib.import_module(f"tools.bench.{module}").Contender(*arguments)
 
 
-def measure(name, library, spelling, seconds):
+def measure(name, library, spelling, seconds, options):
     problem = PROBLEMS[name]
     prepare = getattr(contender(library, spelling), problem.kind, None)
     if prepare is None:
         return None
     arrays = problem.inputs(np.random.default_rng(0))
     start = time.perf_counter()
-    run = prepare(problem.function, arrays)
+    run = prepare(problem.function, arrays, **options)
     results = [np.array(result) for result in run(*arrays)]
     marks = [time.perf_counter()]
     while len(marks) < 6 or marks[-1] < marks[0] + seconds:
@@ -53,14 +55,34 @@ def measure(name, library, spelling, seconds):
     return marks[0] - start, statistics.median(np.diff(marks)), results
 
 
-def measure_memory(points):
-    """How far one PDE gradient raises the peak memory of a process that holds its inputs, compilation included."""
-    arrays = network_inputs(points, [2, 64, 64, 64, 64, 1])(np.random.default_rng(0))
-    staticad = contender("staticad", "staticad")
+def added_memory(action):
+    """How far `action` raises the peak memory of this process, and its result."""
     with open("/proc/self/statm") as pages:
         before = int(pages.read().split()[1]) * resource.getpagesize()
-    staticad.pde_gradient(PROBLEMS["helmholtz"].function, arrays)(*arrays)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+    result = action()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, result
+
+
+def measure_memory(points):
+    """What one PDE gradient adds to a process that holds its inputs, compilation included."""
+    arrays = network_inputs(points, [2, 64, 64, 64, 64, 1])(np.random.default_rng(0))
+    staticad = contender("staticad", "staticad")
+    return added_memory(lambda: staticad.pde_gradient(PROBLEMS["helmholtz"].function, arrays)(*arrays))[0]
+
+
+def measure_scan_memory(steps, checkpointed):
+    """The same for the gradient of a scan whose carry takes 1 kB, and that gradient."""
+    arrays, staticad = normal((2, 64), (2, 64))(np.random.default_rng(0)), contender("staticad.func", "func reverse")
+    run = staticad.ode_gradient(PROBLEMS["duffing"].function, arrays, steps=steps, checkpointed=checkpointed)
+    return added_memory(lambda: run(*arrays))
+
+
+def compare_scan_memory(steps):
+    (plain, want), (saving, got) = (apart(measure_scan_memory, steps, checkpointed) for checkpointed in (False, True))
+    same = agree(got, want)
+    figures = f"{plain / 1e6:.0f} MB plain, {saving / 1e6:.0f} MB checkpointed"
+    print(f"checkpoint  {steps:>9,} steps: {figures}{'' if same else '   DISAGREES'}", flush=True)
+    return same
 
 
 def silence():
@@ -81,15 +103,16 @@ def agree(got, want):
     )
 
 
-def compare(name, peers, seconds):
+def compare(name, peers, seconds, **options):
     """Print a line for each contender, and return whether all that gave a result agree with staticad."""
-    first, ours, reference = apart(measure, name, "staticad", "staticad", seconds)
+    first, ours, reference = apart(measure, name, "staticad", "staticad", seconds, options)
     print(f"{name:11} {'staticad':15} first {first:6.2f} s   call {ours * 1e6:9.1f} us", flush=True)
     agreed = True
-    for library, spelling in [(peer, own) for peer in peers for own in LIBRARIES[peer]]:
+    for library, spelling in [(peer, own) for peer in ["staticad.func", *peers] for own in LIBRARIES[peer]]:
         try:
-            outcome = apart(measure, name, library, spelling, seconds)
+            outcome = apart(measure, name, library, spelling, seconds, options)
         except Exception as error:  # A peer that cannot do a problem is a finding, not a fault of the benchmark.
+            agreed &= library in peers
             print(f"{'':11} {spelling:15} fails: {type(error).__name__}: {' '.join(str(error).split())[:70]}")
             continue
         if outcome is not None:
@@ -102,9 +125,10 @@ def compare(name, peers, seconds):
 
 
 def main():
-    known = [library for library in LIBRARIES if library != "staticad"]
+    known = [library for library in LIBRARIES if not library.startswith("staticad")]
+    parts = [*PROBLEMS, "steps", "memory", "checkpoint"]
     parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[*PROBLEMS, "memory"], choices=[*PROBLEMS, "memory"])
+    parser.add_argument("--only", nargs="+", default=parts, choices=parts)
     parser.add_argument("--peers", nargs="*", default=known, choices=known)
     parser.add_argument("--seconds", type=float, default=1.0, help="how long to time each contender")
     options = parser.parse_args()
@@ -112,7 +136,13 @@ def main():
     if absent := [library for library in options.peers if library not in peers]:
         print(f"not installed, so left out: {', '.join(absent)}")
     agreed = [compare(name, peers, options.seconds) for name in options.only if name in PROBLEMS]
+    if "steps" in options.only:
+        for steps in (100, 1_000_000):
+            print(f"steps       {steps:,}")
+            agreed.append(compare("duffing", [peer for peer in peers if peer == "jax"], options.seconds, steps=steps))
     if "memory" in options.only and sys.platform == "linux":
         for points in (10_000, 1_000_000):
             print(f"memory      {points:>9,} points: {apart(measure_memory, points) / 1e6:.0f} MB beyond the inputs")
+    if "checkpoint" in options.only and sys.platform == "linux":
+        agreed += map(compare_scan_memory, (10_000, 100_000, 1_000_000))
     return int(not all(agreed))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tools.bench.problems import network
+from tools.bench.problems import network, rk4_loss
 
 jax.config.update("jax_enable_x64", True)
 
@@ -18,6 +18,12 @@ class Contender:
     def _prepare(function):
         compiled = jax.jit(function)
         return lambda *values: [np.asarray(result) for result in compiled(*values)]
+
+    def value(self, function, arrays):
+        return self._prepare(lambda x: [function(jnp, x)])
+
+    def ode_gradient(self, velocity, arrays, **options):
+        return self._prepare(jax.grad(lambda *xs: rk4_loss(jnp, jax.lax.scan, velocity, *xs, **options), (0, 1)))
 
     def jacobian(self, function, arrays):
         return self._prepare(lambda x: [self._jacobian(lambda x: function(jnp, x))(x)])

@@ -1,6 +1,6 @@
 """staticad and Paddle, which run the same script."""
 
-from tools.bench.problems import network
+from tools.bench.problems import network, rk4_loss
 
 
 class Contender:
@@ -21,6 +21,13 @@ class Contender:
             fetches = derivatives(*inputs)
         executor, names = xp.static.Executor(xp.CPUPlace()), [f"in{i}" for i in range(len(arrays))]
         return lambda *values: executor.run(program, dict(zip(names, values, strict=True)), fetches)
+
+    def value(self, function, arrays):
+        return self._prepare(lambda x: [function(self.xp, x)], arrays)
+
+    def ode_gradient(self, velocity, arrays, **options):
+        xp = self.xp
+        return self._prepare(lambda *xs: self.ad.grad(rk4_loss(xp, xp.scan, velocity, *xs, **options), xs), arrays)
 
     def jacobian(self, function, arrays, batched=False):
         return self._prepare(lambda x: [self.ad.Jacobian(lambda x: function(self.xp, x), x, batched)[:]], arrays)
