@@ -1,4 +1,4 @@
-"""The docs' snippets run, the API page is complete, and the example and the benchmark work."""
+"""The docs' snippets run, the API page is complete, and the examples and the benchmark work."""
 
 import re
 import subprocess
@@ -6,13 +6,14 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close
+from helpers import ROOT, assert_close, mpiexec
 
 import staticad as sd
 from examples import burgers
 
 NAMESPACES = [
     *(sd, sd.autograd, sd.device, sd.interop, sd.linalg, sd.testing),
+    *(sd.distributed, sd.func, sd.tree),
     *(sd.base, sd.base.core, sd.base.framework, sd.fluid),
     *(sd.nn, sd.nn.functional, sd.nn.initializer),
     *(sd.optimizer, sd.optimizer.lr),
@@ -34,7 +35,7 @@ def test_snippets_run(page):
 
 
 def test_the_readme_links_every_page():
-    assert set(re.findall(r"\(docs/(\w+\.md)\)", PAGES["README.md"])) == PAGES.keys() - {"README.md"}
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", PAGES["README.md"])) == PAGES.keys() - {"README.md"}
 
 
 def test_every_public_name_is_listed_and_described():
@@ -60,5 +61,20 @@ def test_the_demo_learns_in_a_short_form(tmp_path):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+def test_two_ranks_train_the_demo_as_one_process_does(tmp_path):
+    arguments = ["examples/burgers.py", "--points=301", "--adam=100", "--lbfgs=3", f"--plot={tmp_path / 'burgers.png'}"]
+    job = mpiexec(*arguments)
+    assert job.returncode == 0, job.stderr
+    [together], [alone] = (re.findall(r"relative L2 error: (\S+)", text) for text in (job.stdout, python(*arguments)))
+    assert float(together) == pytest.approx(float(alone), abs=1e-3)  # The last digit that is printed.
+
+
+# The errors are those of the discretizations: RK4 with a step of 0.02, and second differences with one of 0.01.
+@pytest.mark.parametrize(("example", "bound"), [("fit_ode", 1e-6), ("implicit_newton", 3e-4)])
+def test_an_example_matches_its_reference(example, bound):
+    assert float(re.search(r"largest relative error: (\S+)", python(f"examples/{example}.py"))[1]) < bound
+
+
 def test_the_benchmark_runs_without_peers():
-    assert re.search(r"arm +staticad +first", python("-m", "tools.bench", "--only=arm", "--seconds=0", "--peers"))
+    output = python("-m", "tools.bench", "--only", "arm", "duffing", "--seconds=0", "--peers")
+    assert re.search(r"(?s)arm +staticad +first.*duffing +staticad +first.*func reverse +first", output)
