@@ -32,7 +32,7 @@ def _axis_of_each_leaf(name: str, axes: Any, value: Any) -> list[int | None]:
     try:
         parts = structure.flatten_up_to(value)
     except ValueError:
-        shown = tree.map(lambda _: ..., value)
+        shown = tree.map(lambda _: "*", value)
         raise MismatchError(f"{name} is {axes!r}, which does not match the structure {shown!r}") from None
     return [axis for axis, part in zip(given, parts, strict=True) for _ in tree.leaves(part)]
 
