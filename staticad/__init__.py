@@ -34,8 +34,9 @@ from staticad.nn._parameters import ParamAttr
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.saving import load, save
 from staticad.static import Executor, Program, create_parameter, data, program_guard
+from staticad.version import VERSION as _VERSION
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 float32, float64, int32, int64, bool = _types.DTYPES
 

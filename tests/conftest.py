@@ -21,6 +21,13 @@ def check_every_compiled_graph():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_its_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STATICAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def program():
     """A new Program, under whose guard the test runs."""

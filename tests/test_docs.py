@@ -75,6 +75,18 @@ def test_an_example_matches_its_reference(example, bound):
     assert float(re.search(r"largest relative error: (\S+)", python(f"examples/{example}.py"))[1]) < bound
 
 
+@pytest.mark.parametrize(
+    ("command", "figure", "low", "high"),
+    [
+        ("reaction_diffusion.py --points=100", "largest error", 0, 1e-3),  # Second differences, 0.4 apart.
+        ("bundle_adjustment.py --cameras=6 --points=400", "estimated noise", 0.47, 0.53),
+        ("plate.py --points=100 --steps=400", "relative L2 error", 0, 0.05),
+    ],
+)
+def test_an_example_works_in_a_short_form(command, figure, low, high):
+    assert low < float(re.search(rf"{figure}: (\S+)", python(*f"examples/{command}".split()))[1]) < high
+
+
 def test_the_benchmark_runs_without_peers():
     output = python("-m", "tools.bench", "--only", "arm", "duffing", "--seconds=0", "--peers")
     assert re.search(r"(?s)arm +staticad +first.*duffing +staticad +first.*func reverse +first", output)

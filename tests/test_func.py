@@ -417,3 +417,16 @@ MISTAKES = [
 def test_a_mistake_says_what_to_do(call, error, message):
     with pytest.raises(error, match=f"(?s){message}"):
         call()
+
+
+def test_jit_changes_no_dtype_of_a_python_number():
+    single = X.astype("float32")
+
+    def f(x, h):
+        total, _ = sd.scan(lambda c, a: (c + h / 2 * a, None), x[0], x)
+        return total, func.vmap(func.jit(sd.multiply), (0, None))(x, -h), h * h, sd.exp(1) * h
+
+    want, got = f(single, 0.1), func.jit(f)(single, 0.1)
+    assert [np.asarray(y).dtype for y in want] == [y.dtype for y in got] == ["float32", "float32", float, float]
+    testing.assert_tree_all_close(got, want)
+    assert func.jit(lambda n: sd.sqrt(n) + 1 / n)(2) == math.sqrt(2) + 0.5

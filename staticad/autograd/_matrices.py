@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from staticad.autograd._products import grad
 from staticad.autograd._requests import Derivative, as_list
+from staticad.autograd._spy import spy
 from staticad.frontend import conversion
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import program_guard
@@ -70,6 +71,13 @@ class Jacobian:
         with at_user_line(type(self).__name__):
             node = sparse_jacobian(derivative._operands, pattern, symmetric=symmetric, prim=derivative._prim)
             return handle_for(derivative.program, node)
+
+    def spy(self, axes: Any = None) -> Any:
+        """Draw `sparsity()` on Matplotlib `axes`, or on new ones, and return them.
+
+        Entries of one colour come from one direction of the colouring: squares by forward mode, discs by reverse.
+        """
+        return spy(*self._pattern, axes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"

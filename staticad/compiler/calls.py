@@ -47,7 +47,7 @@ class StageWriter:
             if node.op is result:
                 used[node.inputs[0]][node.attrs["index"]] = node
         for group in self._groups:
-            node = group[0]
+            node, self._scope.origins = group[0], group
             if node.op is prims.dot:
                 add_product(self._scope, node, self._operands(node))
             elif node.op is prims.concat:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from staticad import prims
 from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
-from staticad.ir import Dim, DType, Literal, Shape
+from staticad.ir import Dim, DType, Literal, Node, Shape
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,7 @@ class Call:
     kernel: Kernel
     views: tuple[View, ...]
     guard: View | None = None
+    origins: Sequence[Node] = field(default=(), compare=False)  # The nodes that it helps to compute.
 
     def buffers(self) -> Iterator[Buffer]:
         return (view.buffer for view in (*self.views, self.guard) if view is not None)
@@ -179,6 +180,12 @@ def nested_steps(step: Step) -> list[Step]:
     return (
         step.steps if isinstance(step, Repeat) else [*step.sides[0], *step.sides[1]] if isinstance(step, Branch) else []
     )
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from all_steps([*step.per_chunk, *step.per_tile] if isinstance(step, Region) else nested_steps(step))
 
 
 @dataclass

@@ -6,7 +6,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.compiler.views import is_computed, past_unit_axes
-from staticad.ir import Builder, Graph, Node, SharingBuilder, building
+from staticad.ir import Builder, Graph, Node, SharingBuilder, building, derive_from
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
@@ -20,6 +20,7 @@ def legalize(graph: Graph) -> Graph:
     outputs: dict[Node, None] = {}
     with building(Builder()):
         for y in graph.outputs:
+            derive_from(y)
             value = past_unit_axes(y.inputs[0] if y.op is prims.reshape else y)
             outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
     return Graph(graph.inputs, tuple(outputs))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.views: dict[tuple[Node, int | None], View] = {}
+        self.origins: Sequence[Node] = ()  # What the calls that are added now are for.
         self._packed: dict[tuple[View, int], View] = {}
 
     def add(self, call: Call) -> None:
@@ -94,6 +96,7 @@ class Scope:
         key = (view.pick(axes), axes.index(axis) if axis in axes else -1)
         if key not in self._packed:
             owner = self.owner_of(key[0])
+            owner.origins = self.origins
             self._packed[key] = owner.copy(key[0], owner.allocate(key[0].shape, view.buffer.dtype, key[1]))
         return self._packed[key].spread(view.shape, axes)
 
@@ -125,7 +128,7 @@ class ProgramScope(Scope):
         self.views.update(((node, None), view) for node, view in views)
 
     def add(self, call: Call) -> None:
-        self.steps.append(call)
+        self.steps.append(replace(call, origins=self.origins))
 
     def allocate(self, shape: Shape, dtype: DType, innermost: int | None = None) -> View:
         return View(Buffer(Space.WORKSPACE, dtype, sizes.product(shape)), shape, dense_strides(shape, innermost))
@@ -166,7 +169,7 @@ class TileScope(Scope):
         self._parent, self._stage, self._exported, self._tile, self._chunks = parent, stage, exported, tile, chunks
 
     def add(self, call: Call) -> None:
-        self.per_tile.append(call)
+        self.per_tile.append(replace(call, origins=self.origins))
 
     def allocate(self, shape: Shape, dtype: DType, innermost: int | None = None) -> View:
         if innermost is None and self.capacity and TILE_ROWS in shape:
@@ -240,7 +243,7 @@ class TileScope(Scope):
         builder = MapBuilder()
         target = self._parent.destination(total).spread(every.shape, range(1, len(every.shape)))
         builder.store(target, builder.load(every), reduction)
-        self.combinations.append(builder.finish())
+        self.combinations.append(replace(builder.finish(), origins=[node]))
         return own
 
 

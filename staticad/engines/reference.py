@@ -32,7 +32,7 @@ class _Interpreter:
         self._last_reader.update(dict.fromkeys(graph.outputs))
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        return partial(self._run, [_kernel(node, sizes) for node in self._nodes])
+        return partial(self._run, [kernel_of(node, sizes) for node in self._nodes])
 
     def _run(self, kernels: Sequence[Callable[..., Any]], arrays: Sequence[Array]) -> list[Array]:
         values = dict(zip(self._graph.inputs, arrays, strict=True))
@@ -46,7 +46,7 @@ class _Interpreter:
         return [np.array(values[y], order="C") for y in self._graph.outputs]
 
 
-def _kernel(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
+def kernel_of(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
     op, attrs = node.op, substitute_attrs(node.attrs, sizes) if sizes else node.attrs
     if op is result:
         return operator.itemgetter(attrs["index"])

@@ -16,18 +16,18 @@ from staticad.frontend.handles import Handle, RandomKey
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
-from staticad.ir import FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
+from staticad.ir import FLOAT32, FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
 from staticad.ops import Original
 
 SUPPLIED = ("DefaultFloat", "Key", "IsTraining")
 _LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
-def user_line() -> Source | None:
+def user_line(called: str = "") -> Source | None:
     frame: Any = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
-    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno)
+    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno, called)
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -68,12 +68,14 @@ class Converter:
     def __init__(self, program: Program | None, everything: Sequence[Any]) -> None:
         """Without a `program`, stored values become constants, for an op that is computed at once."""
         self._program = program
-        dtypes = (
-            x._node.dtype if isinstance(x, Handle) else x.dtype
-            for x in everything
-            if isinstance(x, Handle | np.ndarray)
-        )
+        arrays = [x._node if isinstance(x, Handle) else x for x in everything if isinstance(x, Handle | np.ndarray)]
+        self._numbers = set() if program is None else program._numbers
+        dtypes = (x.dtype for x in arrays if not (isinstance(x, Node) and x in self._numbers))
         self._float: DType | None = next((dtype for dtype in dtypes if dtype.kind == "f"), None)
+        traced = [isinstance(x, Node) and x in self._numbers for x in arrays]
+        self._has_arrays, self.has_numbers_only = bool(arrays), bool(traced) and all(traced)
+        if self._float is None and any(traced):
+            self._float = FLOAT64
 
     def arguments(self, op: Original[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
         converted: dict[str, Any] = {}
@@ -106,9 +108,9 @@ class Converter:
         return converted
 
     def _mixed(self, operands: Sequence[Any], op: Original[..., Any]) -> list[Any]:
-        """Under `func`, integers join floats and wider integers as in NumPy, since Python's numbers are traced too."""
+        """Under `func`, integers take the dtype of floats or wider integers, as Python's numbers are traced too."""
         nodes = [x for x in operands if isinstance(x, Node)]
-        has_float = op.name == "divide" or any(isinstance(x, float) for x in operands)
+        has_float = any(isinstance(x, float) for x in operands)
         integers = sorted((x for x in nodes if x.dtype.kind == "i"), key=lambda x: (x.ndim > 0, x.dtype.itemsize))
         dtype = (
             self._float
@@ -121,10 +123,33 @@ class Converter:
         )
         return [
             prims.cast.twin.bind(x, dtype=dtype)
-            if isinstance(x, Node) and x.dtype.kind != "f" and dtype is not None and x.dtype != dtype
+            if isinstance(x, Node)
+            and (x.dtype.kind != "f" or x in self._numbers)
+            and dtype is not None
+            and x.dtype != dtype
             else x
             for x in operands
         ]
+
+    def lost_precision(self, op: Original[..., Any], nodes: Sequence[Node]) -> bool:
+        """Whether Paddle's rule made float32 of integers where there is no reason to: of numbers, or under `func`."""
+        exempt = not self._has_arrays or (self._program is not None and self._program._transforms > 0)
+        free = self._float is None and "dtype" not in op.signature.parameters
+        return exempt and free and any(node.dtype == FLOAT32 for node in nodes)
+
+    def widened(self, op: Original[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+        def wide(name: str, value: Any) -> Any:
+            if op.signature.parameters[name].annotation not in ("Node", "Operand"):
+                return value
+            return (
+                prims.cast.twin.bind(value, dtype=FLOAT64)
+                if isinstance(value, Node)
+                else float(value)
+                if type(value) is int
+                else value
+            )
+
+        return {name: wide(name, value) for name, value in arguments.items()}
 
     def _supplied(self, annotation: str) -> Any:
         if annotation == "DefaultFloat":

@@ -34,8 +34,10 @@ class Program:
         self._updates: dict[Node, Node] = {}  # A cell's node, and its value after a run.
         self._resets: weakref.WeakSet[Cell] = weakref.WeakSet()  # What it resets, as a startup program.
         self._derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
+        self._notes: dict[Node, str] = {}  # How `orig2prim` expanded each derivative.
         self._is_training = Cell("is_training", np.array(True))
         self._frames = [Frame(isolated=True)]
+        self._numbers: set[Node] = set()  # Python's floats that `jit` traces. Like those, they have no precision.
         self._transforms = 0  # How many of `func`'s transforms are tracing into it.
         self._plans: dict[tuple[Any, ...], Any] = {}  # The Executor's. They live as long as the Program.
 
@@ -62,7 +64,7 @@ class Program:
         With `for_test`, it updates none of them, drops nothing out, and normalizes by running statistics.
         """
         other = Program()
-        for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived"):
+        for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived", "_notes"):
             setattr(other, name, getattr(self, name).copy())
         other._frames = [Frame(isolated=True, values=self._frames[0].values.copy())]
         other._is_training = Cell("is_training", self._is_training.array & (not for_test))
@@ -179,7 +181,7 @@ class Program:
         return key
 
     def _to_primitives(self, kept_types: Collection[str]) -> None:
-        self._derived = lower_except(list(self._variables), kept_types)
+        self._derived = lower_except(list(self._variables), kept_types, self._notes)
         self._plans.clear()
 
     def _to_originals(self, kept_types: Collection[str]) -> None:

@@ -20,11 +20,13 @@ from staticad.ir import Builder, DType, Graph, Node, Size, building, results, si
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes, updating
 from staticad.transforms.lower import lower
 
+_PYTHON_ARITHMETIC = ("add", "subtract", "multiply", "divide", "neg", "pow", "abs", "floor_divide", "remainder")
+
 
 @contextmanager
 def at_user_line(what: str) -> Iterator[None]:
     """Stamp new nodes with the user's line, and name `what` and that line in any error about the arguments."""
-    source = conversion.user_line()
+    source = conversion.user_line(what)
     try:
         with building(Builder(source)):
             yield
@@ -48,7 +50,12 @@ def apply(op: Original[..., Any], *args: Any, on_behalf_of: str = "", **kwargs: 
         if program is None and any(isinstance(x, UnknownSize) for x in everything):
             raise ValueError("an unknown size can be used only under the guard of its Program")
         converter = conversion.Converter(program, everything)
-        nodes = results(op.record(converter.arguments(op, given)))
+        arguments = converter.arguments(op, given)
+        nodes = results(op.record(arguments))
+        if converter.lost_precision(op, nodes):
+            nodes = results(op.record(converter.widened(op, arguments)))
+        if program is not None and converter.has_numbers_only and op.name in _PYTHON_ARITHMETIC:
+            program._numbers.update(nodes)
         values: list[Any] = _evaluate(nodes) if program is None else [record(program, node, op.name) for node in nodes]
     return values if op.multiple_results else values[0]
 
@@ -216,7 +223,11 @@ class Variable(Tensor):
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         if self._node not in self._program._variables:
             raise TypeError(*escaped(self).args)
-        remedy = "use staticad's ops on it, not NumPy's" if self._program._transforms else "fetch it with Executor.run"
+        remedy = (
+            "use staticad's ops, not NumPy's, as in to_tensor(array)[index]"
+            if self._program._transforms
+            else "fetch it with Executor.run"
+        )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}")
 
     __float__ = __int__ = numpy = __array__

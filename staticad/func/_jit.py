@@ -15,7 +15,7 @@ from staticad.frontend.handles import Handle
 from staticad.frontend.inputs import State, data
 from staticad.frontend.program import Program, in_dynamic_mode
 from staticad.frontend.tracing import Layout, Traced, node_of, transforming, variable
-from staticad.frontend.variable import at_user_line
+from staticad.frontend.variable import Variable, at_user_line
 from staticad.func._arguments import checked_function, positions
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
@@ -23,6 +23,10 @@ from staticad.nn import Layer
 from staticad.runtime.staging import Compiled, as_array, program_of, trace
 
 _REMEMBERED = 1024
+
+
+def _is_python_float(leaf: Any) -> bool:
+    return type(leaf) is float or (type(leaf) is Variable and leaf._node in leaf._program._numbers)
 
 
 class _Call:
@@ -45,8 +49,9 @@ class _Call:
             self.leaves = [x for i, x in enumerate(self.leaves) if i not in self._objects]
 
     def static(self) -> Any:
+        numbers = tuple(map(_is_python_float, self.leaves))
         if not self._given and not self._objects:
-            return self._structure
+            return self._structure, numbers
         with at_user_line("jit"):
             for name, value in self._given.items():
                 if isinstance(value, Handle) and not isinstance(value, State):
@@ -59,10 +64,13 @@ class _Call:
                     ) from None
         # A state's `==` builds an op, so it is compared through its cell.
         items = (*self._given.items(), *self._objects.items())
-        return self._structure, *((k, type(x), x._cell if isinstance(x, State) else x) for k, x in items)
+        return self._structure, numbers, *((k, type(x), x._cell if isinstance(x, State) else x) for k, x in items)
 
     def apply(self, function: Callable[..., Any], variables: Sequence[Any]) -> Any:
         leaves = list(variables)
+        for given, x in zip(self.leaves, variables, strict=True):
+            if _is_python_float(given):
+                x._program._numbers.add(x._node)
         for i, x in self._objects.items():
             leaves.insert(i, x)
         args, kwargs = self._structure.unflatten(leaves)

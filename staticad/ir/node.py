@@ -17,10 +17,16 @@ Operand: TypeAlias = "Node | Scalar"
 
 
 class Source(NamedTuple):
-    """The user's line that a node came from."""
+    """The user's line that a node came from, what was called there, and whether the node is of its derivative."""
 
     file: str
     line: int
+    called: str = ""
+    is_derivative: bool = False
+
+    @property
+    def role(self) -> str:
+        return f"the derivative of {self.called}" if self.is_derivative else self.called
 
     def __str__(self) -> str:
         return f'File "{self.file}", line {self.line}'
@@ -162,8 +168,9 @@ def building(builder: Builder) -> Iterator[None]:
         _builder.reset(token)
 
 
-def derive_from(node: Node) -> None:
+def derive_from(node: Node, *, derivative: bool = False) -> None:
     """Attribute the nodes that are built next to the user's line of `node`."""
     builder = _builder.get()
     if builder is not _PLAIN:
-        builder.source = node.source
+        source = node.source
+        builder.source = Source(*source[:3], True) if derivative and source else source

@@ -13,6 +13,7 @@ from staticad.ir import Array, Node
 from staticad.runtime.feeds import missing
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.plan import Plan
+from staticad.runtime.reports import explanation, profile
 
 
 class Executor:
@@ -20,12 +21,17 @@ class Executor:
 
     `engine` is `"native"`, `"numpy"` (the slow and plain reference) or `"paddle"`, which also runs on a `CUDAPlace`.
     Without it, `STATICAD_ENGINE` decides, and without that it is `"native"`.
+
+    With `check_nan`, a NaN or inf that reaches a fetch or a parameter is a FloatingPointError, which names the op
+    that made it and its line. One that is masked on the way, as by `where`, is no fault.
     """
 
-    def __init__(self, place: CPUPlace | CUDAPlace | None = None, engine: str | None = None) -> None:
+    def __init__(
+        self, place: CPUPlace | CUDAPlace | None = None, engine: str | None = None, check_nan: bool = False
+    ) -> None:
         if not isinstance(place, CPUPlace | CUDAPlace | None):
             raise TypeError(f"place must be CPUPlace() or CUDAPlace(n), got {place!r}")
-        self.place = place or CPUPlace()
+        self.place, self._check_nan = place or CPUPlace(), bool(check_nan)
         if isinstance(place, CUDAPlace):
             if engine not in (None, "cuda", "paddle"):
                 raise ValueError(f"the {engine!r} engine cannot run on {place}")
@@ -79,11 +85,23 @@ class Executor:
 
         return compiled
 
+    def explain(self, program: Program | None, outputs: Any) -> str:
+        """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""
+        program = _checked(program)
+        return explanation(program, _nodes(program, outputs), self._engine)
+
+    def profile(self, program: Program | None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> str:
+        """Where the native engine's time for such a `run` goes, by line and by kernel. It changes no parameter."""
+        program = _checked(program)
+        if self._engine is not get_engine("native"):
+            raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
+        return profile(program, _nodes(program, fetch_list), feed or {})
+
     def _plan(self, program: Program, fetches: Sequence[Node]) -> Plan:
-        key = (self._engine, *fetches)
+        key = (self._engine, self._check_nan, *fetches)
         plan: Plan | None = program._plans.get(key)
         if plan is None:
-            plan = program._plans[key] = Plan(program, fetches, self._engine)
+            plan = program._plans[key] = Plan(program, fetches, self._engine, check_nan=self._check_nan)
         return plan
 
 

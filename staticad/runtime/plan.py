@@ -14,6 +14,7 @@ from staticad.frontend.handles import RandomKey
 from staticad.frontend.program import Program
 from staticad.frontend.sparse import require_room_for_dense
 from staticad.ir import INPUT, Array, Graph, Node, TensorType, sizes, toposort
+from staticad.runtime.blame import checking
 from staticad.runtime.feeds import SizeBinder, missing
 from staticad.runtime.results import with_matrices
 from staticad.runtime.tapes import compile_with_tapes
@@ -27,14 +28,13 @@ _REMEMBERED_SHAPES = 256
 
 
 class Plan:
-    def __init__(self, program: Program, fetches: Sequence[Node], engine: Engine) -> None:
-        targets = [*(program._updates.get(node, node) for node in fetches), *program._updates.values()]
-        source = toposort(targets)
+    def __init__(self, program: Program, fetches: Sequence[Node], engine: Engine, *, check_nan: bool = False) -> None:
+        source = toposort(_targets(program, fetches))
         self._binder = SizeBinder(dict(program._inputs), requirements(source))
-        graph = Graph.of(_lowered(program, targets, engine))
-
+        graph = _lowered(program, fetches, engine, {})
         fed = [x for x in graph.inputs if x not in program._cells]
         stored = [x for x in graph.inputs if x in program._cells]
+
         self.needed = {x.attrs["name"]: x for x in fed}
         # These can be left out. If they are fed they are checked, and may supply a size.
         mentioned = {x.attrs["name"] for x in source if x.op is INPUT and program._inputs.get(x.attrs["name"]) is x}
@@ -45,12 +45,15 @@ class Plan:
         self._keys = [cell for cell in self._read if isinstance(cell, RandomKey)]
         self._written = [program._cells[x] for x in program._updates]
 
-        graph = Graph((*fed, *stored), graph.outputs)
-        if self._binder.aliases:
-            graph = rename_sizes(graph, self._binder.aliases)
+        graph = _with_aliases_merged(Graph((*fed, *stored), graph.outputs), self._binder)
         self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
         self._fetches, self._jacobians = fetches, [node for node in source if node.op is requests.jacobian]
         self._executable = compile_with_tapes(graph, engine)
+        self._checked_graph = graph if check_nan else None
+        self._names = [
+            *(repr(program._variables[node].name) for node in fetches),
+            *(f"the new value of {program._cells[x].name!r}" for x in program._updates),
+        ]
         self._runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialize)
 
     def _specialize(self, *shapes: tuple[int, ...] | None) -> Runner:
@@ -60,7 +63,10 @@ class Plan:
             require_room_for_dense(
                 TensorType(tuple(sizes.substitute(n, lengths) for n in node.type.shape), node.type.dtype)
             )
-        return with_matrices(self._executable.specialize(lengths), self._fetches)
+        runner = self._executable.specialize(lengths)
+        if self._checked_graph is not None:
+            runner = checking(runner, self._checked_graph, lengths, self._names)
+        return with_matrices(runner, self._fetches)
 
     def run(self, feed: Mapping[str, Any]) -> list[Array]:
         arrays, shapes = [], []
@@ -89,8 +95,24 @@ class Plan:
         return array.reshape(1) if node.shape == (1,) and not array.shape else array
 
 
-def _lowered(program: Program, targets: Sequence[Node], engine: Engine) -> list[Node]:
+def _targets(program: Program, fetches: Sequence[Node]) -> list[Node]:
+    return [*(program._updates.get(node, node) for node in fetches), *program._updates.values()]
+
+
+def _lowered(program: Program, fetches: Sequence[Node], engine: Engine, notes: dict[Node, str]) -> Graph:
     """A Variable built since `orig2prim` has no derived node, so then the source graph is lowered afresh."""
-    derived = program._derived
-    roots = [derived[node] for node in targets] if all(node in derived for node in targets) else targets
-    return lower(roots, optimize=engine.optimizes, prim=bool(derived))
+    derived, targets = program._derived, _targets(program, fetches)
+    if derived and all(node in derived for node in targets):
+        notes.update(program._notes)
+        targets = [derived[node] for node in targets]
+    return Graph.of(lower(targets, optimize=engine.optimizes, prim=bool(derived), notes=notes))
+
+
+def _with_aliases_merged(graph: Graph, binder: SizeBinder) -> Graph:
+    return rename_sizes(graph, binder.aliases) if binder.aliases else graph
+
+
+def lowered_graph(program: Program, fetches: Sequence[Node], engine: Engine, notes: dict[Node, str]) -> Graph:
+    """The graph that a plan would compile. `notes` is told how each derivative was expanded."""
+    binder = SizeBinder(program._inputs, requirements(toposort(_targets(program, fetches))))
+    return _with_aliases_merged(_lowered(program, fetches, engine, notes), binder)

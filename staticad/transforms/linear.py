@@ -209,7 +209,7 @@ def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[
         incoming = [tangents.get(x) for x in node.inputs]
         if isinstance(node.op, prims.Structured):
             incoming = list(map(unless_zero, incoming))
-        derive_from(node)
+        derive_from(node, derivative=True)
         tangent = jvp(node, incoming) if any(incoming) and passes_on(node, cuts) else None
         tangents[node] = prims.add_all([tangent, *own[node]]) if node in own else tangent
     return LinearMap(seeds, [tangents[y] for y in outputs])

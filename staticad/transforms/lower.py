@@ -78,9 +78,9 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
     return pruned(_pass(graph, unmarked, optimize))
 
 
-def lower_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Node, Node]:
+def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict[Node, str]) -> dict[Node, Node]:
     """`orig2prim`: each of the single-valued `nodes` in primitives, but for ops of the `kept_types`."""
-    lowered = dict(zip(nodes, lower(nodes, optimize=True, prim=True), strict=True))
+    lowered = dict(zip(nodes, lower(nodes, optimize=True, prim=True, notes=notes), strict=True))
     if not kept_types:
         return lowered
 

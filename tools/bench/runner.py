@@ -18,6 +18,7 @@ import time
 
 import numpy as np
 
+from tools.bench import scaling
 from tools.bench.problems import PROBLEMS, network_inputs, normal
 
 # Each library's spellings: the module that holds its contender, and that contender's argument.
@@ -57,8 +58,7 @@ def measure(name, library, spelling, seconds, options):
 
 def added_memory(action):
     """How far `action` raises the peak memory of this process, and its result."""
-    with open("/proc/self/statm") as pages:
-        before = int(pages.read().split()[1]) * resource.getpagesize()
+    before = scaling.resident_bytes()
     result = action()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, result
 
@@ -126,12 +126,13 @@ def compare(name, peers, seconds, **options):
 
 def main():
     known = [library for library in LIBRARIES if not library.startswith("staticad")]
-    parts = [*PROBLEMS, "steps", "memory", "checkpoint"]
+    parts = [*PROBLEMS, "steps", "memory", "checkpoint", "chain", "leaks"]
     parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
     parser.add_argument("--only", nargs="+", default=parts, choices=parts)
     parser.add_argument("--peers", nargs="*", default=known, choices=known)
     parser.add_argument("--seconds", type=float, default=1.0, help="how long to time each contender")
     options = parser.parse_args()
+    os.environ["STATICAD_CACHE_DIR"] = ""  # So that every first call compiles.
     peers = [library for library in options.peers if importlib.util.find_spec(library)]
     if absent := [library for library in options.peers if library not in peers]:
         print(f"not installed, so left out: {', '.join(absent)}")
@@ -145,4 +146,12 @@ def main():
             print(f"memory      {points:>9,} points: {apart(measure_memory, points) / 1e6:.0f} MB beyond the inputs")
     if "checkpoint" in options.only and sys.platform == "linux":
         agreed += map(compare_scan_memory, (10_000, 100_000, 1_000_000))
+    if "chain" in options.only:
+        for steps in (1000, 10_000):
+            print(
+                f"chain       {steps:>9,} steps: {apart(scaling.seconds_to_compile, steps):.1f} s to the first gradient"
+            )
+    if "leaks" in options.only and sys.platform == "linux":
+        print(f"leaks       100,000 runs add {apart(scaling.growth_over_runs, 100_000) / 1e6:.1f} MB")
+        print(f"leaks       1,000 programs add {apart(scaling.growth_over_programs, 1000) / 1e6:.1f} MB")
     return int(not all(agreed))

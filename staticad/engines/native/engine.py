@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from staticad import prims
 from staticad.compiler.kernels import Machine
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.schedule import make_schedule
@@ -17,6 +18,7 @@ from staticad.engines.native import callbacks, status
 from staticad.engines.native.bridge import Bridge, gemm_addresses
 from staticad.engines.native.host import MachineCode, Processor, host_processor
 from staticad.engines.native.lanes import Header
+from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
 from staticad.ir import Array, Graph
 from staticad.ir.sizes import evaluate, product, total
@@ -34,14 +36,27 @@ class NativeEngine:
     def __init__(self, processor: Processor | None = None) -> None:
         self._processor = processor or host_processor()
 
+    @property
+    def machine(self) -> Machine:
+        return Machine(self._processor.vector_bytes, _the_bridge().pool.threads)
+
     def compile(self, graph: Graph) -> NativeExecutable:
-        return NativeExecutable(graph, self._processor, _the_bridge())
+        return NativeExecutable(graph, self._processor, self.machine)
+
+
+class TimingEngine(NativeEngine):
+    """Runs on one thread, and adds up the clock ticks of each call of the graph that it compiled last."""
+
+    def compile(self, graph: Graph) -> NativeExecutable:
+        executable = NativeExecutable(graph, self._processor, self.machine, timed=True)
+        self.calls, self.ticks = executable.timed_calls, executable.ticks
+        return executable
 
 
 class NativeExecutable:
-    def __init__(self, graph: Graph, processor: Processor, bridge: Bridge) -> None:
-        schedule = make_schedule(graph, Machine(processor.vector_bytes, bridge.pool.threads))
-        program = ProgramCode(schedule, processor)
+    def __init__(self, graph: Graph, processor: Processor, machine: Machine, *, timed: bool = False) -> None:
+        schedule, bridge = make_schedule(graph, machine), _the_bridge()
+        program = ProgramCode(schedule, processor, timed=timed)
         self._code = _machine_code(program.source, processor)
         self._launch, self._outputs = bridge.launch, [y.type for y in graph.outputs]
         self._sizes, self._workspace_bytes = list(program.header.sizes), schedule.workspace_bytes
@@ -51,9 +66,14 @@ class NativeExecutable:
         self._fields = [0] * Header.FIRST_SIZE
         self._fields[Header.ENTRY] = self._code.address(ENTRY)
         self._fields[Header.POOL], self._fields[Header.RUN_CHUNKS] = bridge.pool.address, bridge.run_chunks
+        if timed:
+            self.timed_calls, self._alone = program.timed_calls or [], Pool(1, 0)
+            self.ticks = np.zeros(len(self.timed_calls), np.int64)
+            self._fields[Header.POOL], self._fields[Header.TICKS] = self._alone.address, self.ticks.ctypes.data
         if program.uses_blas:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
         self._host_kernels, self._tapes = program.host_kernels, program.tapes
+        self._checks = [(node.op, node.source) for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
         self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
@@ -76,7 +96,11 @@ class NativeExecutable:
                 workspace = _aligned_bytes(workspace_bytes)
             failed = launch(header, workspace, self._constants, *arrays, *results)
             if failed:
-                raise callback.error() if failed == status.CALLBACK_FAILED else status.error(failed, self._tapes)
+                raise (
+                    callback.error()
+                    if failed == status.CALLBACK_FAILED
+                    else status.error(failed, self._tapes, self._checks)
+                )
             self._idle_workspaces.append(workspace)
             return results
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 
+from staticad.engines import disk_cache
 from staticad.engines.native.assembly import Module
 from staticad.ir import DType
 
@@ -30,6 +32,11 @@ class Processor:
     @property
     def has_cheap_masks(self) -> bool:
         return self.has("avx512f")
+
+    @property
+    def clock(self) -> str:
+        """Arm lets only the kernel read its cycle counter."""
+        return "llvm.readcyclecounter" if self.has("sse2") else "llvm.readsteadycounter"
 
     def lanes(self, *dtypes: DType) -> int:
         """How many elements of the widest of `dtypes` fill a vector. Booleans count as 32 bits."""
@@ -59,10 +66,21 @@ class MachineCode:
             cpu=processor.name, features=processor.features, opt=2, jit=True
         )
         self._context = llvm.create_context()  # The global one would keep every constant for ever.
-        module = llvm.parse_assembly(source, self._context)
-        module.triple = llvm.get_process_triple()
-        module.verify()
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+
+        def parsed(text: str) -> Any:
+            module = llvm.parse_assembly(text, self._context)
+            module.triple, module.data_layout = llvm.get_process_triple(), str(machine.target_data)
+            module.verify()
+            return module
+
+        def compiled() -> bytes:
+            with parsed(source) as module:
+                return bytes(machine.emit_object(module))
+
+        key = [source, processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)]
+        self._object = disk_cache.fetched(key, compiled)
+        self._engine = llvm.create_mcjit_compiler(parsed(""), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._object))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:

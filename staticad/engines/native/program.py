@@ -28,7 +28,9 @@ _CALLS_PER_BLOCK = 32  # LLVM's time grows faster than the length of a basic blo
 
 
 class ProgramCode:
-    def __init__(self, schedule: Schedule, processor: Processor) -> None:
+    def __init__(self, schedule: Schedule, processor: Processor, *, timed: bool = False) -> None:
+        """If `timed`, each of `timed_calls` adds its clock ticks to its own element of the header's array."""
+        self.timed_calls: list[Call] | None = [] if timed else None
         self.header = Header()
         self.uses_blas = False
         self.host_kernels: list[HostKernel] = []
@@ -112,11 +114,16 @@ class ProgramCode:
     def _call(self, f: Function, call: Call, rows: Value, position: Mapping[str, Index], scratch: Value | None) -> None:
         def run() -> None:
             operands = [self._address(f, view, position, scratch) for view in call.views]
+            start = None if self.timed_calls is None else f.call(self._processor.clock, I64, [])
             f.call(
                 self._kernel(call.kernel),
                 VOID,
                 [self._pointer(f, _HEADER), self._pointer(f, _WORKSPACE), rows, *operands],
             )
+            if start is not None and self.timed_calls is not None:
+                total = Header.field(self._pointer(f, _HEADER), Header.TICKS, POINTER).at(len(self.timed_calls), "i64")
+                total.store(total.load(I64) + (f.call(self._processor.clock, I64, []) - start))
+                self.timed_calls.append(call)
 
         if call.guard is None:
             run()

@@ -25,6 +25,7 @@ _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (broadcasts.merge_broadcasts, [prims.broadcast]),
     (broadcasts.past_elementwise, _ELEMENTWISE),
     (broadcasts.past_slice_or_concat, [prims.take_slice, prims.concat]),
+    (broadcasts.past_indexing, [prims.gather, prims.scatter_add]),
     (broadcasts.past_transpose, [prims.transpose]),
     (broadcasts.past_reshape, [prims.reshape]),
     (broadcasts.past_reduction, _REDUCTIONS),

@@ -50,11 +50,15 @@ def past_slice_or_concat(node: Node) -> Node | None:
     axes = _varying(node.inputs)
     if axis not in axes and len({core(x) for x in node.inputs}) == 1:
         return prims.broadcast(core(node.inputs[0])[0], node.shape, axes)
-    axes = _varying(node.inputs, [axis])
+    return past_indexing(node)
+
+
+def past_indexing(node: Node) -> Node | None:
+    axes = _varying(node.inputs, [node.attrs["axis"]])
     if len(axes) == node.ndim:
         return None
-    inner = node.op.bind(*(_on_axes(x, axes) for x in node.inputs), **{**node.attrs, "axis": axes.index(axis)})
-    return prims.broadcast(inner, node.shape, axes)
+    attrs = {**node.attrs, "axis": axes.index(node.attrs["axis"])}
+    return prims.broadcast(node.op.bind(*(_on_axes(x, axes) for x in node.inputs), **attrs), node.shape, axes)
 
 
 def past_transpose(node: Node) -> Node | None:
@@ -68,8 +72,14 @@ def past_reshape(node: Node) -> Node | None:
     value, axes = core(x)
     labels = prims.reshape.labels(node)
     kept = [labels.inputs[0][axis] for axis in axes if x.shape[axis] != 1]
-    if None in kept:
-        return None
+    if None in kept:  # Axes are regrouped, but one that is only repeated and stays whole can be left out of that.
+        repeated = {label for axis, label in enumerate(labels.inputs[0]) if axis not in axes} - {None}
+        before, after = (
+            [i for i, label in enumerate(own) if label not in repeated] for own in (*labels.inputs, labels.output)
+        )
+        if not repeated or sizes.product(x.shape[i] for i in before) != sizes.product(node.shape[i] for i in after):
+            return None
+        return prims.broadcast(prims.reshape(_on_axes(x, before), [node.shape[i] for i in after]), node.shape, after)
     targets = [labels.output.index(label) for label in kept]
     if value is x and (len(targets) == node.ndim or sizes.product(node.shape) != sizes.product(x.shape)):
         return None

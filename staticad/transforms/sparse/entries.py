@@ -48,9 +48,8 @@ def nonzeros(
         if count:
             sweep, labels = Sweep(derivative, operands, forward=forward, batched=False), prims.constant(colours, INT64)
             sweeps.append(sweep(prims.iota(count), lambda _, labels=labels: labels))  # type: ignore[misc]
-    note(
-        f"{pattern.nnz:,} non-zeros by {colouring.name} colouring: {'{} forward and {} reverse directions'.format(*colouring.counts)}"
-    )
+    directions = "{} forward and {} reverse directions".format(*colouring.counts)
+    note(f"{pattern.nnz:,} non-zeros by {colouring.name} colouring: {directions}")
     return _picked(sweeps, colouring.sources, dtype)
 
 

@@ -21,7 +21,7 @@ class _Partial(prims.Identity):
         if x.op is not self:
             return self.bind(x, operator=operator)
         scale, product = x.attrs["operator"].times(operator)
-        return self.bind(x.inputs[0], operator=product) * scale
+        return prims.mul(self.bind(x.inputs[0], operator=product), scale)
 
 
 partial = _Partial("partial")

@@ -25,7 +25,8 @@ from staticad.transforms.taylor.operators import Operator
 from staticad.transforms.taylor.partials import Sums, partial
 
 _NARROWEST_BUNDLE = 6
-_K, _V = TypeVar("_K", bound=Hashable), TypeVar("_V")
+_K = TypeVar("_K", bound=Hashable)
+_V = TypeVar("_V")
 
 
 class Direction(NamedTuple):
@@ -100,6 +101,8 @@ class Propagation:
             return node
         derive_from(node)
         if node.op is partial:
+            if (inner := self._sums.collapsed(node.inputs[0])) is not node.inputs[0]:
+                return (yield partial(inner, node.attrs["operator"]))
             self._carry(node.attrs["operator"])
             flow = memoized((node.inputs[0], node.attrs["operator"]), self._apply, self._applied)
             return prims.zeros_like(node) if flow is None else (yield flow.value)
@@ -138,7 +141,7 @@ class Propagation:
         roots = {self._directions[i].root for i in operator.directions}
         if not any(self.moves(node, root) for root in roots):
             return None
-        derive_from(node)
+        derive_from(node, derivative=True)
         if isinstance(operator, Operator):
             if self._is_sum_of_carried(operator):
                 return (yield from _sum((c, node, Operator.monomial(*m)) for m, c in operator.terms))
@@ -155,7 +158,7 @@ class Propagation:
         flows = []
         for x in node.inputs:
             flows.append((yield x, operator))
-        derive_from(node)
+        derive_from(node, derivative=True)
         moving = tuple(any(self.moves(x, root) for root in roots) for x in node.inputs)
         linear = self._local_map(node, moving, None if isinstance(operator, Operator) else len(operator.directions))
         coefficients = {x for step in linear.steps for x in step.inputs}.difference(linear.steps, linear.inputs)
@@ -163,7 +166,10 @@ class Propagation:
             return _through(linear, [flow for flow, on in zip(flows, moving, strict=True) if on])
         assert isinstance(operator, Operator)
         if node.op in (prims.mul, prims.dot):
-            return (yield from self._leibniz(node, *node.inputs[:2], operator, lambda _: 1))
+            return (yield from self._leibniz(node, node.inputs[0], node.inputs[1], operator, lambda _: 1))
+        if node.op is prims.div:  # From y * b = a. Its derivative formula would make a new quotient at each order.
+            rest = yield from self._leibniz(node, node, node.inputs[1], operator, lambda k: -min(k, 1))
+            return _through(self._local_map(node, (True, False)), [added(flows[0], rest)])
         if isinstance(node.op, prims.Elementwise) and node.op.partials is not None:
             total = None
             for slope, x, on in zip(node.op.partials(node, *node.inputs), node.inputs, moving, strict=True):
@@ -215,7 +221,7 @@ class Propagation:
             splits = [(weights, bundle, bundle), *(split for split in splits if split[1].degree != 1)]
         for coefficient, on_f, on_g in splits:
             if share(on_g.degree) and (b := (yield g, on_g)) and (a := (yield f, on_f)):
-                derive_from(node)
+                derive_from(node, derivative=True)
                 total = added(total, _product(node, a, b, coefficient * share(on_g.degree)))
         return total
 
@@ -229,7 +235,7 @@ class Propagation:
             for x in (x for x, on in zip(node.inputs, moving, strict=True) if on):
                 flow = yield x, step
                 seeds.append(flow and Masked(partial(x, step), flow.live))
-            derive_from(node)
+            derive_from(node, derivative=True)
             if any(seeds) and (slope := _through(self._local_map(node, moving), seeds)):
                 self._carry(Operator.monomial(*rest))
                 terms.append((coefficient, slope.value, Operator.monomial(*rest)))

@@ -1,0 +1,73 @@
+"""Compiled code on disk, shared by processes. Whatever goes wrong with it, the code is just compiled again.
+
+An entry is its SHA-256 digest, taken together with its name, and then its bytes. It appears whole, by a rename.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from staticad.version import VERSION
+
+_MOST_BYTES = 256 << 20
+_SHELVES = 16  # Folders, by a name's first digit. Each is trimmed on its own, so that no write lists them all.
+_BLOCK = 4096
+_DIGEST_BYTES = 32
+
+
+def _folder() -> Path | None:
+    """None if there is to be no cache, or if others could put code into it."""
+    given = os.environ.get("STATICAD_CACHE_DIR")
+    if given == "":
+        return None
+    folder = Path(given or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "staticad"
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    return folder if status.st_uid in (0, os.getuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) else None
+
+
+def _digest(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _write(path: Path, code: bytes) -> None:
+    path.parent.mkdir(0o700, exist_ok=True)
+    draft = path.with_suffix(f".{os.urandom(8).hex()}")
+    try:
+        draft.write_bytes(_digest(path, code) + code)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    entries = []
+    for entry in os.scandir(path.parent):
+        with contextlib.suppress(OSError):  # Another process may be trimming too.
+            entries.append((entry.stat().st_mtime_ns, entry.stat().st_size + _BLOCK, entry.path))
+    room = _MOST_BYTES // _SHELVES
+    for _, size, name in sorted(entries, reverse=True):
+        room -= size
+        if room < 0:
+            Path(name).unlink(missing_ok=True)
+
+
+def fetched(key: Sequence[str], compile: Callable[[], bytes]) -> bytes:
+    """What `compile` gives, which must depend on `key` and the version of staticad alone."""
+    name, path = hashlib.sha256("\0".join([VERSION, *key]).encode()).hexdigest(), None
+    with contextlib.suppress(OSError, RuntimeError):  # The latter if there is no home folder.
+        if folder := _folder():
+            path = folder / name[0] / name
+            stored = path.read_bytes()
+            if stored[:_DIGEST_BYTES] == _digest(path, stored[_DIGEST_BYTES:]):
+                with contextlib.suppress(OSError):
+                    os.utime(path)  # The least recently used go first.
+                return stored[_DIGEST_BYTES:]
+    code = compile()
+    if path is not None:
+        with contextlib.suppress(OSError):
+            _write(path, code)
+    return code

@@ -1,0 +1,70 @@
+"""What the compiler chose for a program, and where a run's time goes."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from staticad.compiler.rows import work
+from staticad.compiler.schedule import make_schedule
+from staticad.compiler.summary import line_of, name_of, summary
+from staticad.engines import Engine
+from staticad.frontend.program import Program
+from staticad.ir import INPUT, Node
+from staticad.runtime.plan import Plan, lowered_graph
+
+_ROWS_SHOWN = 15
+_PROFILE_SECONDS = 0.25
+
+
+def explanation(program: Program, fetches: Sequence[Node], engine: Engine) -> str:
+    notes: dict[Node, str] = {}
+    graph = lowered_graph(program, fetches, engine, notes)
+    choices = Counter(
+        f"{line_of(node.source)} {node.source.called if node.source else ''}: {note}" for node, note in notes.items()
+    )
+    lines = ["Derivatives:"] * bool(notes) + [f"  {text}{f' ({n} times)' * (n > 1)}" for text, n in choices.items()]
+    lines.append(f"Graph: {sum(node.op is not INPUT for node in graph.all_nodes()):,} ops")
+    machine = getattr(engine, "machine", None)
+    return "\n".join(
+        lines + (["Kernels: one for each op"] if machine is None else summary(make_schedule(graph, machine)))
+    )
+
+
+def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any]) -> str:
+    """Ticks become seconds by the runs' total time. A fused kernel's time is shared among its ops by their costs."""
+    from staticad.engines.native.engine import TimingEngine  # Loading LLVM is left until a program needs it.
+
+    engine, idle = TimingEngine(), program.clone()
+    idle._updates.clear()
+    plan = Plan(idle, [*fetches, *program._updates.values()], engine)
+    plan.run(feed)
+    engine.ticks[:], runs, start = 0, 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < _PROFILE_SECONDS or not runs:
+        plan.run(feed)
+        runs += 1
+    by_line: defaultdict[str, float] = defaultdict(float)
+    by_kernel: defaultdict[str, float] = defaultdict(float)
+    for call, share in zip(engine.calls, engine.ticks / max(engine.ticks.sum(), 1), strict=True):
+        costs: Counter[str] = Counter()
+        for node in call.origins:
+            costs[f"{line_of(node.source)} {node.source.role if node.source else ''}"] += _cost(node)
+        costs = costs or Counter(["moving data"])
+        for origin, cost in costs.items():
+            by_line[origin] += share * cost / costs.total()
+        by_kernel[f"{name_of(call)}  {costs.most_common(1)[0][0]}{', ...' * (len(costs) > 1)}"] += share
+
+    def table(heading: str, shares: Mapping[str, float]) -> list[str]:
+        rows = sorted(shares.items(), key=lambda row: -row[1])
+        if rest := rows[_ROWS_SHOWN:]:
+            rows[_ROWS_SHOWN:] = [(f"{len(rest)} others", sum(share for _, share in rest))]
+        return [heading, *(f"  {share:6.1%} {share * elapsed / runs * 1e6:12,.1f} us  {name}" for name, share in rows)]
+
+    total = f"{elapsed / runs * 1e6:,.1f} us a run, on one thread"
+    return "\n".join([total, *table("By line:", by_line), *table("By kernel:", by_kernel)])
+
+
+def _cost(node: Node) -> int:
+    return 1 if node.op.multiple_results else 1 + work(node)

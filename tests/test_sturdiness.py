@@ -1,0 +1,51 @@
+"""Threads that build, children that are spawned, and programs that are dropped."""
+
+import concurrent.futures
+import gc
+import multiprocessing
+import weakref
+
+import numpy as np
+import pytest
+from helpers import assert_close, build, engines, feed, random, run
+
+import staticad as sd
+
+
+def slope(power):
+    return run(lambda x: sd.autograd.grad(sd.sum(sd.sin(x) ** power), x), random(3000, 4))
+
+
+def assert_slopes(pool, powers):
+    x = random(3000, 4)
+    for power, got in zip(powers, pool.map(slope, powers), strict=True):
+        assert_close(got, power * np.sin(x) ** (power - 1) * np.cos(x))
+
+
+def test_threads_build_and_compile_separate_programs():
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        assert_slopes(pool, range(2, 14))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_children_build_and_compile_too(method):
+    slope(2)
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+        assert_slopes(pool, [3, 15])
+
+
+@engines
+def test_a_dropped_program_is_freed_while_its_executor_lives(engine):
+    executor = sd.Executor(engine=engine)
+    program, y = build(lambda x: sd.autograd.grad(sd.scan(lambda c, a: (c * a, None), x[0], x)[0], x), random(3))
+    executor.run(program, feed(random(3)), [y])
+    kept = [weakref.ref(item) for item in (program, *program._plans.values())]
+    del program, y
+    gc.collect()
+    assert [reference() for reference in kept] == [None, None]
+
+
+@pytest.mark.parametrize(("f", "error"), [(lambda i: i[i], IndexError), (lambda i: 6 // (i - 5), ZeroDivisionError)])
+def test_a_failed_check_in_native_code_names_its_line(f, error):
+    with pytest.raises(error, match=f'test_sturdiness.py", line {f.__code__.co_firstlineno}'):
+        run(f, np.array([5, 0]), engine="native")
