@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from staticad.frontend.conversion import plain
 from staticad.frontend.inputs import Parameter
+from staticad.frontend.options import require_defaults
 from staticad.frontend.program import default_main_program, default_startup_program, in_dynamic_mode
 from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.variable import at_user_line
@@ -20,11 +21,22 @@ from staticad.ops.arguments import integer, shape_of
 
 @dataclass
 class ParamAttr:
-    """A parameter's name, its initializer, and whether optimizers change it."""
+    """A parameter's name, its initializer, and whether optimizers change it.
+
+    The other options are Paddle's, and must keep their defaults.
+    """
 
     name: str | None = None
     initializer: Initializer | None = None
-    trainable: bool = field(default=True, kw_only=True)
+    learning_rate: float = 1.0
+    regularizer: None = None
+    trainable: bool = True
+    do_model_average: bool = True
+    need_clip: bool = True
+
+    def __post_init__(self) -> None:
+        fixed = ("learning_rate", "regularizer", "do_model_average", "need_clip")
+        require_defaults("ParamAttr", *({name: getattr(owner, name) for name in fixed} for owner in (self, ParamAttr)))
 
 
 def create_parameter(

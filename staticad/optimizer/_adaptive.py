@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from staticad.optimizer._descent import Optimizer
 from staticad.optimizer._numbers import checked
 from staticad.optimizer.lr import LRScheduler
 
+_ADAM_OPTIONS = {**Optimizer._OPTIONS, "lazy_mode": False, "multi_precision": False, "amsgrad": False}
+
 
 class Adam(Optimizer):
     """Adam: each step is `learning_rate * m / (sqrt(v) + epsilon)`, with bias-corrected moments `m` and `v`."""
+
+    _OPTIONS: ClassVar[Mapping[str, Any]] = {**_ADAM_OPTIONS, "use_multi_tensor": False}
 
     def __init__(
         self,
@@ -29,8 +33,9 @@ class Adam(Optimizer):
         weight_decay: float | None = None,
         *,
         name: str | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, name=name)
+        super().__init__(learning_rate, parameters, weight_decay, name=name, **options)
         self._constants = checked("beta1", beta1, 1), checked("beta2", beta2, 1), checked("epsilon", epsilon)
         self._moments: dict[Any, list[State]] = {}
 
@@ -57,6 +62,13 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam whose weight decay stays out of the moments: it scales parameters by `1 - learning_rate * weight_decay`."""
 
+    _OPTIONS: ClassVar[Mapping[str, Any]] = {
+        **_ADAM_OPTIONS,
+        "use_lowprecision_moment": False,
+        "lr_ratio": None,
+        "apply_decay_param_fun": None,
+    }
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -67,9 +79,17 @@ class AdamW(Adam):
         weight_decay: float = 0.01,
         *,
         name: str | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(
-            learning_rate, beta1, beta2, epsilon, parameters, checked("weight_decay", weight_decay), name=name
+            learning_rate,
+            beta1,
+            beta2,
+            epsilon,
+            parameters,
+            checked("weight_decay", weight_decay),
+            name=name,
+            **options,
         )
 
     def _decayed(self, value: Any, grad: Variable) -> tuple[Any, Variable]:
@@ -93,8 +113,9 @@ class RMSProp(Optimizer):
         weight_decay: float | None = None,
         *,
         name: str | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, name=name)
+        super().__init__(learning_rate, parameters, weight_decay, name=name, **options)
         self._constants = checked("rho", rho, 1), checked("epsilon", epsilon), checked("momentum", momentum)
         self._kinds = ("momentum", "mean_square", "mean_grad") if centered else ("momentum", "mean_square")
         self._states: dict[Any, list[State]] = {}

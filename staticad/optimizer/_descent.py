@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from staticad.autograd._products import gradients
 from staticad.distributed._training import in_step
 from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.listing import Operator
+from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, program_for, program_guard
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Variable, apply, at_user_line
@@ -55,8 +56,10 @@ class Optimizer:
     """The base of all optimizers.
 
     `learning_rate` is a number or a schedule from `optimizer.lr`. `weight_decay` times a parameter is added to
-    its gradient.
+    its gradient. Paddle's further `options`, such as `grad_clip`, are accepted only at their defaults.
     """
+
+    _OPTIONS: ClassVar[Mapping[str, Any]] = {"grad_clip": None}
 
     def __init__(
         self,
@@ -65,13 +68,16 @@ class Optimizer:
         weight_decay: float | None = None,
         *,
         name: str | None = None,
+        **options: Any,
     ) -> None:
+        require_defaults(type(self).__name__, options, self._OPTIONS)
         self._name = unique_name(name or type(self).__name__.lower())
         self._parameters = None if parameters is None else list(parameters)
         self._decay = 0.0 if weight_decay is None else checked("weight_decay", weight_decay)
         self._scheduled = isinstance(learning_rate, LRScheduler)
         if isinstance(learning_rate, LRScheduler):
             self._rate = learning_rate._rate
+            self._rate._cell.schedule = learning_rate
         else:
             self._rate = State(np.array(checked("learning_rate", learning_rate)), f"{self._name}.learning_rate")
 
@@ -128,6 +134,8 @@ class Optimizer:
 
 class SGD(Optimizer):
     """Gradient descent: each step subtracts the gradient times the learning rate."""
+
+    _OPTIONS: ClassVar[Mapping[str, Any]] = {**Optimizer._OPTIONS, "multi_precision": False}
 
     def _step(
         self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
