@@ -9,13 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Dim: TypeAlias = "int | Size"
 Shape: TypeAlias = "tuple[Dim, ...]"
 
 # What cost models assume of an unknown length: large, since it is nearly always a batch.
 _TYPICAL_LENGTH = 1 << 14
+# Sizes can double with each op, and one that had grown beyond this would only stall the compiler.
+_HEAVIEST = 100_000
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,16 @@ _Monomial: TypeAlias = tuple[_Atom, ...]
 
 
 class Size:
-    """A length that depends on named unknowns. Build one with `symbol` and arithmetic."""
+    """A length that depends on named unknowns. Build one with `symbol` and arithmetic.
 
-    __slots__ = ("_hash", "_text", "symbols", "terms")
+    Its `weight` counts its terms and their factors, those of nested sizes included.
+    """
+
+    __slots__ = ("_hash", "_text", "symbols", "terms", "weight")
 
     def __init__(self, terms: dict[_Monomial, int]) -> None:
         self.terms, self._text = terms, ""
+        self.weight: int = _bearable(len(terms) + sum(_atom_weight(a) for m in terms for a in m))
         self._hash = hash(frozenset(terms.items()))
         self.symbols: frozenset[str] = frozenset().union(*(_atom_symbols(a) for m in terms for a in m))
 
@@ -81,6 +87,8 @@ class Size:
             return NotImplemented
         if other == 1:
             return self
+        if isinstance(other, Size):
+            _bearable(self.weight * len(other.terms) + other.weight * len(self.terms))
         return _collect(
             (tuple(sorted(m + n, key=str)), a * b) for m, a in self.terms.items() for n, b in _terms(other).items()
         )
@@ -182,6 +190,60 @@ def estimate(*dims: Dim) -> int:
         dim if isinstance(dim, int) else abs(evaluate(dim, dict.fromkeys(dim.symbols, _TYPICAL_LENGTH))) or 1
         for dim in dims
     )
+
+
+def to_terms(size: Size) -> tuple[Any, ...]:
+    """`size` as a sum of `(factor, *atoms)`, where an atom is an unknown's name or `(function, *arguments)`."""
+
+    def spelt(atom: _Atom) -> Any:
+        if isinstance(atom, _Quotient):
+            return "floor_divide", atom.numerator, atom.denominator
+        if isinstance(atom, _Symbol):
+            return atom.name
+        return "clip" if isinstance(atom, _Clipped) else "isqrt", atom.value
+
+    return tuple((factor, *map(spelt, monomial)) for monomial, factor in size.terms.items())
+
+
+def from_terms(terms: Iterable[Any]) -> Size:
+    """The opposite of `to_terms`. What does not spell a size is a ValueError."""
+
+    def atom(spelt: Any) -> Dim:
+        match spelt:
+            case str():
+                return symbol(spelt)
+            case ("floor_divide", int() | Size() as a, int() | Size() as b):
+                return _quotient(a, b)
+            case ("clip", Size() as value):
+                return _clipped(value)
+            case ("isqrt", Size() as value):
+                return isqrt(value)
+        raise ValueError(f"{spelt!r} is not a factor of a size")
+
+    def term(spelt: Any) -> Dim:
+        match spelt:
+            case (int(factor), *atoms):
+                _bearable(len(atoms) ** 2)
+                return product(map(atom, atoms)) * factor
+        raise ValueError(f"{spelt!r} is not a term of a size")
+
+    size = _collect(item for spelt in terms for item in _terms(term(spelt)).items())
+    if not isinstance(size, Size):
+        raise ValueError("a symbolic size must have an unknown in it")
+    return size
+
+
+def _bearable(weight: int) -> int:
+    if weight > _HEAVIEST:
+        raise ValueError("an expression for an unknown length has grown too long; give the input a fixed size")
+    return weight
+
+
+def _atom_weight(atom: _Atom) -> int:
+    if isinstance(atom, _Symbol):
+        return 1
+    inner = (atom.numerator, atom.denominator) if isinstance(atom, _Quotient) else (atom.value,)
+    return 1 + sum(dim.weight for dim in inner if isinstance(dim, Size))
 
 
 def _terms(dim: Dim) -> dict[_Monomial, int]:

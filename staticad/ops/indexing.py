@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from staticad import prims
-from staticad.ir import BOOL, Dim, Node, Size, show_shape, sizes
+from staticad.ir import BOOL, Dim, Node, Requirement, Size, show_shape, sizes
 from staticad.ops.arguments import integer, length, one_axis
 from staticad.ops.original import Index, Positions, original
 
@@ -17,6 +17,14 @@ class Span(NamedTuple):
     start: Dim
     count: Dim  # type: ignore[assignment]
     step: int = 1
+
+    def requirements(self, length: Dim) -> list[Requirement]:
+        """That the first and the last position, if there are any, are on an axis of `length`."""
+        if self == (0, length, 1):
+            return []
+        some = sizes.minimum(self.count, 1)
+        ends = [self.start, self.start + (self.count - 1) * self.step]
+        return [Requirement(*pair, equal=False) for n in ends for pair in ((0, some * n), (some * (n + 1), length))]
 
 
 def span(item: Any, size: Dim) -> Span:

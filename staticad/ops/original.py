@@ -27,7 +27,7 @@ ORIGINALS: list[Original[..., Any]] = []
 
 
 @dataclass(frozen=True)
-class _Slot:
+class Slot:
     """Where an operand stood among the arguments."""
 
     position: int
@@ -80,7 +80,7 @@ class Original(Op, Generic[P, R]):
             if not isinstance(value, Node):
                 return value
             operands.append(value)
-            return _Slot(len(operands) - 1)
+            return Slot(len(operands) - 1)
 
         attrs = {name: map_nested(slot, value) for name, value in arguments.items()}
         return self.bind(*operands, **attrs)
@@ -89,7 +89,7 @@ class Original(Op, Generic[P, R]):
         """The arguments of the recorded call, with `operands` in their places."""
 
         def filled(value: Any) -> Any:
-            return operands[value.position] if isinstance(value, _Slot) else value
+            return operands[value.position] if isinstance(value, Slot) else value
 
         return {name: map_nested(filled, value) for name, value in attrs.items()}
 
@@ -115,7 +115,7 @@ class Original(Op, Generic[P, R]):
 
 
 def _only_slots(value: Any) -> bool:
-    return isinstance(value, _Slot) or (type(value) is tuple and bool(value) and all(map(_only_slots, value)))
+    return isinstance(value, Slot) or (type(value) is tuple and bool(value) and all(map(_only_slots, value)))
 
 
 def original(

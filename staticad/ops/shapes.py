@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from staticad import prims
@@ -137,14 +138,16 @@ def split(x: Node, num_or_sections: int | Sequence[Dim], axis: int = 0) -> list[
     if isinstance(num_or_sections, Sequence):
         asked = lengths(num_or_sections)
         rest = whole - sizes.total(n for n in asked if n != -1)
-        parts = [rest if n == -1 and asked.count(-1) == 1 else n for n in asked]
+        inferred = asked.count(-1) == 1
+        parts = [rest if n == -1 and inferred else n for n in asked]
     else:
         count = integer(num_or_sections, "the number of parts")
         parts = [whole // count for _ in range(count)]
     fitted = agree(x, prims.replaced(x.shape, axis, sizes.total(parts)))
     if fitted is None or not parts or any(sizes.at_most(n, -1) for n in parts):
         raise UnevenSplitError(f"cannot split axis {axis} of shape {show_shape(x.shape)} into {num_or_sections}")
-    return [prims.take_slice(fitted, axis, sizes.total(parts[:i]), n) for i, n in enumerate(parts)]
+    starts = itertools.accumulate([0, *parts[:-1]])
+    return [prims.take_slice(fitted, axis, start, n) for start, n in zip(starts, parts, strict=True)]
 
 
 @original()

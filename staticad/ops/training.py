@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import Dim, DType, Literal, Node, Shape, show_shape
+from staticad.ir import Dim, DType, Literal, Node, Shape, show_shape, sizes
 from staticad.ops import arithmetic
-from staticad.ops.arguments import agree
+from staticad.ops.arguments import agree, shape_of
 from staticad.ops.original import original
 
 
@@ -25,7 +25,16 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
 @original(namespaces=())
 def block_of(matrix: Node, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim], shape: Shape, dtype: DType) -> Node:
     """The `rows` and `columns` of `matrix`, each given by a start and a count, in `shape`."""
-    return prims.cast(prims.reshape(prims.take_slice(prims.take_slice(matrix, 0, *rows), 1, *columns), shape), dtype)
+    if matrix.ndim != 2:
+        raise ValueError(f"expected a matrix, got shape {show_shape(matrix.shape)}")
+    for axis, part in enumerate([rows, columns]):
+        # A slice trusts its bounds, and these may come from a file.
+        start, count = (sizes.maximum(n, 0) for n in shape_of(part))
+        roomy = agree(matrix, prims.replaced(matrix.shape, axis, sizes.maximum(matrix.shape[axis], start + count)))
+        if roomy is None:
+            raise ValueError(f"the block does not fit into shape {show_shape(matrix.shape)}")
+        matrix = prims.take_slice(roomy, axis, start, count)
+    return prims.cast(prims.reshape(matrix, shape), dtype)
 
 
 @original(namespaces=())

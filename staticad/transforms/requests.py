@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from staticad.ir import Attrs, Node, Op, TensorType, results, toposort
+from staticad.ir import Attrs, Node, Op, Requirement, TensorType, results, sizes, toposort
 from staticad.ops.indexing import Span
 
 
@@ -67,6 +67,11 @@ class _Jacobian(Request):
         x = Operands.of(inputs, attrs).widest_input
         rows: Span = attrs["rows"]
         return [TensorType((*x.shape[: attrs["batched"]], rows.count, attrs["columns"].count), x.dtype)]
+
+    def requirements(self, node: Node) -> Sequence[Requirement]:
+        sides, batched = Operands.of(node.inputs, node.attrs)[:2], node.attrs["batched"]
+        rows, columns = (sizes.total(sizes.product(x.shape[batched:]) for x in side) for side in sides)
+        return [*node.attrs["rows"].requirements(rows), *node.attrs["columns"].requirements(columns)]
 
 
 class _Laplacian(_Push):
