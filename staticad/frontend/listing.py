@@ -50,7 +50,8 @@ class _ClosedBlock(Op):
         return list(attrs["types"])
 
     def shown(self, node: Node) -> Attrs:
-        return {key: value for key, value in node.attrs.items() if key != "types" and value is not None}
+        hidden = ("types", "captured")
+        return {key: value for key, value in node.attrs.items() if key not in hidden and value is not None}
 
 
 def as_listed(node: Node, operands: Sequence[Node]) -> Node:
@@ -59,4 +60,5 @@ def as_listed(node: Node, operands: Sequence[Node]) -> Node:
         return node if tuple(operands) == node.inputs else node.with_inputs(operands)
     own, bodies = blocks.parts_of(operands, node.attrs)
     graphs, captured = prims.close_bodies(bodies)
-    return _ClosedBlock(node.op.name).bind(*own, *captured, **node.op.shown(node), bodies=graphs, types=node.types)
+    attrs = {**node.op.shown(node), "bodies": graphs, "captured": len(captured), "types": node.types}
+    return _ClosedBlock(node.op.name).bind(*own, *captured, **attrs)

@@ -15,16 +15,20 @@ from staticad.frontend.handles import Cell, Handle, RandomKey
 from staticad.frontend.listing import Operator, as_listed, operator_of
 from staticad.frontend.settings import SETTINGS
 from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
+from staticad.ir.dot import to_dot, to_svg
 from staticad.ir.printer import listing, value_names
 from staticad.ops import training
 from staticad.transforms.lower import lower_except, raise_except
 from staticad.transforms.recursion import copy_of
+
+_MOST_DRAWN = 1000  # Lines of DOT. Beyond that a notebook would wait long for a picture that no one can read.
 
 
 class Program:
     """A computation, built under `program_guard` and run by an `Executor`. `print` lists it."""
 
     _is_scratch = False  # Whether it is there only to trace a function, whose every call draws its own keys.
+    _first_number = 0  # In the names of new Variables. A loaded program starts above those that it came with.
 
     def __init__(self) -> None:
         self._variables: dict[Node, Handle] = {}
@@ -66,6 +70,7 @@ class Program:
         other = Program()
         for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived", "_notes"):
             setattr(other, name, getattr(self, name).copy())
+        other._first_number = self._first_number
         other._frames = [Frame(isolated=True, values=self._frames[0].values.copy())]
         other._is_training = Cell("is_training", self._is_training.array & (not for_test))
         other._is_training.node = self._is_training.node
@@ -115,6 +120,19 @@ class Program:
         shown = value_names(nodes, names)
         updates = [f"update {shown[target]} = {shown[current[value]]}" for target, value in self._updates.items()]
         return "\n".join([*listing(nodes, names), *updates])
+
+    def to_dot(self) -> str:
+        """A picture of the ops that `print` lists, in Graphviz's DOT language. A notebook draws it by itself."""
+        nodes, names, current = self._listed()
+        return to_dot(nodes, names, {target: current[value] for target, value in self._updates.items()})
+
+    def _repr_svg_(self) -> str | None:
+        dot = self.to_dot()
+        return to_svg(dot) if dot.count("\n") <= _MOST_DRAWN else None
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """What a notebook shows where there is no picture."""
+        printer.text(str(self))
 
     def _adopt(self, handle: Handle) -> Node:
         """The node of `handle`, which must be one of this Program's or a parameter."""
