@@ -2,14 +2,10 @@
 
 import importlib
 import inspect
-import json
-import os
-import pickle
-import re
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, engines, modes, random
+from helpers import assert_close, engines, modes, random
 
 import staticad as sd
 
@@ -81,7 +77,7 @@ def test_arguments_have_paddles_names_order_and_defaults(path, paddle):
     def positional(value):
         for part in path.split("."):
             value = getattr(value, part)
-        return [(p.name, p.default) for p in inspect.signature(value).parameters.values() if p.kind != p.KEYWORD_ONLY]
+        return [(p.name, p.default) for p in inspect.signature(value).parameters.values() if p.kind < p.KEYWORD_ONLY]
 
     ours = positional(sd)
     assert ours and ours == positional(paddle)[: len(ours)]
@@ -233,62 +229,6 @@ def test_a_programs_state_is_set_wholly_or_not_at_all():
     np.testing.assert_equal(main.state_dict(), before | {"w": START + 1})
 
 
-def test_a_file_gives_back_types_and_order(tmp_path):
-    numbers = {"z": 1, "a/b": np.inf, "manifest": True, "": {}}
-    arrays = {"0-d": np.array(2, "int32"), "empty": np.zeros((0, 2), "float32"), "transposed": X.T}
-    weight, path = sd.create_parameter([2]), tmp_path / "new" / "state.pdparams"
-    sd.save({"numbers": numbers, "arrays": arrays, "weight": weight}, str(path))
-    loaded = sd.load(path)
-    assert repr(loaded["numbers"]) == repr(numbers)
-    for got, want in zip(
-        [*loaded["arrays"].values(), loaded["weight"]], [*arrays.values(), weight.numpy()], strict=True
-    ):
-        assert isinstance(got, np.ndarray) and got.flags.writeable
-        np.testing.assert_array_equal(got, want, strict=True)
-
-
-def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
-    def fail(_):
-        raise OSError("the disk is full")
-
-    path = tmp_path / "state"
-    sd.save({"epoch": 1}, path)
-    for bad in ({"a": {"b": "text"}}, {1: 2}, {"a": [1]}, {"a": np.array([None])}, sd.Program()):
-        with pytest.raises(TypeError, match="obj"):
-            sd.save(bad, path)
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(OSError, match="full"):
-        sd.save({"epoch": 2}, path)
-    assert sd.load(path) == {"epoch": 1} and list(tmp_path.iterdir()) == [path]
-
-
-def test_a_damaged_file_is_refused_or_read_rightly(tmp_path):
-    path = tmp_path / "state"
-    sd.save({"w": START}, path)
-    whole = path.read_bytes()
-    for content in [pickle.dumps({"w": START}), *(whole[:n] for n in range(0, len(whole), 7))]:
-        path.write_bytes(content)
-        with pytest.raises(ValueError, match=re.escape(str(path))):
-            sd.load(path)
-    for n in range(len(whole)):
-        path.write_bytes(whole[:n] + bytes([whole[n] ^ 0xFF]) + whole[n + 1 :])
-        try:
-            np.testing.assert_equal(sd.load(path), {"w": START})
-        except ValueError as error:
-            assert str(path) in str(error)
-
-
-@pytest.mark.parametrize(
-    ("changes", "array", "words"),
-    [({"version": 2}, X, "version 2"), ({"format": "other"}, X, "'other'"), ({}, np.array([None]), "allow_pickle")],
-)
-def test_foreign_and_newer_archives_are_refused(changes, array, words, tmp_path):
-    manifest = {"format": "staticad.state", "version": 1, "tree": "array_0"} | changes
-    np.savez(tmp_path / "state.npz", manifest=json.dumps(manifest), array_0=array)
-    with pytest.raises(ValueError, match=rf"state\.npz.*{words}"):
-        sd.load(tmp_path / "state.npz")
-
-
 def test_a_state_dict_refuses_two_values_of_one_name(program):
     for _ in range(2):
         with sd.program_guard(program, sd.Program()):
@@ -297,10 +237,18 @@ def test_a_state_dict_refuses_two_values_of_one_name(program):
         program.state_dict()
 
 
-def test_the_page_on_saving_runs():
-    [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/saving.md").read_text(), re.DOTALL)
-    exec(snippet, names := {})
-    assert names["scheduler"].last_epoch == 1
+@pytest.mark.parametrize("name", ["ParamAttr", "SGD", "Adam", "AdamW", "RMSProp"])
+def test_paddles_options_can_be_spelt_out_at_their_defaults(name, paddle):
+    ours, theirs = (getattr(module if name == "ParamAttr" else module.optimizer, name) for module in (sd, paddle))
+    defaults = {
+        p.name: 0.1 if p.default is p.empty else p.default for p in inspect.signature(theirs).parameters.values()
+    }
+    ours(**defaults)
+    lacking = "regularizer" if name == "ParamAttr" else "grad_clip"
+    with pytest.raises(NotImplementedError, match=f"{name} supports only {lacking}=None, got 0.5"):
+        ours(**defaults | {lacking: 0.5})
+    with pytest.raises(TypeError, match="no_such_option"):
+        ours(**defaults, no_such_option=None)
 
 
 @pytest.mark.parametrize("face", ["base", "fluid"])

@@ -35,6 +35,8 @@ class Cell:
     The array is never written in place, so a run in flight keeps a consistent one.
     """
 
+    schedule: Any = None  # The scheduler that sets it, if it is a learning rate.
+
     def __init__(self, name: str, value: Array) -> None:
         self.name, self.node = name, placeholder(TensorType(value.shape, as_dtype(value.dtype)), name)
         self.assign(value)

@@ -15,7 +15,7 @@ from staticad.frontend.program import default_main_program, default_startup_prog
 from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.variable import Tensor, Variable, apply, at_user_line, record
-from staticad.ir import Array, Dim, TensorType, as_dtype, placeholder, sizes
+from staticad.ir import Array, DType, Node, TensorType, as_dtype, placeholder, sizes
 from staticad.ops import arithmetic, shapes
 
 
@@ -23,9 +23,9 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
     """Declare an input, to be fed under `name`. A length of None or -1 may differ from run to run."""
     program = default_main_program()
 
-    def length(axis: int, n: Any) -> Dim:
+    def length(n: Any) -> int | None:
         if n is None or n == -1:
-            return sizes.symbol(f"{name}.shape[{axis}]")
+            return None
         if operator.index(n) < 0:
             raise ValueError(f"shape {list(shape)} has a negative length")
         return operator.index(n)
@@ -37,12 +37,16 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
             raise ValueError(f"the program has an input called {name!r} already; use another name or a new Program")
         if not isinstance(shape, list | tuple | np.ndarray):
             raise TypeError(f"the shape must be a list of lengths, got {shape!r}")
-        lengths = tuple(length(axis, n) for axis, n in enumerate(shape))
-        node = placeholder(TensorType(lengths, SETTINGS.default_dtype if dtype is None else as_dtype(dtype)), name)
+        node = input_node(name, list(map(length, shape)), SETTINGS.default_dtype if dtype is None else as_dtype(dtype))
     variable = program._variables[node] = Variable(node, name, program)
     program._inputs[name] = node
     variable.stop_gradient = True
     return variable
+
+
+def input_node(name: str, shape: Sequence[int | None], dtype: DType) -> Node:
+    lengths = (sizes.symbol(f"{name}.shape[{axis}]") if n is None else n for axis, n in enumerate(shape))
+    return placeholder(TensorType(tuple(lengths), dtype), name)
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:

@@ -36,7 +36,8 @@ def at_user_line(what: str) -> Iterator[None]:
 
 
 def record(program: Program, node: Node, op_name: str | None = None) -> Variable:
-    variable = Variable(node, f"{op_name or node.op.name}_{len(program._variables)}.tmp", program)
+    number = program._first_number + len(program._variables)
+    variable = Variable(node, f"{op_name or node.op.name}_{number}.tmp", program)
     program._variables[node] = variable
     return variable
 

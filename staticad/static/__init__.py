@@ -7,6 +7,8 @@ from staticad.frontend.program import Program, default_main_program, default_sta
 from staticad.frontend.variable import Variable
 from staticad.nn._parameters import create_parameter
 from staticad.runtime.executor import Executor
+from staticad.runtime.saving import load_inference_model, save_inference_model
+from staticad.runtime.saving.checkpoints import load, save
 from staticad.static import nn
 from staticad.static._scope import global_scope
 
@@ -20,7 +22,11 @@ __all__ = [
     "default_startup_program",
     "global_scope",
     "gradients",
+    "load",
+    "load_inference_model",
     "nn",
     "program_guard",
     "py_func",
+    "save",
+    "save_inference_model",
 ]

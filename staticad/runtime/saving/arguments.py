@@ -1,0 +1,105 @@
+"""Holding the attributes of an original op to what the frontend could have made of a user's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from staticad.ir import BOOL, INT64, Attrs, Node, Size, TensorType, as_dtype
+from staticad.ops import Original, indexing, shapes, training
+from staticad.ops.arguments import one_axis
+from staticad.ops.original import Slot
+from staticad.runtime.saving import limits
+from staticad.runtime.saving.attributes import is_index
+
+Kind: TypeAlias = Callable[[Any], bool]
+
+
+def exactly(*types: type) -> Kind:
+    return lambda value: type(value) in types
+
+
+def tuple_of(kind: Kind) -> Kind:
+    return lambda value: type(value) is tuple and all(map(kind, value))
+
+
+def either(*kinds: Kind) -> Kind:
+    return lambda value: any(kind(value) for kind in kinds)
+
+
+def or_none(kind: Kind) -> Kind:
+    return either(exactly(type(None)), kind)
+
+
+_ARRAY, _NUMBER = exactly(Slot), exactly(bool, int, float, Size)
+_INDEX_ITEM = or_none(either(is_index, exactly(Slot, slice, type(...))))
+_DTYPE_ANNOTATIONS = ("DType", "DTypeLike", "DefaultFloat")
+# Ops are as lenient as Python about numbers, lists of one and None, and say themselves what they cannot use.
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["Node", "Positions", "Key", "IsTraining"], _ARRAY),
+    **dict.fromkeys(["bool", "int", "float", "Dim", "Scalar"], or_none(_NUMBER)),
+    **dict.fromkeys(
+        ["Axes", "Shape", "Sequence[int]", "Sequence[Dim]", "tuple[Dim, Dim]"],
+        or_none(either(is_index, tuple_of(is_index))),
+    ),
+    **dict.fromkeys(_DTYPE_ANNOTATIONS, or_none(lambda value: isinstance(value, np.dtype))),
+    "Sequence[Node]": tuple_of(_ARRAY),
+    "Operand": either(_ARRAY, _NUMBER),
+    "Index": either(_INDEX_ITEM, tuple_of(_INDEX_ITEM)),
+    "str": or_none(exactly(str)),
+    "None": exactly(type(None)),
+}
+_SUPPLIED_TYPES = {"Key": TensorType((), INT64), "IsTraining": TensorType((), BOOL)}
+
+
+def kinds(op: Original[..., Any]) -> tuple[dict[str, Kind], dict[str, Kind]]:
+    """Those of the required attributes, and of the optional ones."""
+    required: dict[str, Kind] = {}
+    optional: dict[str, Kind] = {}
+    for name, parameter in op.signature.parameters.items():
+        kind = either(*(_KINDS[part] for part in parameter.annotation.split(" | ")))
+        is_required = parameter.default is parameter.empty or parameter.annotation in _SUPPLIED_TYPES
+        (required if is_required else optional)[name] = (
+            tuple_of(kind) if parameter.kind is parameter.VAR_POSITIONAL else kind
+        )
+    return required, optional
+
+
+def canonical(op: Original[..., Any], attrs: Attrs) -> Attrs:
+    """`attrs`, with one spelling for each dtype."""
+    return {
+        name: as_dtype(value)
+        if op.signature.parameters[name].annotation in _DTYPE_ANNOTATIONS and value is not None
+        else value
+        for name, value in attrs.items()
+    }
+
+
+def check(op: Original[..., Any], operands: Sequence[Node], attrs: Attrs) -> None:
+    items = [item for value in attrs.values() for item in (value if type(value) is tuple else [value])]
+    if sorted(item.position for item in items if isinstance(item, Slot)) != list(range(len(operands))):
+        raise ValueError("its attributes must name each of its operands once")
+    given = op.arguments(operands, attrs)
+    for name, value in given.items():
+        annotation = op.signature.parameters[name].annotation
+        if annotation in _SUPPLIED_TYPES and value.type != _SUPPLIED_TYPES[annotation]:
+            raise ValueError(f"{name} must be {_SUPPLIED_TYPES[annotation]}, not {value.type}")
+        if type(value) is tuple and annotation != "Sequence[Node]" and op is not shapes.split:
+            limits.ITEMS.check(len(value))
+    if op is training.fold_in and any(x.type != _SUPPLIED_TYPES["Key"] for x in operands):
+        raise ValueError(f"its operands must be {_SUPPLIED_TYPES['Key']}")
+    limits.PARTS.check(_parts(op, given))
+
+
+def _parts(op: Original[..., Any], given: Attrs) -> int:
+    """For the ops whose decomposition grows with a number, and not with the length of the file."""
+    count = 0
+    if op is shapes.split:
+        count = given["num_or_sections"]
+    elif op is shapes.unstack:
+        count = given["x"].shape[one_axis(given.get("axis", 0), given["x"].ndim)]
+    elif op is indexing.gather_nd:
+        count = given["index"].shape[one_axis(-1, given["index"].ndim)]
+    return len(count) if isinstance(count, tuple) else count if isinstance(count, int) else 0

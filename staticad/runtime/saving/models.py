@@ -1,0 +1,105 @@
+"""Files of programs."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from staticad.frontend.handles import Cell, Handle, RandomKey
+from staticad.frontend.inputs import Parameter, State
+from staticad.frontend.options import require_defaults
+from staticad.frontend.program import Program, default_main_program, program_guard
+from staticad.frontend.variable import Variable
+from staticad.runtime.saving import archive
+from staticad.runtime.saving.archive import PathLike
+from staticad.runtime.saving.reader import Reader
+from staticad.runtime.saving.writer import write_program
+
+_FORMAT, _SUFFIX = "staticad.program", ".sdmodel"
+_SAVE_OPTIONS = {
+    "clip_extra": True,
+    "legacy_format": False,
+    "readable": False,
+    "separate_parameters": False,
+    "skip_prune_program": False,
+    "trainable": True,
+}
+
+
+def save_inference_model(
+    path_prefix: PathLike,
+    feed_vars: Any,
+    fetch_vars: Any,
+    executor: Any = None,
+    *,
+    program: Program | None = None,
+    **kwargs: Any,
+) -> None:
+    """Write what computes `fetch_vars` from the inputs `feed_vars`, with its parameters, to one file.
+
+    The file is `path_prefix` with the suffix `.sdmodel`. If writing fails, one that was there stays as it was.
+    As in `clone(for_test=True)`, the saved program updates nothing and drops nothing out. `program` defaults to
+    that of the Variables, and `executor` is not needed.
+    """
+    require_defaults("save_inference_model", kwargs, _SAVE_OPTIONS)
+    path = archive.with_suffix(path_prefix, _SUFFIX)
+    feeds, fetches = _handles("feed_vars", feed_vars), _handles("fetch_vars", fetch_vars)
+    if program is None:
+        program = next((x._program for x in (*fetches, *feeds) if x._program), default_main_program())
+    if not isinstance(program, Program):
+        raise TypeError(f"expected a Program, got {type(program).__name__}")
+    try:
+        inputs, outputs = list(map(program._adopt, feeds)), list(map(program._adopt, fetches))
+        if others := [x.name for x in feeds if program._inputs.get(x.name) is not x._node or inputs.count(x._node) > 1]:
+            raise ValueError(f"feed_vars must be distinct Variables made by data(), but {others[0]!r} is not")
+        content, arrays = write_program(program, inputs, outputs)
+        Reader(content, arrays.__getitem__)  # What could not be loaded is better refused now.
+        archive.write(path, _FORMAT, content, arrays)
+    except ValueError as error:
+        raise ValueError(f"cannot save {path}: {error}") from None
+
+
+def load_inference_model(path_prefix: PathLike, executor: Any = None, **kwargs: Any) -> list[Any]:
+    """Read what `save_inference_model` wrote: a new Program, the names of its inputs, and the Variables to fetch.
+
+    The program can be run, differentiated, trained and saved again. No code in the file is run; a damaged,
+    foreign or newer file is a ValueError. `executor` is not needed.
+    """
+    require_defaults("load_inference_model", kwargs, {"model_filename": None, "params_filename": None})
+    with archive.reading(archive.with_suffix(path_prefix, _SUFFIX), _FORMAT) as (content, arrays):
+        graph = Reader(content, arrays.take)
+    program = _assembled(graph)
+    return [program, [graph.variables[x] for x in graph.feeds], [program._variables[y] for y in graph.fetches]]
+
+
+def _handles(name: str, given: Any) -> list[Handle]:
+    handles = list(given) if isinstance(given, list | tuple) else [given]
+    if others := [item for item in handles if not isinstance(item, Handle)]:
+        raise TypeError(f"{name} must be a Variable or a list of them, got {type(others[0]).__name__}")
+    return handles
+
+
+def _assembled(graph: Reader) -> Program:
+    program = Program().clone(for_test=True)
+    program._inputs, program._cuts = graph.inputs, graph.cuts
+    if graph.is_training is not None:
+        program._is_training.node = graph.is_training
+        program._read(program._is_training)
+    # With a startup program of their own, its parameters are not shared with later ones of the same name.
+    with program_guard(program, Program()):
+        for node in graph.nodes:
+            if node in graph.variables:
+                program._variables[node] = Variable(node, graph.variables[node], program)
+            elif node in graph.stored:
+                value, name, trainable = graph.stored[node]
+                cell = RandomKey(drawn=False) if name is None else Cell(name, value)
+                cell.node, cell.array = node, value
+                cell.initial = value
+                program._read(cell)
+                if name is not None:
+                    program._adopt(
+                        State(cell, name) if trainable is None else Parameter(cell, name, trainable=trainable)
+                    )
+    numbers = (re.search(r"_(\d{1,18})\.tmp$", name) for name in graph.variables.values())
+    program._first_number = max((int(found[1]) + 1 for found in numbers if found), default=0)
+    return program
