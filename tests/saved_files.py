@@ -72,7 +72,7 @@ def diagonals(x):
     return x[..., None] * np.eye(3)
 
 
-# Each is a function of an [N, 3] input, and what it gives for X.
+# Each is a function of an [N, 3] input, and what it gives for X. Old files have them in this order: add at the end.
 SAMPLES = {
     "stored": (stored, X * WEIGHT + FROZEN + 4),
     "cut": (cut, np.exp(X)),
@@ -80,6 +80,8 @@ SAMPLES = {
     "hessian": (lambda x: ad.Hessian(lambda x: sd.sum(x**3, 1), x, is_batched=True)[:, 1:], diagonals(6 * X)[:, 1:]),
     "jacobian row": (lambda x: ad.Jacobian(sd.exp, x)[-2], np.diag(np.exp(X).ravel())[-2]),
     "jacfwd": (lambda x: func.jacfwd(lambda a, b: a * b, (0, 1), chunk_size=2)(x[0], x[1])[1], np.diag(X[0])),
+    "laplacian": (lambda x: ad.laplacian(sd.sum(x**3, 1, keepdim=True), x), 6 * X.sum(1, keepdims=True)),
+    "sparse": (lambda x: sd.Hessian(lambda r: sd.sum(r**3), x[0]).sparse().values, 6 * X[0]),
     "sizes": (lambda x: x[1 : x.shape[0] // 2 + 1, None, ..., ::-1] / x.shape[0], X[1:3, None, ::-1] / 4),
     "specials": (lambda x: sd.where(x > 1, np.inf, sd.clip(x, -np.inf, 0.5)), np.where(X > 1, np.inf, X.clip(max=0.5))),
     "scan": (

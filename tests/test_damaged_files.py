@@ -184,6 +184,25 @@ def test_a_faulty_program_with_a_valid_checksum_is_refused(sample, change, words
         sd.static.load_inference_model(path)
 
 
+@pytest.mark.parametrize(
+    ("field", "array", "words"),
+    [
+        ("indptr", [0, 2, 1, 3], "rows of its pattern"),
+        ("indptr", [0, 1, 3], "rows of its pattern"),
+        ("indices", [0, 1, 3], "out of range"),
+        ("indices", [0.0, 1, 2], "integers"),
+        ("indices", [1, 2, 0], "not symmetric"),
+    ],
+)
+def test_a_faulty_pattern_is_refused(field, array, words, tmp_path):
+    path = save_samples(tmp_path / "model", SAMPLES["sparse"][0])
+    manifest, members = unpacked(path)
+    setting("request.sparse_jacobian", **{field: {"literal": "other"}})(manifest)
+    pack(path, manifest, members | {"other.npy": npy(np.array(array))})
+    with refuses(path, words):
+        sd.static.load_inference_model(path)
+
+
 @pytest.mark.parametrize("name", ["MANIFEST", "VALUES"])
 def test_the_size_of_a_program_is_limited(name, monkeypatch):
     limit, path = getattr(limits, name)._replace(most=50), SAVED / "format-1" / "samples.sdmodel"
@@ -244,7 +263,7 @@ def test_a_mutated_program_is_refused_or_else_runs(name, tmp_path):
             with contextlib.suppress(ValueError, TypeError, IndexError, ArithmeticError, MemoryError):
                 compiled = sd.Executor(engine=engine).compile(program, names, outputs)
                 if name != "while":  # A loop that never ends is a valid program.
-                    assert [y.ndim for y in compiled(X)] == [y.ndim for y in outputs]
+                    assert [len(y.shape) for y in compiled(X)] == [len(y.shape) for y in outputs]
     assert 0 < loaded < 50 * ROUNDS
 
 

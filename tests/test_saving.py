@@ -43,9 +43,8 @@ def reloaded(path, program, outputs):
 def test_old_programs_run(directory, engine):
     program, names, outputs = static.load_inference_model(directory / "samples")
     assert names == ["x"]
-    for got, (_, want) in zip(
-        sd.Executor(engine=engine).run(program, {"x": X}, outputs), SAMPLES.values(), strict=False
-    ):
+    results = sd.Executor(engine=engine).run(program, {"x": X}, outputs)
+    for got, (_, want) in zip(results, SAMPLES.values(), strict=False):
         assert_close(got, want)
     assert {p.name: p.trainable for p in program.all_parameters()} == {"weight": True, "frozen": False}
 
@@ -142,6 +141,14 @@ def test_random_ops_go_on_from_their_keys(tmp_path, program):
     loaded, _, outputs = reloaded(tmp_path / "model", program, y)
     for _ in range(2):
         np.testing.assert_equal(sd.Executor().run(loaded, {}, outputs), sd.Executor().run(program, {}, [y]))
+
+
+def test_a_sparse_matrix_comes_back_as_one(tmp_path):
+    loaded, _, outputs = reloaded(
+        tmp_path / "m", *build(lambda x: sd.Jacobian(lambda x: x[1:] * x[0], x).sparse(), WEIGHT)
+    )
+    [got] = sd.Executor().run(loaded, feed(WEIGHT), outputs)
+    assert_close(got.toarray(), [[-1, 0.5, 0], [2, 0, 0.5]])
 
 
 def test_a_long_program_comes_back(tmp_path):

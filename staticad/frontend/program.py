@@ -134,6 +134,9 @@ class Program:
         """What a notebook shows where there is no picture."""
         printer.text(str(self))
 
+    def _new_name(self, stem: str) -> str:
+        return f"{stem}_{self._first_number + len(self._variables)}.tmp"
+
     def _adopt(self, handle: Handle) -> Node:
         """The node of `handle`, which must be one of this Program's or a parameter."""
         if handle._node not in self._variables:

@@ -49,7 +49,7 @@ def handle_for(program: Program, node: Node) -> Handle:
     if node.op is not training.as_sparse:
         return record(program, copy_of(node))
     node = node.with_inputs(node.inputs)
-    handle = program._variables[node] = SparseMatrix(node, f"sparse_{len(program._variables)}.tmp", program)
+    handle = program._variables[node] = SparseMatrix(node, program._new_name("sparse"), program)
     return handle
 
 

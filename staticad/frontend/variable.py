@@ -36,8 +36,7 @@ def at_user_line(what: str) -> Iterator[None]:
 
 
 def record(program: Program, node: Node, op_name: str | None = None) -> Variable:
-    number = program._first_number + len(program._variables)
-    variable = Variable(node, f"{op_name or node.op.name}_{number}.tmp", program)
+    variable = Variable(node, program._new_name(op_name or node.op.name), program)
     program._variables[node] = variable
     return variable
 

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from staticad.ir import BOOL, INT64, Attrs, Node, Size, TensorType, as_dtype
+from staticad.ir import BOOL, INT64, Attrs, Literal, Node, Size, TensorType, as_dtype
 from staticad.ops import Original, indexing, shapes, training
 from staticad.ops.arguments import one_axis
 from staticad.ops.original import Slot
-from staticad.runtime.saving import limits
+from staticad.runtime.saving import checks, limits
 from staticad.runtime.saving.attributes import is_index
 
 Kind: TypeAlias = Callable[[Any], bool]
@@ -41,7 +41,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["Node", "Positions", "Key", "IsTraining"], _ARRAY),
     **dict.fromkeys(["bool", "int", "float", "Dim", "Scalar"], or_none(_NUMBER)),
     **dict.fromkeys(
-        ["Axes", "Shape", "Sequence[int]", "Sequence[Dim]", "tuple[Dim, Dim]"],
+        ["Axes", "Shape", "Sequence[int]", "Sequence[Dim]", "tuple[Dim, Dim]", "tuple[int, int]"],
         or_none(either(is_index, tuple_of(is_index))),
     ),
     **dict.fromkeys(_DTYPE_ANNOTATIONS, or_none(lambda value: isinstance(value, np.dtype))),
@@ -49,6 +49,7 @@ _KINDS: dict[str, Kind] = {
     "Operand": either(_ARRAY, _NUMBER),
     "Index": either(_INDEX_ITEM, tuple_of(_INDEX_ITEM)),
     "str": or_none(exactly(str)),
+    "Literal": exactly(Literal),
     "None": exactly(type(None)),
 }
 _SUPPLIED_TYPES = {"Key": TensorType((), INT64), "IsTraining": TensorType((), BOOL)}
@@ -90,6 +91,8 @@ def check(op: Original[..., Any], operands: Sequence[Node], attrs: Attrs) -> Non
             limits.ITEMS.check(len(value))
     if op is training.fold_in and any(x.type != _SUPPLIED_TYPES["Key"] for x in operands):
         raise ValueError(f"its operands must be {_SUPPLIED_TYPES['Key']}")
+    if op is training.as_sparse:
+        checks.pattern(given["shape"], given)
     limits.PARTS.check(_parts(op, given))
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from staticad.frontend.tracing import FLAG
-from staticad.ir import INT64, Attrs, Body, Dim, Node, TensorType, sizes
+from staticad.ir import INT64, Array, Attrs, Body, Dim, Node, TensorType, sizes
 from staticad.runtime.saving import limits
 from staticad.transforms import blocks, requests
 from staticad.transforms.requests import Operands
@@ -79,6 +81,36 @@ def jacobian(operands: Sequence[Node], attrs: Attrs) -> None:
     # Where that depends on the feed, it is checked with the feed.
     for low, high, _ in requests.jacobian.requirements(Node(requests.jacobian, tuple(operands), attrs)):
         require(not sizes.at_most(high + 1, low), "its rows or columns are out of range")
+
+
+def laplacian(operands: Sequence[Node], attrs: Attrs) -> None:
+    own = request(operands, attrs)
+    require(len(own.inputs) == 1 and own.inputs[0].ndim > 1 and not own.seeds, "it takes one matrix, and no seeds")
+    rows = own.inputs[0].shape[0]
+    require(all(y.ndim and not sizes.differ(y.shape[0], rows) for y in own.outputs), "its outputs have other rows")
+
+
+def sparse_jacobian(operands: Sequence[Node], attrs: Attrs) -> None:
+    own = request(operands, attrs)
+    require(own.outputs and own.inputs and not own.seeds, "it takes outputs and inputs, and no seeds")
+    shape = [sizes.total(sizes.product(x.shape) for x in side) for side in own[:2]]
+    entries = pattern(shape, attrs)
+    if attrs["symmetric"]:
+        mirrored = entries[::-1, np.lexsort(entries)]
+        require(shape[0] == shape[1] and np.array_equal(entries, mirrored), "its pattern is not symmetric")
+
+
+def pattern(shape: Sequence[Dim], attrs: Attrs) -> Array:
+    """The rows and the columns of the entries of a CSR pattern, which must be in range and in order."""
+    require(len(shape) == 2 and all(type(n) is int and n >= 0 for n in shape), "a pattern needs two fixed lengths")
+    starts, columns = attrs["indptr"].array, attrs["indices"].array
+    require(all(x.dtype.kind == "i" and x.ndim == 1 for x in (starts, columns)), "its pattern must be of integers")
+    ends_fit = len(starts) == shape[0] + 1 and starts[0] == 0 and starts[-1] == len(columns)
+    require(ends_fit and np.all(starts[:-1] <= starts[1:]), "the rows of its pattern do not fit")
+    require(np.all((columns >= 0) & (columns < shape[1])), "a column of its pattern is out of range")
+    rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    require(np.all((np.diff(rows) > 0) | (np.diff(columns) > 0)), "the columns of its pattern are not in order")
+    return np.stack([rows, columns])
 
 
 def _block(operands: Sequence[Node], attrs: Attrs, bodies: int) -> tuple[list[Node], list[Body]]:

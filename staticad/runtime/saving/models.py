@@ -9,7 +9,9 @@ from staticad.frontend.handles import Cell, Handle, RandomKey
 from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, default_main_program, program_guard
+from staticad.frontend.sparse import SparseMatrix
 from staticad.frontend.variable import Variable
+from staticad.ops import training
 from staticad.runtime.saving import archive
 from staticad.runtime.saving.archive import PathLike
 from staticad.runtime.saving.reader import Reader
@@ -89,7 +91,8 @@ def _assembled(graph: Reader) -> Program:
     with program_guard(program, Program()):
         for node in graph.nodes:
             if node in graph.variables:
-                program._variables[node] = Variable(node, graph.variables[node], program)
+                kind = SparseMatrix if node.op is training.as_sparse else Variable
+                program._variables[node] = kind(node, graph.variables[node], program)
             elif node in graph.stored:
                 value, name, trainable = graph.stored[node]
                 cell = RandomKey(drawn=False) if name is None else Cell(name, value)

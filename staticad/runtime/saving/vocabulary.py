@@ -82,6 +82,12 @@ _REQUESTS = {
         {**_REQUEST, "rows": exactly(Span), "columns": exactly(Span), "batched": _FLAG},
         {"forward": or_none(_FLAG), "chunk": _CHUNK},
     ),
+    "request.laplacian": Word(requests.laplacian, checks.laplacian, _REQUEST),
+    "request.sparse_jacobian": Word(
+        requests.sparse_jacobian,
+        checks.sparse_jacobian,
+        {**_REQUEST, "indptr": exactly(Literal), "indices": exactly(Literal), "symmetric": _FLAG},
+    ),
 }
 _BLOCKS = {
     "block.scan": Word(
