@@ -96,3 +96,14 @@ def test_large_integers_are_never_rounded(engine):
     powers, above = run(lambda a, b: [a**b, a > 2.0**24], bases, exponents, engine=engine)
     assert powers.tolist() == [7**20, -1, 0, 1, 2**24 + 1]
     assert above.tolist() == [False] * 4 + [True]
+
+
+@engines
+@pytest.mark.parametrize("row", [1, -2])
+def test_assignment_to_a_row_that_the_feed_lacks_is_an_error(row, engine):
+    def assigned(x):
+        x[row] = 5.0
+        return x
+
+    with pytest.raises(IndexError, match="setitem"):
+        run(assigned, random(1, 4), engine=engine, any_batch=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
-from staticad.ir import Attrs, Builder, Node, Op, Requirement, TensorType, building, pack, toposort
+from staticad.ir import Attrs, Builder, Node, Op, Requirement, Size, TensorType, building, pack, toposort
 
 P = ParamSpec("P")
 R = TypeVar("R", Node, list[Node])
@@ -108,7 +108,9 @@ class Original(Op, Generic[P, R]):
         with building(Builder()):
             built = self.decompose(node.inputs, node.attrs)
         inner = toposort([built], lambda x: x.inputs if x.serial > node.serial else ())
-        return [need for x in inner if x.serial > node.serial for need in x.op.requirements(x)]
+        own = [x for x in inner if x.serial > node.serial]
+        lengths = dict.fromkeys(n for x in own for type in x.types for n in type.shape if isinstance(n, Size))
+        return [need for x in own for need in x.op.requirements(x)] + [Requirement(0, n, equal=False) for n in lengths]
 
     def shown(self, node: Node) -> Attrs:
         return {name: value for name, value in node.attrs.items() if not _only_slots(value)}
