@@ -49,3 +49,17 @@ def test_a_dropped_program_is_freed_while_its_executor_lives(engine):
 def test_a_failed_check_in_native_code_names_its_line(f, error):
     with pytest.raises(error, match=f'test_sturdiness.py", line {f.__code__.co_firstlineno}'):
         run(f, np.array([5, 0]), engine="native")
+
+
+@pytest.mark.parametrize(
+    ("shape", "f", "want"),
+    [
+        ([None, 4], lambda x: sd.einsum("ii->i", x * 2), lambda x: 2 * np.diag(x)),
+        ([None, 4], lambda x: sd.linalg.cholesky(x + 4 * np.eye(4))[0, 0], lambda x: np.sqrt(x[0, 0] + 4)),
+        ([None, None], lambda x: sd.expand(x, [2, -1, 4]) * 2, lambda x: np.stack([2 * x, 2 * x])),
+        ([None, None], lambda x: sd.sin(x).reshape([0, 2, -1]).sum(1), lambda x: np.sin(x[:, :2]) + np.sin(x[:, 2:])),
+    ],
+)
+def test_reshapes_that_only_the_feed_can_prove(shape, f, want, program):
+    y = f(sd.data("x", shape, "float64"))
+    assert_close(sd.Executor().run(program, {"x": random(4, 4)}, [y])[0], want(random(4, 4)))

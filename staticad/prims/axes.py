@@ -97,10 +97,10 @@ class Reshape(Linear):
         return arrays[0].reshape(attrs["shape"])
 
     def labels(self, node: Node) -> Labels:
-        def runs(shape: Shape) -> list[tuple[Dim, Dim]]:
-            return [(sizes.product(shape[:i]), length) for i, length in enumerate(shape)]
+        def runs(shape: Shape) -> list[tuple[Dim, Dim, Dim]]:
+            return [(sizes.product(shape[:i]), length, sizes.product(shape[i + 1 :])) for i, length in enumerate(shape)]
 
-        # An axis survives if it has the same length, and as many elements before it, on both sides.
+        # An axis survives if it has the same length, and provably as many elements before and after it.
         before, after = runs(node.inputs[0].shape), runs(node.shape)
         kept = {run for run in before if run in after and run[0] != 0 and run[1] != 1}
         return Labels([[run if run in kept else None for run in before]], [r if r in kept else None for r in after])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,12 +81,15 @@ class MachineCode:
         key = [source, processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)]
         self._object = disk_cache.fetched(key, compiled)
         self._engine = llvm.create_mcjit_compiler(parsed(""), machine)
+        # The engine must go before its context, and the garbage collector keeps no order.
+        weakref.finalize(self, _close, self._engine, self._context).atexit = False
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._object))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # It must go before its context does.
+
+def _close(*resources: Any) -> None:
+    for resource in resources:
+        resource.close()
