@@ -77,8 +77,8 @@ class Map:
 class Product:
     """`out = sum(a * b)` over the axes along which `out` has stride 0. The operands are `out`, `a` and `b`.
 
-    Along the axis where `out` has stride 1, the others have stride 0 or 1. If `for_blas`, the last three
-    axes are instead gemm's m, n and k, and every matrix is dense by rows or by columns.
+    Along the axis where `out` has stride 1, the others have stride 0 or 1, except on a GPU. If `for_blas`, the last
+    three axes are instead gemm's m, n and k, and every matrix is dense by rows or by columns.
     """
 
     extents: Shape
@@ -201,6 +201,7 @@ class Machine:
 
     vector_bytes: int
     threads: int
+    is_gpu: bool = False  # Then every kernel runs on whole arrays, and factors stay in the order they have.
 
 
 def accesses(extents: Shape, views: Sequence[View]) -> tuple[Shape, tuple[Access, ...]]:

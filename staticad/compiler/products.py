@@ -58,7 +58,7 @@ def _multiply(scope: Scope, out: View, a: View, b: View, accumulate: bool, subsc
         _call_blas(scope, out, a, b, roles)
         return
     lanes = next(axis for axis, stride in enumerate(out.strides) if stride == 1 and out.shape[axis] != 1)
-    views = (out, scope.packed(a, lanes), scope.packed(b, lanes))
+    views = (out, scope.packed(a, lanes), scope.packed(b, lanes)) if scope.packs else (out, a, b)
     extents = out.shape
     if scope.capacity and extents[lanes] == TILE_ROWS and has_room(views):
         extents = prims.replaced(extents, lanes, scope.capacity)

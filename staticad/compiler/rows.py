@@ -47,10 +47,10 @@ def work(node: Node) -> int:
     return cost * max(sizes.estimate(*node.shape), sizes.estimate(*node.inputs[-1].shape))
 
 
-def find_stages(graph: Graph) -> list[Stage]:
+def find_stages(graph: Graph, *, tiled: bool = True) -> list[Stage]:
     """The computed nodes of `graph`, in stages that can run in the order given."""
     nodes = [node for node in graph.nodes if is_computed(node)]
-    choices = _choose_rows(nodes)
+    choices = _choose_rows(nodes) if tiled else {}
     levels = _levels(nodes, choices, set(graph.outputs))
     grouped: defaultdict[tuple[int, Hashable], list[Node]] = defaultdict(list)
     for node in nodes:

@@ -46,7 +46,7 @@ class _Scheduler:
     def steps(self, graph: Graph, inputs: Sequence[View], outputs: Sequence[View]) -> list[Step]:
         """The steps that compute `graph` into `outputs`, which are dense."""
         graph = legalize(graph)
-        stages = find_stages(graph)
+        stages = find_stages(graph, tiled=not self._machine.is_gpu)
         home = {node: stage for stage in stages for node in stage.nodes}
         exported = set(graph.outputs)
         for node, stage in home.items():
@@ -56,6 +56,7 @@ class _Scheduler:
             for y, view in zip(graph.outputs, outputs, strict=True)
         ]
         scope = ProgramScope(zip((*graph.inputs, *graph.outputs), (*inputs, *targets), strict=True), self._constants)
+        scope.packs = not self._machine.is_gpu
 
         def nested(node: Node, operands: list[View], results: list[View]) -> None:
             if node.op is control.loop:

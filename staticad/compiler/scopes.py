@@ -34,6 +34,7 @@ class Scope:
     """Knows the view of each value made so far, and collects the calls that make more."""
 
     capacity = 0  # The rows of a full tile, if kernels may run past the end of a short one.
+    packs = True  # Whether a product's kernel needs its factors dense along the lanes.
 
     def __init__(self) -> None:
         self.views: dict[tuple[Node, int | None], View] = {}
