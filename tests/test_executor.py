@@ -106,8 +106,8 @@ def test_compile_checks_its_inputs():
 
 
 def test_an_engine_is_never_swapped_for_another(monkeypatch):
-    with pytest.raises(RuntimeError, match="no 'cuda' engine"):
-        sd.Executor(sd.CUDAPlace(0))
+    with pytest.raises(RuntimeError, match="the 'cuda' engine"):
+        sd.Executor(sd.CUDAPlace(99))
     monkeypatch.setenv("STATICAD_ENGINE", "fast")
     with pytest.raises(ValueError, match="unknown engine 'fast'"):
         sd.Executor()

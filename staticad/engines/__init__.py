@@ -3,9 +3,28 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
-from staticad.engines.base import Engine, Executable, Runner
+from staticad.engines.base import Accelerator, Engine, Executable, Runner, gpu_of
 from staticad.engines.reference import NumpyEngine
+
+
+def accelerator(gpu: int) -> Accelerator:
+    from staticad.engines import cuda  # Few programs need it.
+
+    return cuda.engine_on(gpu)
+
+
+def gpu_count() -> int:
+    from staticad.engines import cuda
+
+    return cuda.gpu_count()
+
+
+def off_gpu(value: Any) -> Any:
+    """`value`, or a NumPy copy of it if it is an array on a GPU."""
+    gpu = gpu_of(value)
+    return value if gpu is None else accelerator(gpu).get(value)
 
 
 @functools.cache
@@ -22,5 +41,5 @@ def get_engine(name: str, gpu: int | None = None) -> Engine:
 
         return PaddleEngine(gpu)
     if name == "cuda":
-        raise RuntimeError("this version of staticad has no 'cuda' engine; use engine='paddle', or CPUPlace()")
-    raise ValueError(f"unknown engine {name!r}; use 'native', 'numpy' or 'paddle'")
+        return accelerator(gpu or 0)
+    raise ValueError(f"unknown engine {name!r}; use 'native', 'numpy', 'cuda' or 'paddle'")

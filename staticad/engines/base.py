@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from staticad.ir import Array, Graph
 
 # Takes a dense, aligned array of the right type for each input, and writes to none of them.
 # Returns a new array for each output. Several threads may call it at once.
 Runner: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+DeviceArray: TypeAlias = Any  # CuPy's.
+
+_DLPACK_GPUS = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 class Executable(Protocol):
@@ -23,3 +27,27 @@ class Engine(Protocol):
         """Whether it wants a simplified graph of primitives alone, rather than the program as it was asked."""
 
     def compile(self, graph: Graph) -> Executable: ...
+
+
+class Accelerator(abc.ABC):
+    """An engine with memory of its own. Its runners take arrays from there as well as NumPy's, and return them."""
+
+    optimizes = True
+
+    @abc.abstractmethod
+    def compile(self, graph: Graph) -> Executable: ...
+
+    @abc.abstractmethod
+    def put(self, array: Any) -> DeviceArray:
+        """A copy of a dense NumPy array; or a DLPack array that is there already, copied only if it is not dense."""
+
+    @abc.abstractmethod
+    def get(self, array: Any) -> Array:
+        """A copy of a DLPack array that is there."""
+
+
+def gpu_of(value: Any) -> int | None:
+    """The number of the GPU that holds `value`, if it is an array on one."""
+    where = getattr(type(value), "__dlpack_device__", None)
+    kind, number = where(value) if where else (None, None)
+    return number if kind in _DLPACK_GPUS else None

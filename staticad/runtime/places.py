@@ -12,6 +12,6 @@ class CPUPlace:
 
 @dataclass(frozen=True)
 class CUDAPlace:
-    """An NVIDIA GPU. This version has no engine for it, and an Executor placed on it says so."""
+    """An NVIDIA GPU, by its number."""
 
     device_id: int = 0

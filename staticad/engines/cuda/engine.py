@@ -1,0 +1,139 @@
+"""Compiling a graph for a GPU, and running it there."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from staticad.compiler.kernels import Call, Map, Recurrence, Repeat, Step, nested_steps
+from staticad.compiler.memory import whole_lines
+from staticad.engines.base import Accelerator, DeviceArray, Runner, gpu_of
+from staticad.engines.cuda.binding import Binder
+from staticad.engines.cuda.device import Device
+from staticad.engines.cuda.frames import Frame, Sizes
+from staticad.engines.cuda.lowering import gpu_schedule, is_moving
+from staticad.engines.cuda.printer import Code, print_kernel, translation_unit
+from staticad.engines.cuda.steps import run_all
+from staticad.ir import Array, DType, Graph
+
+_BYTE = np.dtype(np.uint8)
+
+
+class CudaEngine(Accelerator):
+    """Runs take turns, so all programs on one GPU share a workspace."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._lock = threading.RLock()
+        self._kernels: dict[str, Any] = {}
+        self._workspace: DeviceArray | None = None
+
+    def compile(self, graph: Graph) -> CudaExecutable:
+        return CudaExecutable(graph, self)
+
+    def put(self, array: Any) -> DeviceArray:
+        with self.turn():
+            return self.resident(array)
+
+    def get(self, array: Any) -> Array:
+        with self.turn():
+            array = self.resident(array)
+            return self.device.read(self.device.address(array), array.shape, array.dtype)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._lock, self.device.session():
+            yield
+
+    def resident(self, array: Any) -> DeviceArray:
+        if isinstance(array, np.ndarray):
+            copy = self.empty(array.shape, array.dtype, "an input")
+            self.device.write(self.device.address(copy), array)
+            return copy
+        if (gpu := gpu_of(array)) != self.device.number:
+            raise ValueError(f"an array is on GPU {gpu}, but the run is on GPU {self.device.number}; use device_put")
+        return self.device.adopt(array)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, what: str) -> DeviceArray:
+        for _ in range(2):
+            try:
+                return self.device.empty(shape, dtype)
+            except MemoryError:
+                self._workspace = None  # It may be left over from a larger run.
+        gigabytes = np.prod(shape, dtype=float) * dtype.itemsize / 1e9
+        raise MemoryError(f"{what} needs {gigabytes:,.2f} GB, and GPU {self.device.number} has no such room left")
+
+    def kernels(self, codes: Sequence[Code]) -> dict[str, Any]:
+        """Each kernel by its name. Those that no earlier program had are compiled together."""
+        with self.turn():
+            if new := {code.name: code.text for code in codes if code.name not in self._kernels}:
+                loaded = self.device.load(translation_unit(new.values()), list(new))
+                self._kernels.update(zip(new, loaded, strict=True))
+            return {code.name: self._kernels[code.name] for code in codes}
+
+    @contextmanager
+    def workspace(self, nbytes: int) -> Iterator[int]:
+        """Its address. It is out on loan meanwhile, since a `py_func` may start another run."""
+        room, self._workspace = self._workspace, None
+        if room is None or room.size < nbytes:
+            del room  # First, so that the two are never held together.
+            room = self.empty((nbytes,), _BYTE, "the run's workspace")
+        try:
+            yield self.device.address(room)
+        finally:
+            self._workspace = room
+
+
+class CudaExecutable:
+    def __init__(self, graph: Graph, engine: CudaEngine) -> None:
+        self._engine, self._schedule, self._outputs = engine, gpu_schedule(graph), [y.type for y in graph.outputs]
+        self._codes: dict[Hashable, Code] = {}
+        codes = list(self._printed(self._schedule.steps, frozenset()))
+        self._kernels, self._checks = engine.kernels(codes), any(code.checks for code in codes)
+        self._constants = engine.put(np.frombuffer(self._schedule.constants, _BYTE))
+
+    def _printed(self, steps: Sequence[Step], positions: frozenset[str]) -> Iterator[Code]:
+        for step in steps:
+            if isinstance(step, Call) and isinstance(step.kernel, Map | Recurrence):
+                yield self._code(step, positions)
+            yield from self._printed(
+                nested_steps(step), positions | {step.position} if isinstance(step, Repeat) else positions
+            )
+
+    def _code(self, call: Call, positions: frozenset[str]) -> Code:
+        assert isinstance(call.kernel, Map | Recurrence)
+        moving, guarded = tuple(is_moving(view, positions) for view in call.views), call.guard is not None
+        key = (call.kernel, moving, guarded)
+        if key not in self._codes:
+            self._codes[key] = print_kernel(call.kernel, moving, guarded=guarded)
+        return self._codes[key]
+
+    def _kernel_of(self, call: Call, positions: frozenset[str]) -> tuple[Code, Any]:
+        code = self._code(call, positions)
+        return code, self._kernels[code.name]
+
+    def specialize(self, sizes: Mapping[str, int]) -> Runner:
+        engine, device, size = self._engine, self._engine.device, Sizes(sizes)
+        binder = Binder(size, self._kernel_of)
+        actions = binder.actions(self._schedule.steps)
+        outputs = [(tuple(map(size, shape)), dtype) for shape, dtype in self._outputs]
+        table = size(self._schedule.workspace_bytes)
+        partial = table + size(whole_lines(binder.table_bytes))
+
+        def run(arrays: Sequence[Any]) -> list[DeviceArray]:
+            with engine.turn():
+                inputs = [engine.resident(x) for x in arrays]
+                results = [engine.empty(shape, dtype, "a result") for shape, dtype in outputs]
+                with engine.workspace(partial + binder.partial_bytes) as start:
+                    fixed = [0, device.address(self._constants), start, start + table, start + partial]
+                    frame = Frame(device, [*fixed, *map(device.address, (*inputs, *results))], self._checks)
+                    frame.clear_status()
+                    run_all(actions, frame)
+                    frame.raise_failure()
+            return results
+
+        return run

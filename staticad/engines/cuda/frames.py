@@ -1,0 +1,87 @@
+"""The state of one run, and the addresses that are relative to it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from staticad.compiler.views import Space, View
+from staticad.engines.cuda.device import Device
+from staticad.engines.cuda.elementwise import failure
+from staticad.ir import INT32, Dim, DType, sizes
+
+
+class Base(enum.IntEnum):
+    """The run's inputs and outputs follow these."""
+
+    ZERO = 0  # For plain numbers.
+    CONSTANTS = 1
+    WORKSPACE = 2
+    TABLE = 3  # The moving addresses of the kernels that are queued next.
+    PARTIAL = 4  # The parts of the reduction that is under way.
+
+
+_BASES = {Space.COUNTER: Base.ZERO, Space.CONSTANTS: Base.CONSTANTS, Space.WORKSPACE: Base.WORKSPACE}
+
+
+class Address(NamedTuple):
+    base: int
+    offset: int = 0
+    slopes: tuple[tuple[str, int], ...] = ()  # By the position of each loop.
+
+
+STATUS = Address(Base.WORKSPACE)
+
+
+class Sizes:
+    """The values of the symbolic sizes in one set of shapes."""
+
+    def __init__(self, values: Mapping[str, int]) -> None:
+        self.values = values
+        self._known: dict[Dim, int] = {}
+
+    def __call__(self, dim: Dim) -> int:
+        if dim not in self._known:
+            self._known[dim] = sizes.evaluate(dim, self.values)
+        return self._known[dim]
+
+    def address(self, view: View, positions: frozenset[str]) -> Address:
+        """An offset is linear in the `positions` of the loops around it."""
+        buffer, origin = view.buffer, dict.fromkeys(positions & sizes.symbols([view.offset]), 0)
+        scale = 1 if buffer.space is Space.COUNTER else buffer.dtype.itemsize
+        start = self(sizes.substitute(view.offset, origin))
+        slopes = tuple(
+            (name, (self(sizes.substitute(view.offset, origin | {name: 1})) - start) * scale) for name in origin
+        )
+        if buffer.space is Space.ARGUMENT:
+            return Address(len(Base) + self(buffer.place), start * scale, slopes)
+        return Address(_BASES[buffer.space], self(buffer.place) + start * scale, slopes)
+
+
+@dataclass
+class Frame:
+    device: Device
+    bases: list[int]
+    checks: bool  # Whether any kernel can fail.
+    positions: dict[str, int] = field(default_factory=dict)
+
+    def locate(self, address: Address) -> int:
+        place = self.bases[address.base] + address.offset
+        for name, slope in address.slopes:
+            place += slope * self.positions[name]
+        return place
+
+    def scalar(self, address: Address, dtype: DType) -> Any:
+        return self.device.read(self.locate(address), (), dtype).item()
+
+    def clear_status(self) -> None:
+        if self.checks:
+            self.device.write(self.locate(STATUS), np.zeros((), INT32))
+
+    def raise_failure(self) -> None:
+        if self.checks and (status := self.scalar(STATUS, INT32)):
+            raise failure(status)

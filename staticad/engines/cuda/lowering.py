@@ -1,0 +1,167 @@
+"""From the compiler's schedule to one whose every call is one kernel, one gemm, or one call of a library."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from staticad import prims
+from staticad.compiler.kernels import (
+    Access,
+    Apply,
+    Branch,
+    Call,
+    HostKernel,
+    Machine,
+    Map,
+    MapBuilder,
+    Product,
+    Repeat,
+    Schedule,
+    Step,
+    Store,
+    accesses,
+)
+from staticad.compiler.memory import place_buffers
+from staticad.compiler.schedule import STATUS_BYTES, make_schedule
+from staticad.compiler.scopes import ProgramScope
+from staticad.compiler.views import Space, View, dense_strides
+from staticad.engines.cuda.printer import reduced_axes
+from staticad.ir import Dim, Graph, sizes
+
+_GPU = Machine(vector_bytes=0, threads=0, is_gpu=True)
+_SMALL_MATRIX = 1 << 16  # Elements. It is as quick to copy as to launch, and too few to fill a GPU with blocks.
+_SHORTEST_PART, _MOST_PARTS = 1024, 256
+
+
+def gpu_schedule(graph: Graph) -> Schedule:
+    schedule = make_schedule(graph, _GPU)
+    steps = _Lowering(frozenset()).steps(schedule.steps)
+    return Schedule(steps, schedule.constants, place_buffers(steps, Space.WORKSPACE, STATUS_BYTES))
+
+
+def is_moving(view: View, positions: frozenset[str]) -> bool:
+    """Whether its address differs from run to run, or from step to step of the loops at `positions`."""
+    return view.buffer.space is Space.ARGUMENT or not positions.isdisjoint(sizes.symbols([view.offset]))
+
+
+def without_repeats(view: View) -> View:
+    """`view` with length 1 along the axes that it is broadcast over."""
+    return replace(view, shape=tuple(1 if step == 0 and n != 0 else n for n, step in zip(view.shape, view.strides)))  # noqa: B905
+
+
+class _Lowering:
+    """Of one list of steps."""
+
+    def __init__(self, positions: frozenset[str]) -> None:
+        self._positions, self._scope = positions, ProgramScope((), bytearray())
+        self._copies: dict[View, View] = {}
+
+    def steps(self, steps: Sequence[Step]) -> list[Step]:
+        for step in steps:
+            if isinstance(step, Repeat):
+                body = _Lowering(self._positions | {step.position}).steps(step.steps)
+                self._scope.steps.append(replace(step, steps=body))
+            elif isinstance(step, Branch):
+                first, second = (_Lowering(self._positions).steps(side) for side in step.sides)
+                self._scope.steps.append(Branch(step.predicate, (first, second)))
+            else:
+                assert isinstance(step, Call)
+                self._call(step)
+        return self._scope.steps
+
+    def _call(self, call: Call) -> None:
+        kernel = call.kernel
+        if isinstance(kernel, Map):
+            self._map(call, kernel)
+        elif isinstance(kernel, Product):
+            self._product(kernel, *call.views)
+        elif isinstance(kernel, HostKernel) and kernel.op is prims.after:
+            self._scope.copy(call.views[1], call.views[0])
+        elif isinstance(kernel, HostKernel):
+            self._scope.add(
+                Call(kernel, (*call.views[: kernel.results], *map(self._dense, call.views[kernel.results :])))
+            )
+        else:
+            self._scope.add(call)
+
+    def _map(self, call: Call, kernel: Map) -> None:
+        """Threads are laid out for one set of reduced axes. Each further set gets a kernel that computes afresh."""
+        groups: defaultdict[tuple[int, ...], list[Store]] = defaultdict(list)
+        for store in kernel.stores:
+            groups[reduced_axes(kernel, store)].append(store)
+        plain = groups.pop((), [])
+        first, *others = list(groups.values()) or [[]]
+        for stores in (plain + first, *others):
+            self._scope.add(replace(call, kernel=replace(kernel, stores=tuple(stores))))
+
+    def _copy(self, view: View) -> View:
+        """A dense copy of `view`, broadcast as it is."""
+        distinct = without_repeats(view)
+        if distinct not in self._copies:
+            self._copies[distinct] = self._scope.copy(distinct, self._scope.allocate(distinct.shape, view.buffer.dtype))
+        copy = self._copies[distinct]
+        strides = tuple(own if given != 0 else 0 for own, given in zip(copy.strides, view.strides, strict=True))
+        return replace(copy, shape=view.shape, strides=strides)
+
+    def _dense(self, view: View) -> View:
+        distinct = without_repeats(view).squeezed()
+        return view if distinct.strides == dense_strides(distinct.shape) else self._copy(view)
+
+    def _product(self, kernel: Product, out: View, a: View, b: View) -> None:
+        assert not kernel.accumulate
+        backwards = any(sizes.at_most(stride, -1) for view in (out, a, b) for stride in view.strides)
+        if not kernel.for_blas or backwards:
+            builder = MapBuilder()
+            term = builder.value(Apply(prims.mul, (builder.load(a), builder.load(b)), out.buffer.dtype))
+            builder.store(out, term, prims.reduce_sum)
+            self._scope.add(builder.finish())
+            return
+        *batch, m, n, k = out.shape
+        a, b = map(self._at_rest, (a, b))
+        if (
+            sizes.product(batch) == 1
+            and sizes.at_most(m * n, _SMALL_MATRIX)
+            and not sizes.at_most(k, 4 * _SHORTEST_PART)
+        ):
+            self._tall_product(*(view.pick(range(len(batch), len(batch) + 3)) for view in (out, a, b)))
+            return
+        if not isinstance(k, int):  # A gemm over nothing is not launched, and this fill is empty unless that is so.
+            self._scope.add(
+                self._scope.filling(_leading(out.pick(range(len(batch) + 2)), 1 - sizes.minimum(k, 1), 1), 0)
+            )
+        self._gemm(out, a, b)
+
+    def _at_rest(self, factor: View) -> View:
+        """A gemm can join a CUDA graph only if its addresses are fixed, which is worth a copy of a weight."""
+        small = sizes.at_most(sizes.product(without_repeats(factor).shape), _SMALL_MATRIX)
+        return self._copy(factor) if small and is_moving(factor, self._positions) else factor
+
+    def _tall_product(self, out: View, a: View, b: View) -> None:
+        """A weight's gradient: a small result of a long sum. Its parts run side by side, and are added in order."""
+        m, n, k = out.shape
+        length = sizes.maximum(sizes.ceil_div(k, _MOST_PARTS), _SHORTEST_PART)
+        whole = k // length
+        rest = k - whole * length
+        partial = self._scope.allocate((whole + sizes.minimum(rest, 1), m, n), out.buffer.dtype)
+        for first, count, terms in ((0, whole, length), (whole, sizes.minimum(rest, 1), rest)):
+            factors = (_leading(x.sliced(2, first * length, terms), count, length * x.strides[2]) for x in (a, b))
+            self._gemm(partial.sliced(0, first, count).spread((count, m, n, terms), range(3)), *factors)
+        total = MapBuilder()
+        total.store(out.pick([0, 1]).spread(partial.shape, [1, 2]), total.load(partial), prims.reduce_sum)
+        self._scope.add(total.finish())
+
+    def _gemm(self, *views: View) -> None:
+        """Its batch axes are merged where they can be."""
+        lead = len(views[0].shape) - 3
+        batch, merged = accesses(views[0].shape[:lead], views)
+        views = tuple(
+            replace(view, shape=batch + view.shape[lead:], strides=access.strides + view.strides[lead:])
+            for view, access in zip(views, merged, strict=True)
+        )
+        self._scope.add(Call(Product(views[0].shape, tuple(map(Access.of, views)), for_blas=True), views))
+
+
+def _leading(view: View, count: Dim, stride: Dim) -> View:
+    return replace(view, shape=(count, *view.shape), strides=(stride, *view.strides))
