@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from staticad.engines import off_gpu
 from staticad.ir import Array, DType
 
 _CASTS_TO = {"f": "fiub", "i": "iub", "b": "b"}
@@ -14,7 +15,7 @@ _CASTS_TO = {"f": "fiub", "i": "iub", "b": "b"}
 def cast_within_kind(value: Any, dtype: DType, what: str) -> Array:
     """`value` as a dense, aligned array of `dtype`. It may be `value` itself."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(off_gpu(value))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not an array of numbers: {error}") from None
     if np.ma.is_masked(value):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
+from staticad.engines import off_gpu
 from staticad.frontend.handles import Handle, RandomKey
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
@@ -170,7 +171,7 @@ class Converter:
             return size_as_float(value._size) if is_data else prims.size_value.twin.bind(size=value._size)
         if any(isinstance(item, Handle | UnknownSize) for item in leaves(value)):
             raise TypeError("got a list that holds Variables; join them with stack() or concat()")
-        array = np.asarray(value)
+        array = np.asarray(value := off_gpu(value))
         if array.dtype.kind not in "fiubc":
             raise TypeError(f"expected a Variable, an array or a number, got {type(value).__name__}")
         typed = isinstance(value, np.ndarray | np.generic)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from staticad.engines import Accelerator
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.settings import generator, unique_name
 from staticad.ir import Array, Node, TensorType, as_dtype, placeholder, show_shape
@@ -36,6 +38,8 @@ class Cell:
     """
 
     schedule: Any = None  # The scheduler that sets it, if it is a learning rate.
+    # A GPU's engine, the value as it last was there, and the NumPy array that equals that if one is known.
+    _mirror: tuple[Accelerator, Any, Array | None] | None = None
 
     def __init__(self, name: str, value: Array) -> None:
         self.name, self.node = name, placeholder(TensorType(value.shape, as_dtype(value.dtype)), name)
@@ -47,7 +51,26 @@ class Cell:
         return Cell, (self.name, self.initial), {"array": self.array}
 
     def assign(self, value: Any) -> None:
-        self.array: Array = self.checked(value)
+        self.array = self.checked(value)
+
+    @functools.cached_property
+    def array(self) -> Array:
+        """A plain attribute, except after a GPU has written the value. Then the first read brings it back."""
+        assert self._mirror is not None
+        engine, resident, _ = self._mirror
+        self._mirror = engine, resident, (array := engine.get(resident))
+        return array
+
+    def array_on(self, engine: Accelerator) -> Any:
+        mirror, known = self._mirror, vars(self).get("array")
+        if mirror is None or mirror[0] is not engine or (known is not None and known is not mirror[2]):
+            array = self.array
+            mirror = self._mirror = engine, engine.put(array), array
+        return mirror[1]
+
+    def assign_on(self, engine: Accelerator, resident: Any) -> None:
+        self._mirror = engine, resident, None
+        vars(self).pop("array", None)
 
     def checked(self, value: Any) -> Array:
         array = cast_within_kind(value, self.node.dtype, f"the value for {self.name!r}")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from staticad import prims, tree
+from staticad.engines import off_gpu
 from staticad.frontend.frames import Frame
 from staticad.frontend.handles import Cell, Handle, RandomKey
 from staticad.frontend.inputs import to_tensor
@@ -53,7 +54,7 @@ def node_of(program: Program, leaf: Any) -> Node:
     if not is_array(leaf):
         raise TypeError(f"expected an array or a number, got {type(leaf).__name__}")
     with program_guard(program):
-        node: Node = to_tensor(leaf if isinstance(leaf, UnknownSize) else np.asarray(leaf))._node
+        node: Node = to_tensor(leaf if isinstance(leaf, UnknownSize) else np.asarray(off_gpu(leaf)))._node
     return node
 
 

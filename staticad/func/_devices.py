@@ -2,26 +2,47 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from staticad import tree
+from staticad.engines import accelerator, gpu_count, gpu_of
 from staticad.engines.threads import thread_count
 from staticad.frontend.variable import Variable, at_user_line
-from staticad.runtime.places import CPUPlace
+from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.staging import as_array
 
 
-def devices() -> list[CPUPlace]:
-    """A place for each thread that compiled code runs on. `pmap` takes any number of shards all the same."""
+def devices(backend: str | None = None) -> list[CPUPlace] | list[CUDAPlace]:
+    """A place for each GPU if `backend` is `"gpu"`, and if it is `"cpu"` for each thread that compiled code runs on.
+
+    The default follows `STATICAD_ENGINE`. `pmap` takes any number of shards all the same.
+    """
+    if backend not in (None, "cpu", "gpu"):
+        raise ValueError(f"backend must be 'cpu' or 'gpu', got {backend!r}")
+    if backend == "gpu" or (backend is None and os.environ.get("STATICAD_ENGINE") == "cuda"):
+        accelerator(0)  # It says what is missing.
+        return [CUDAPlace(number) for number in range(gpu_count())]
     return [CPUPlace()] * thread_count()
 
 
 def device_put(x: Any, device: Any = None) -> Any:
-    """A copy of the tree `x` on `device`, as dense arrays that compiled functions take without converting them."""
+    """A copy of the tree `x` on `device`, as dense arrays that compiled functions take without converting them.
+
+    On a `CUDAPlace` they are CuPy's. The default is the first of `devices()`.
+    """
     with at_user_line("device_put"):
-        if not isinstance(device, CPUPlace | None):
-            raise TypeError(f"device must be CPUPlace(), got {device!r}")
-    return tree.map(lambda leaf: leaf if isinstance(leaf, Variable) else as_array("device_put", leaf).copy(), x)
+        if not isinstance(device, CPUPlace | CUDAPlace | None):
+            raise TypeError(f"device must be CPUPlace() or CUDAPlace(n), got {device!r}")
+    place = device or devices()[0]
+
+    def put(leaf: Any) -> Any:
+        if isinstance(place, CPUPlace):
+            return as_array("device_put", leaf).copy()
+        engine = accelerator(place.device_id)
+        return engine.put(leaf).copy() if gpu_of(leaf) == place.device_id else engine.put(as_array("device_put", leaf))
+
+    return tree.map(lambda leaf: leaf if isinstance(leaf, Variable) else put(leaf), x)
 
 
 def device_get(x: Any) -> Any:

@@ -20,7 +20,7 @@ from staticad.func._arguments import checked_function, positions
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
 from staticad.nn import Layer
-from staticad.runtime.staging import Compiled, as_array, program_of, trace
+from staticad.runtime.staging import Compiled, as_argument, as_array, program_of, trace
 
 _REMEMBERED = 1024
 
@@ -131,13 +131,13 @@ def cached(
         program = program_of(call.leaves)
         if program is not None:
             return inlined(program, call)
-        arrays = [as_array(what, x) for x in call.leaves]
-        key = (call.static(), *[(x.shape, x.dtype) for x in arrays])
+        arrays = [as_argument(what, x) for x in call.leaves]
+        key = (call.static(), *[(x.shape, x.dtype, type(x) is np.ndarray or x.__dlpack_device__()) for x in arrays])
         code = codes.get(key)
         if code is None:
             if key not in traces:
                 remember(traces, key, trace(what, lambda _, *xs: call.apply(function, xs), arrays))
-            remember(codes, key, code := Compiled(traces[key], adapts=adapts))
+            remember(codes, key, code := Compiled(traces[key], arrays, adapts=adapts))
         if shortcut is not None and all(x is y for x, y in zip(arrays, args, strict=True)):
             remember(codes, shortcut, code)
         return code(arrays)

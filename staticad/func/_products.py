@@ -14,7 +14,7 @@ from staticad.func._application import Application, Nodes
 from staticad.func._arguments import MismatchError
 from staticad.func._jit import cached
 from staticad.func._switches import NEVER_OFF
-from staticad.runtime.staging import Compiled, as_array, program_of, staged, trace
+from staticad.runtime.staging import Compiled, as_argument, program_of, staged, trace
 from staticad.transforms import requests
 
 
@@ -79,9 +79,9 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
         applied = Application(what, program, f, structure.unflatten(xs), has_aux=has_aux)
         return applied.value(), applied.aux
 
-    arrays = [as_array(what, leaf).copy() for leaf in leaves]
+    arrays = [as_argument(what, leaf).copy() for leaf in leaves]
     traced = trace(what, first, arrays)
-    compiled = Compiled(traced, adapts=True)
+    compiled = Compiled(traced, arrays, adapts=True)
     value, aux = compiled(arrays, stored := compiled.stored())
 
     def again(program: Program, arrays: Any, stored: Any, seeds: Any) -> Any:

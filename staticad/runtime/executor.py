@@ -19,8 +19,8 @@ from staticad.runtime.reports import explanation, profile
 class Executor:
     """Runs Programs, compiling each list of fetches the first time it is asked for.
 
-    `engine` is `"native"`, `"numpy"` (the slow and plain reference) or `"paddle"`, which also runs on a `CUDAPlace`.
-    Without it, `STATICAD_ENGINE` decides, and without that it is `"native"`.
+    `engine` is `"native"`, `"numpy"` (the slow and plain reference), `"cuda"` or `"paddle"`. On a `CUDAPlace`, where
+    the last two run, it defaults to `"cuda"`; elsewhere to `STATICAD_ENGINE`, and without that to `"native"`.
 
     With `check_nan`, a NaN or inf that reaches a fetch or a parameter is a FloatingPointError, which names the op
     that made it and its line. One that is masked on the way, as by `where`, is no fault.
@@ -51,8 +51,8 @@ class Executor:
         """Run `program` on the arrays in `feed`, and return a new array for each Variable or name in `fetch_list`.
 
         If the program has an optimizer, every run takes a step: fetched parameters are from after it, and
-        all else from before. A run that fails changes no parameter. The last two options are Paddle's, and
-        change nothing: results are always NumPy arrays, and compiled code is always kept.
+        all else from before. A run that fails changes no parameter. Without `return_numpy`, the "cuda" engine
+        leaves its results on the GPU, as CuPy arrays. Compiled code is always kept, whatever the last option says.
         """
         program = _checked(program)
         if type(feed) is not dict and not isinstance(feed, Mapping | None):
@@ -62,9 +62,11 @@ class Executor:
             for cell in program._resets:
                 cell.array = cell.initial
             return []
-        return self._plan(program, fetches).run(feed or {})
+        return self._plan(program, fetches, return_numpy).run(feed or {})
 
-    def compile(self, program: Program | None, inputs: Any, outputs: Any) -> Callable[..., tuple[Array, ...]]:
+    def compile(
+        self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
+    ) -> Callable[..., tuple[Array, ...]]:
         """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
         program = _checked(program)
         names = []
@@ -73,7 +75,7 @@ class Executor:
             if program._inputs.get(name) is not node or name in names:
                 raise ValueError(f"inputs must be distinct Variables made by data(), but {name!r} is not")
             names.append(name)
-        plan = self._plan(program, _nodes(program, outputs))
+        plan = self._plan(program, _nodes(program, outputs), return_numpy)
         for name, node in plan.needed.items():
             if name not in names:
                 raise missing(name, node)
@@ -97,11 +99,13 @@ class Executor:
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
         return profile(program, _nodes(program, fetch_list), feed or {})
 
-    def _plan(self, program: Program, fetches: Sequence[Node]) -> Plan:
-        key = (self._engine, self._check_nan, *fetches)
+    def _plan(self, program: Program, fetches: Sequence[Node], return_numpy: bool = True) -> Plan:
+        key = (self._engine, self._check_nan, return_numpy, *fetches)
         plan: Plan | None = program._plans.get(key)
         if plan is None:
-            plan = program._plans[key] = Plan(program, fetches, self._engine, check_nan=self._check_nan)
+            plan = program._plans[key] = Plan(
+                program, fetches, self._engine, check_nan=self._check_nan, return_numpy=bool(return_numpy)
+            )
         return plan
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.engines import Engine, Runner
+from staticad.engines import Accelerator, Engine, Runner, gpu_of
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.handles import RandomKey
 from staticad.frontend.program import Program
@@ -16,6 +16,7 @@ from staticad.frontend.sparse import require_room_for_dense
 from staticad.ir import INPUT, Array, Graph, Node, TensorType, sizes, toposort
 from staticad.runtime.blame import checking
 from staticad.runtime.feeds import SizeBinder, missing
+from staticad.runtime.residency import cells_on, fetching
 from staticad.runtime.results import with_matrices
 from staticad.runtime.tapes import compile_with_tapes
 from staticad.transforms import requests
@@ -28,7 +29,16 @@ _REMEMBERED_SHAPES = 256
 
 
 class Plan:
-    def __init__(self, program: Program, fetches: Sequence[Node], engine: Engine, *, check_nan: bool = False) -> None:
+    def __init__(
+        self,
+        program: Program,
+        fetches: Sequence[Node],
+        engine: Engine,
+        *,
+        check_nan: bool = False,
+        return_numpy: bool = True,
+    ) -> None:
+        self._gpu = engine if isinstance(engine, Accelerator) else None
         source = toposort(_targets(program, fetches))
         self._binder = SizeBinder(dict(program._inputs), requirements(source))
         graph = _lowered(program, fetches, engine, {})
@@ -41,14 +51,14 @@ class Plan:
         optional = (mentioned | self._binder.owners(symbols_in(source))) - self.needed.keys()
         inputs = self.needed | {name: program._inputs[name] for name in sorted(optional)}
         self._inputs = [(name, node.dtype, node) for name, node in inputs.items()]
-        self._read = [program._cells[x] for x in stored]
-        self._keys = [cell for cell in self._read if isinstance(cell, RandomKey)]
-        self._written = [program._cells[x] for x in program._updates]
+        self._read = cells_on(engine, (program._cells[x] for x in stored))
+        self._keys = [cell for x in stored if isinstance(cell := program._cells[x], RandomKey)]
+        self._written = cells_on(engine, (program._cells[x] for x in program._updates))
 
         graph = _with_aliases_merged(Graph((*fed, *stored), graph.outputs), self._binder)
         self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
         self._fetches, self._jacobians = fetches, [node for node in source if node.op is requests.jacobian]
-        self._executable = compile_with_tapes(graph, engine)
+        self._executable = fetching(compile_with_tapes(graph, engine), engine, len(fetches) * return_numpy)
         self._checked_graph = graph if check_nan else None
         self._names = [
             *(repr(program._variables[node].name) for node in fetches),
@@ -91,7 +101,9 @@ class Plan:
             if name in self.needed:
                 raise missing(name, node)
             return None
-        array = cast_within_kind(feed[name], node.dtype, f"the input {name!r}")
+        array: Array = feed[name]
+        if self._gpu is None or gpu_of(array) is None or (array := self._gpu.put(array)).dtype != node.dtype:
+            array = cast_within_kind(array, node.dtype, f"the input {name!r}")
         return array.reshape(1) if node.shape == (1,) and not array.shape else array
 
 

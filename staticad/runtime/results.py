@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from staticad.engines import Runner
+from staticad.engines import Runner, off_gpu
 from staticad.frontend.sparse import matrix_maker
 from staticad.ir import Array, Node
 
@@ -17,7 +17,7 @@ def with_matrices(runner: Runner, outputs: Sequence[Node]) -> Runner:
     def run(arrays: Sequence[Array]) -> list[Any]:
         results = runner(arrays)
         for i, maker in makers.items():
-            results[i] = maker(results[i])
+            results[i] = maker(off_gpu(results[i]))
         return results
 
     return run if makers else runner

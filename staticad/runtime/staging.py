@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from staticad import tree
-from staticad.engines import Engine, Runner, get_engine
+from staticad.engines import Accelerator, Engine, Runner, accelerator, get_engine, gpu_of, off_gpu
 from staticad.frontend.handles import Handle, RandomKey, new_key
 from staticad.frontend.inputs import State
 from staticad.frontend.program import Program, program_for
 from staticad.frontend.tracing import Traced, is_array, node_of, transforming, variable
 from staticad.frontend.variable import at_user_line
 from staticad.ir import Array, Graph, Literal, TensorType, as_dtype
+from staticad.runtime.residency import cells_on, fetched
 from staticad.runtime.results import with_matrices
 from staticad.runtime.skeleton import Skeleton
 from staticad.runtime.tapes import compile_with_tapes
@@ -56,16 +57,24 @@ def _code_for(skeleton: Skeleton, engine: Engine, *, adapts: bool) -> _Code:
 
 
 class Compiled:
-    """A closed trace, called on dense arrays of its types. It reads and writes its states at every call."""
+    """A closed trace, called on dense arrays of its types. It reads and writes its states at every call.
 
-    def __init__(self, traced: Traced, *, adapts: bool) -> None:
+    If one of the `examples` of its arguments is on a GPU, it runs there and leaves its results there.
+    """
+
+    def __init__(self, traced: Traced, examples: Sequence[Array], *, adapts: bool) -> None:
+        gpu = next((gpu for gpu in map(gpu_of, examples) if gpu is not None), None)
+        engine = get_engine(os.environ.get("STATICAD_ENGINE") or "native") if gpu is None else accelerator(gpu)
         skeleton = Skeleton([*traced.body.binders, *traced.cells], traced.body.outputs)
-        code = _code_for(skeleton, get_engine(os.environ.get("STATICAD_ENGINE") or "native"), adapts=adapts)
-        self._runner, self._constants = (
-            with_matrices(code.runner, traced.body.outputs),
-            skeleton.arrays(set(range(len(skeleton.values))) - code.fixed.keys()),
-        )
-        self._cells, self._written, self._filled = list(traced.cells.values()), traced.written, traced.layout.filled
+        code = _code_for(skeleton, engine, adapts=adapts)
+        runner, self._constants = code.runner, skeleton.arrays(set(range(len(skeleton.values))) - code.fixed.keys())
+        if isinstance(engine, Accelerator):
+            self._constants = list(map(engine.put, self._constants))
+            if gpu is None:
+                runner = fetched(runner, engine, len(traced.body.outputs) - len(traced.written))
+        self._runner = with_matrices(runner, traced.body.outputs)
+        self._cells = [x if isinstance(x, RandomKey) else cells_on(engine, [x])[0] for x in traced.cells.values()]
+        self._written, self._filled = cells_on(engine, traced.written), traced.layout.filled
 
     def stored(self) -> list[Array]:
         return [new_key() if isinstance(cell, RandomKey) else cell.array for cell in self._cells]
@@ -81,7 +90,9 @@ class Compiled:
 
 def as_array(what: str, leaf: Any) -> Array:
     """A leaf of a tree as a dense array. Python's floats are float64, and its integers int64."""
-    array = np.asarray(leaf._cell.array if isinstance(leaf, State) else leaf if is_array(leaf) else None)
+    array: Array = leaf
+    if type(leaf) is not np.ndarray:
+        array = np.asarray(leaf._cell.array if isinstance(leaf, State) else off_gpu(leaf) if is_array(leaf) else None)
     if array.dtype.char not in "?ilqfd" or not array.dtype.isnative or np.ma.is_masked(leaf):
         with at_user_line(what):
             if array.dtype.kind == "O" or np.ma.is_masked(leaf):
@@ -89,6 +100,16 @@ def as_array(what: str, leaf: Any) -> Array:
                 raise TypeError(f"expected an array or a number, got {type(leaf).__name__}{hint}")
             array = array.astype(as_dtype(array.dtype))
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def as_argument(what: str, leaf: Any) -> Array:
+    """As `as_array`, except that an array on a GPU stays there."""
+    if type(leaf) is np.ndarray or (gpu := gpu_of(leaf)) is None:
+        return as_array(what, leaf)
+    array: Array = accelerator(gpu).put(leaf)
+    with at_user_line(what):
+        as_dtype(array.dtype)
+    return array
 
 
 def trace(what: str, function: Callable[..., Any], arrays: Sequence[Array]) -> Traced:
@@ -116,8 +137,8 @@ def staged(what: str, function: Callable[..., Any], *trees: Any, beside: Any = N
 
     program = program_of([*leaves, *tree.leaves(beside)])
     if program is None:
-        arrays = [as_array(what, leaf) for leaf in leaves]
-        return Compiled(trace(what, flat, arrays), adapts=True)(arrays)
+        arrays = [as_argument(what, leaf) for leaf in leaves]
+        return Compiled(trace(what, flat, arrays), arrays, adapts=True)(arrays)
     with at_user_line(what):
         variables = [variable(program, node_of(program, leaf)) for leaf in leaves]
     with transforming(program):
