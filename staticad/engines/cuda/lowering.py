@@ -111,15 +111,14 @@ class _Lowering:
 
     def _product(self, kernel: Product, out: View, a: View, b: View) -> None:
         assert not kernel.accumulate
-        backwards = any(sizes.at_most(stride, -1) for view in (out, a, b) for stride in view.strides)
-        if not kernel.for_blas or backwards:
+        if not kernel.for_blas:
             builder = MapBuilder()
             term = builder.value(Apply(prims.mul, (builder.load(a), builder.load(b)), out.buffer.dtype))
             builder.store(out, term, prims.reduce_sum)
             self._scope.add(builder.finish())
             return
         *batch, m, n, k = out.shape
-        a, b = map(self._at_rest, (a, b))
+        a, b = map(self._factor, (a, b))
         if (
             sizes.product(batch) == 1
             and sizes.at_most(m * n, _SMALL_MATRIX)
@@ -133,10 +132,11 @@ class _Lowering:
             )
         self._gemm(out, a, b)
 
-    def _at_rest(self, factor: View) -> View:
-        """A gemm can join a CUDA graph only if its addresses are fixed, which is worth a copy of a weight."""
+    def _factor(self, factor: View) -> View:
+        """cuBLAS cannot walk backwards. A gemm joins a CUDA graph only at fixed addresses, so weights are copied."""
+        backwards = not all(sizes.at_most(0, stride) for stride in factor.strides)
         small = sizes.at_most(sizes.product(without_repeats(factor).shape), _SMALL_MATRIX)
-        return self._copy(factor) if small and is_moving(factor, self._positions) else factor
+        return self._copy(factor) if backwards or (small and is_moving(factor, self._positions)) else factor
 
     def _tall_product(self, out: View, a: View, b: View) -> None:
         """A weight's gradient: a small result of a long sum. Its parts run side by side, and are added in order."""
