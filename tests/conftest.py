@@ -1,5 +1,6 @@
 import pytest
 from helpers import MATRIX
+from simulated_gpu.fixtures import gpu, simulated, simulated_engine  # noqa: F401
 
 import staticad as sd
 from staticad.engines import get_engine

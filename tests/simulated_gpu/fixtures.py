@@ -1,0 +1,43 @@
+"""Putting the simulated GPU behind `CUDAPlace(0)`."""
+
+import pytest
+
+import staticad as sd
+from simulated_gpu import SimulatedGpu
+from staticad.engines import cuda, get_engine
+from staticad.engines.cuda import nvrtc
+from staticad.engines.cuda.printer import translation_unit
+
+
+def assert_nvrtc_compiles(kernels, *options):
+    for architecture in (80, 90):
+        assert nvrtc.compile_for(translation_unit(kernels), architecture, *options).startswith(b"\x7fELF")
+
+
+@pytest.fixture(scope="session")
+def simulated_engine(tmp_path_factory):
+    return cuda.CudaEngine(SimulatedGpu(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture
+def simulated(simulated_engine, monkeypatch, request):
+    """The simulated GPU. After the test, the real NVRTC compiles every kernel that is new."""
+    device = simulated_engine.device
+    monkeypatch.setattr(cuda, "engine_on", {0: simulated_engine}.get)
+    monkeypatch.setattr(cuda, "gpu_count", lambda: 1)
+    get_engine.cache_clear()
+    device.counts.clear()
+    yield device
+    get_engine.cache_clear()
+    device.assert_fences_stand()
+    kernels, device.builder.sources = device.builder.sources, []
+    if kernels:  # The optimizer takes most of the time, so it runs where a test asks for it.
+        assert_nvrtc_compiles(kernels, *([] if request.node.get_closest_marker("optimized") else ["-Ofc=max"]))
+
+
+@pytest.fixture(params=["simulated", "CUDAPlace"][: 1 + sd.is_compiled_with_cuda()])
+def gpu(request):
+    """An Executor on the simulated GPU, and then one on the real GPU where there is one."""
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+    return sd.Executor(sd.CUDAPlace(0))

@@ -1,0 +1,459 @@
+"""The CUDA engine against the NumPy engine: on a simulated GPU, and on a real one where there is one."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import test_control_flow as control
+from helpers import ROOT, assert_close, build, dtypes, feed, random
+from op_cases import CASES
+from random_programs import RandomProgram
+from simulated_gpu.arrays import GpuArray
+
+import staticad as sd
+from staticad import func, testing
+from staticad.engines import gpu_of
+from staticad.engines.cuda import nvrtc
+from staticad.engines.cuda.gpu import Gpu
+from staticad.engines.cuda.printer import translation_unit
+from staticad.frontend.settings import SETTINGS
+from staticad.static.nn import cond, while_loop
+from tools.bench import problems as bench
+from tools.bench import with_static_graph
+from tools.gpu import problems as race
+from tools.gpu import with_staticad
+
+ad, GPU, X = sd.autograd, sd.CUDAPlace(0), control.X
+RUNS = 3  # Launched, recorded, and replayed.
+ROWS_AT_ONCE = 40
+
+
+def assert_all_agree(executor, jobs):
+    """Each job is a name, a program, its outputs, and feeds. All are compiled first, which is quicker on the host."""
+    for _, program, outputs, feeds in jobs:
+        executor.compile(program, list(feeds[0]), outputs)
+    for name, program, outputs, feeds in jobs:
+        for given in feeds:
+            want = sd.Executor(engine="numpy").run(program, given, outputs)
+            for _ in range(RUNS):
+                try:
+                    for got, expected in zip(executor.run(program, given, outputs), want, strict=True):
+                        assert got.dtype == expected.dtype
+                        assert_close(got, expected)
+                except Exception as error:
+                    error.add_note(f"in {name}, fed {[x.shape for x in given.values()]}")
+                    raise
+
+
+def job(name, function, *arrays, rows=None):
+    """With `rows`, the first axis is open, and is fed at each of those lengths."""
+    program, outputs = build(function, *arrays, any_batch=rows is not None)
+    feeds = [feed(*arrays)] if rows is None else [feed(*(x[:n] for x in arrays)) for n in rows]
+    return name, program, outputs, feeds
+
+
+def assert_agrees(executor, function, *arrays, rows=None):
+    assert_all_agree(executor, [job("the program", function, *arrays, rows=rows)])
+
+
+def signed(*shape, seed=0, dtype="float64"):
+    return random(*shape, seed=seed, low=-1, high=1).astype(dtype)
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("name", race.PROBLEMS)
+def test_the_race_problems(name, gpu, monkeypatch):
+    problem = race.PROBLEMS[name]
+    arrays, ours = problem.inputs(70), with_staticad.Contender("cuda")
+    run = getattr(ours, problem.kind)(problem.function, arrays)
+    monkeypatch.setenv("STATICAD_ENGINE", "numpy")
+    want = getattr(with_staticad.Contender("cpu"), problem.kind)(problem.function, arrays)(*arrays)
+    for _ in range(RUNS):
+        for got, expected in zip(run(*map(ours.put, arrays)), want, strict=True):
+            assert_close(ours.get(got), expected)
+
+
+@pytest.mark.parametrize("name", bench.PROBLEMS)
+def test_the_benchmark_problems(name, gpu, monkeypatch):
+    problem, results = bench.PROBLEMS[name], {}
+    data, *parameters = problem.inputs(np.random.default_rng(0))
+    arrays = [data[:300] if data.ndim == 2 else data, *parameters]
+    monkeypatch.setattr(SETTINGS, "static", False)  # The contender turns it on.
+    for engine in ("cuda", "numpy"):
+        monkeypatch.setenv("STATICAD_ENGINE", engine)
+        results[engine] = getattr(with_static_graph.Contender(sd), problem.kind)(problem.function, arrays)(*arrays)
+    for got, want in zip(*results.values(), strict=True):
+        assert_close(got, want)
+
+
+@dtypes
+@pytest.mark.parametrize("first", range(0, len(CASES), ROWS_AT_ONCE))
+def test_the_op_table_to_second_order(first, dtype, gpu):
+    def with_derivatives(case):
+        def outputs(*xs):
+            y = case.call(*xs)
+            if not case.smooth:
+                return [y]
+            gradients = ad.grad(y, list(xs), sd.to_tensor(random(*y.shape, seed=7).astype(y.dtype)))
+            directions = [sd.to_tensor(signed(*x.shape, seed=8, dtype=x.dtype)) for x in xs]
+            return [y, *gradients, *ad.forward_grad(gradients, list(xs), directions)]
+
+        return job(case.op, outputs, *(array.astype(dtype) for array in case.arrays))
+
+    assert_all_agree(gpu, [with_derivatives(case) for case in CASES[first : first + ROWS_AT_ONCE]])
+
+
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_random_programs(first, gpu):
+    made = {f"seed {seed}": RandomProgram(seed) for seed in range(first, first + 10)}
+    assert_all_agree(gpu, [(name, one.program, one.outputs, [one.feed]) for name, one in made.items()])
+
+
+def test_loops_and_branches_with_their_derivatives(gpu):
+    def with_derivatives(f):
+        name, *built, _ = job(f.__name__, lambda x: [f(x), ad.grad(f(x), x), sd.Hessian(f, x)[:]], X)
+        return name, *built, [feed(X), feed(X[::-1].copy())]
+
+    assert_all_agree(gpu, [with_derivatives(f) for f in control.FUNCTIONS])
+
+
+@pytest.mark.optimized
+def test_every_way_to_reduce(gpu):
+    def reductions(x):
+        y = sd.sin(x)
+        return [y, *(op(y, axis) for op in (sd.sum, sd.max) for axis in (0, 1, None)), sd.any(y > 0.8, 0)]
+
+    def around_the_middle(x):
+        return [sd.sum(x, [0, 2]), sd.min(x, 1), sd.sum((x * 9).astype("int64"), 0)]
+
+    jobs = [job(f"width {n}", reductions, signed(2100, n), rows=[1, 37, 2100]) for n in (3, 20, 70)]
+    jobs.append(job("long rows", reductions, signed(3, 20_011)))
+    jobs.append(job("three axes", around_the_middle, signed(300, 11, 13), rows=[1, 300]))
+    jobs.append(job("nothing", lambda x: [sd.sum(x, 0), sd.sum(x), x * 2], signed(1, 20), rows=[0]))
+    assert_all_agree(gpu, jobs)
+
+
+def test_more_points_than_the_grid_has_threads(gpu):
+    x = random(1_100_000, 9).astype("float32")
+    program, outputs = build(lambda x: [x[:, 0] * 2, sd.sum(x, 1), sd.mean(x, 0), sd.mean(x)], x, any_batch=True)
+    exact = x.astype("float64")
+    wanted = [exact[:, 0] * 2, exact.sum(1), exact.mean(0), exact.mean()]
+    for got, want in zip(gpu.run(program, feed(x), outputs), wanted, strict=True):
+        assert_close(got, want)
+
+
+@pytest.mark.optimized
+def test_scatters_with_and_without_atomics(gpu):
+    def scattered(x, index):
+        table = x[:7]
+        overwritten = sd.scatter(table, index, x)
+        return [
+            ad.grad(sd.sum(sd.gather(table, index) * x), x),
+            overwritten,
+            sd.Jacobian(lambda t: t[index], x[:7, 0])[:],
+        ]
+
+    indices = np.random.default_rng(0).integers(0, 7, 3000)
+    jobs = [
+        job(dtype, scattered, signed(3000, 5, dtype=dtype), indices, rows=[9, 3000]) for dtype in ("float32", "float64")
+    ]
+    assert_all_agree(gpu, jobs)
+
+
+@pytest.mark.optimized
+def test_integers_and_special_values(gpu):
+    def integers(a, b):
+        return [a // b, a % b, a * b + a, -a, sd.abs(a), sd.sign(a), sd.cumsum(a, 0), sd.min(a), a[None] @ b[:, None]]
+
+    def floats(a, b):
+        ops = (sd.tanh, sd.exp, sd.sign, sd.lgamma, sd.nn.functional.sigmoid, sd.nn.functional.softplus)
+        return [
+            a // b,
+            a % b,
+            sd.maximum(a, b),
+            sd.minimum(a, b),
+            sd.max(a),
+            ad.grad(sd.tanh(a), a),
+            *(f(a) for f in ops),
+        ]
+
+    jobs = []
+    for dtype in ("int32", "int64"):
+        values = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, -7, -1, 1, 2, 7], dtype)
+        jobs.append(job(dtype, integers, np.repeat(values, 7), np.tile(values, 7)))
+    for dtype in ("float32", "float64"):
+        values = np.array([np.nan, np.inf, -np.inf, 0, -2.5, 7, 800], dtype)
+        jobs.append(job(dtype, floats, np.repeat(values, 7), np.tile(values, 7)))
+    assert_all_agree(gpu, jobs)
+
+
+def test_subnormal_numbers_are_kept(gpu):
+    tiny = np.full(2, 1e-40, "float32")
+    program, y = build(lambda x: x * 2, tiny)
+    np.testing.assert_array_equal(gpu.run(program, feed(tiny), y)[0], tiny * 2)
+
+
+@dtypes
+def test_large_products(dtype, gpu):
+    lengths = {"b": 2, "c": 3, "i": 170, "j": 140, "k": 150}
+
+    def product(equation):
+        terms = equation[: equation.index("-")].split(",")
+        arrays = (signed(*map(lengths.get, term), seed=i, dtype=dtype) for i, term in enumerate(terms))
+        return job(equation, lambda a, b: [sd.einsum(equation, a, b), sd.einsum(equation, a * 2, b[::-1])], *arrays)
+
+    equations = ["ij,jk->ik", "ji,jk->ki", "ij,kj->ik", "bij,bjk->ibk", "bcij,cbkj->bcik"]
+    assert_all_agree(gpu, [product(equation) for equation in equations])
+
+
+def test_tall_products_of_any_height(gpu):
+    def gram(a, b):
+        return [sd.matmul(a, b, transpose_x=True)]
+
+    jobs = [
+        job("split", gram, signed(3001, 20), signed(3001, 17), rows=[0, 1, 1024, 3001]),
+        job("whole", gram, signed(40, 300), signed(40, 260), rows=[40, 0, 1]),
+        job("batched", lambda a: [sd.einsum("nbi,nbj->bij", a, a * 2)], signed(40, 2, 16), rows=[40, 0]),
+    ]
+    assert_all_agree(gpu, jobs)
+
+
+def test_a_dead_nan_stays_out_of_a_product(gpu):
+    def masked(x, w):
+        return [ad.grad(sd.where(sd.isfinite(x[:, :1]), x @ w, 0.0), w)]
+
+    clean, spoiled = signed(700, 20), signed(700, 20)
+    spoiled[5] = np.inf
+    name, *built, _ = job("masked", masked, clean, signed(20, 18))
+    assert_all_agree(gpu, [(name, *built, [feed(x, signed(20, 18)) for x in (clean, spoiled, clean)])])
+
+
+def test_a_bad_matrix_gives_nan_and_spares_its_neighbours(gpu):
+    stack = np.stack([np.eye(3) * 2, np.zeros((3, 3)), np.eye(3) + 1])
+    spoiled = np.where(stack == 0, [[[0]], [[np.nan]], [[0]]], stack)
+    name, *built, _ = job("matrices", lambda a: [sd.linalg.inv(a), sd.linalg.cholesky(a), sd.linalg.eigvalsh(a)], stack)
+    assert_all_agree(gpu, [(name, *built, [feed(stack), feed(spoiled)])])
+
+
+def test_good_matrices_and_sorts_stay_on_the_device(simulated):
+    a = signed(30, 30) + 9 * np.eye(30)
+    program, outputs = build(lambda a: [sd.sum(sd.linalg.inv(a.T)), sd.argsort(a)[0, 0]], a)
+    assert_close(sd.Executor(GPU).run(program, feed(a), outputs), [np.linalg.inv(a).sum(), a[0].argmin()])
+    assert simulated.counts["bytes out"] < a.nbytes / 10
+
+
+def test_random_draws_are_those_of_the_other_engines(gpu):
+    def draws(executor):
+        sd.seed(3)
+        program, outputs = build(lambda: [sd.rand([50]), sd.randint(0, 9, [50])])
+        return [executor.run(program, {}, outputs) for _ in range(RUNS)]
+
+    np.testing.assert_equal(draws(gpu), draws(sd.Executor(engine="numpy")))
+
+
+def test_python_is_called_on_the_host_and_may_run_the_gpu_itself(gpu):
+    inner, doubled = build(lambda x: sd.cumsum(x * 2) + 1, X)
+
+    def nested(x):
+        if x[0] < 0:
+            raise LookupError("negative")
+        return gpu.run(inner, feed(x), doubled)[0]
+
+    program, y = build(lambda x: sd.static.py_func(nested, sd.exp(x)[::-1] - 2, x * 0) + sd.exp(x), X)
+    for _ in range(RUNS):
+        assert_close(gpu.run(program, feed(X), y)[0], np.cumsum(2 * np.exp(X)[::-1] - 4) + 1 + np.exp(X))
+    with pytest.raises(LookupError, match="negative"):
+        gpu.run(program, feed(-X), y)
+
+
+def test_a_failed_check_fails_that_run_alone(gpu):
+    def looked_up(x, i):
+        return [x[i], 6 // (i - 1), *while_loop(lambda j: x[j] < 1, lambda j: j + 1, [0])]
+
+    program, outputs = build(looked_up, X, np.array(0))
+    for x, i, error in [(X, 3, IndexError), (X, 1, ZeroDivisionError), (X / 9, 0, IndexError)]:
+        with pytest.raises(error):
+            gpu.run(program, feed(x, np.array(i)), outputs)
+        assert gpu.run(program, feed(X, np.array(-1)), outputs) == [X[-1], -3, 2]
+
+
+def test_a_tape_grows_and_an_endless_loop_is_interrupted(gpu):
+    def f(x):
+        [y] = while_loop(lambda y: y < 8, lambda y: [y * x], [x])
+        return y, ad.grad(y, x)
+
+    program, (y, gradient) = build(f, np.array(1.0))
+    assert_close(gpu.run(program, feed(np.array(1.01)), [y, gradient]), [1.01**209, 209 * 1.01**208])
+    assert gpu.run(program, feed(np.array(2.0)), [y]) == [8]
+    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        gpu.run(program, feed(np.array(1.0)), [y])
+    assert gpu.run(program, feed(np.array(2.0)), [y]) == [8]
+
+
+def test_threads_take_turns(gpu):
+    program, y = build(lambda x: sd.sum(sd.sin(x) - sd.mean(x)), X, any_batch=True)
+    arrays = [signed(n) for n in range(500, 532)]
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(lambda x: gpu.run(program, feed(x), y)[0], arrays))
+    assert_close(got, [np.sum(np.sin(x) - x.mean()) for x in arrays])
+
+
+def training():
+    sd.seed(0)
+    main, startup = sd.Program(), sd.Program()
+    with sd.program_guard(main, startup):
+        layer = sd.nn.Linear(20, 20)
+        loss = sd.mean(sd.tanh(layer(sd.sin(sd.data("x", [None, 20])))) ** 2)
+        sd.optimizer.Adam(0.1).minimize(loss)
+    return SimpleNamespace(main=main, startup=startup, loss=loss, weight=layer.weight, feed={"x": signed(60, 20)})
+
+
+def test_parameters_follow_every_reader_and_writer(gpu):
+    def history(*executors):
+        model, seen = training(), []
+        for step, executor in enumerate(executors * (8 // len(executors))):
+            seen += executor.run(model.main, model.feed, [model.loss])
+            if step == 2:
+                seen.append(pickle.loads(pickle.dumps(model.weight._cell)).array)
+            if step == 4:
+                model.weight.set_value(model.weight.numpy() / 2)
+            if step == 5:
+                executor.run(model.startup)
+        return [*seen, model.weight.numpy()]
+
+    cpu = sd.Executor(engine="numpy")
+    for executors in ([gpu], [gpu, cpu], [gpu, gpu, gpu, cpu]):
+        for got, want in zip(history(*executors), history(cpu), strict=True):
+            assert_close(got, want)
+
+
+def test_a_training_step_is_one_replay_and_moves_no_parameter(simulated):
+    model, executor = training(), sd.Executor(GPU)
+    given = func.device_put({"x": model.feed["x"].astype("float32")}, GPU)
+    for _ in range(RUNS):
+        simulated.counts.clear()
+        executor.run(model.main, given, [model.loss])
+    assert simulated.counts.keys() == {"allocations", "replays", "bytes in", "bytes out"}
+    assert (simulated.counts["replays"], simulated.counts["bytes out"]) == (1, 4)
+    assert simulated.counts["bytes in"] < model.weight.numpy().nbytes / 10  # The table of addresses.
+    simulated.counts.clear()
+    executor.run(model.main, {"x": signed(5000, 20)}, [model.loss])
+    assert simulated.counts["gemms"] and not simulated.counts["compilations"]
+
+
+def test_arrays_on_the_gpu_come_in_and_go_out(gpu):
+    x = signed(40, 3)
+    program, y = build(lambda x: sd.sum(x, 1) - sd.mean(x), x, any_batch=True)
+    placed = [func.device_put(x * n, GPU) for n in range(1, 5)]
+    results = [gpu.run(program, feed(array), y, return_numpy=False)[0] for array in placed]
+    assert {gpu_of(result) for result in results} == {0}
+    assert_close(func.device_get(results), [n * (x.sum(1) - x.mean()) for n in range(1, 5)])
+    narrow = x.astype("float32")
+    for executor in (gpu, sd.Executor()):
+        for given, same in [(placed[0][::-2], x[::-2]), (func.device_put(narrow, GPU), narrow.astype("float64"))]:
+            assert_close(executor.run(program, feed(given), y)[0], same.sum(1) - same.mean())
+    with pytest.raises(ValueError, match="'x0' has shape"):
+        gpu.run(program, feed(placed[0][0]), y)
+
+
+def test_an_array_on_the_gpu_is_not_copied_and_one_on_another_is_refused(simulated):
+    program, y = build(sd.sin, signed(900))
+    run, placed = sd.Executor(GPU).compile(program, ["x0"], y, return_numpy=False), func.device_put(signed(900), GPU)
+    simulated.counts.clear()
+    assert_close(run(placed)[0].data, np.sin(signed(900)))
+    assert (simulated.counts["bytes in"], simulated.counts["bytes out"]) == (16, 0)
+    with pytest.raises(ValueError, match="on GPU 1, but the run is on GPU 0"):
+        run(GpuArray(signed(900), gpu=1))
+
+
+def test_func_runs_where_its_arguments_are(gpu):
+    def f(x, w):
+        return cond(x[0] > 0, lambda: sd.sum(sd.sin(x) * w["scale"]), lambda: x[1])
+
+    placed, w = func.device_put([X, {"scale": 2.0}], GPU)
+    value, pull = func.vjp(lambda x: f(x, w), placed)
+    jitted = func.jit(func.grad(f))
+    results = [
+        jitted(placed, w),
+        func.grad(f)(placed, w),
+        func.vmap(func.grad(f), (0, None))(placed[None], w)[0],
+        *pull(1.0),
+    ]
+    assert {gpu_of(result) for result in (value, *results)} == {0}
+    assert_close(func.device_get(results), [2 * np.cos(X)] * 4)
+    assert type(jitted(X, {"scale": 2.0})) is np.ndarray
+
+
+def test_func_follows_the_default_engine_and_keeps_its_states(gpu, monkeypatch):
+    monkeypatch.setenv("STATICAD_ENGINE", "cuda")
+    total = sd.nn.State(np.zeros(3))
+
+    @func.jit
+    def add(x):
+        total.value = total.value + x * X
+        return {"sum": sd.sum(total.value)}
+
+    testing.assert_tree_all_close([add(X) for _ in range(RUNS)], [{"sum": n * X @ X} for n in (1, 2, 3)])
+    assert "array" not in vars(total._cell)
+    assert_close(total.value, 3 * X * X)
+    assert func.devices()[0] == GPU
+    assert gpu_of(func.device_put(X)) == 0
+
+
+def test_running_out_of_memory_leaves_the_executor_usable(gpu):
+    program, outputs = build(lambda x: [outer := sd.outer(x, x), sd.sum(sd.cumsum(outer, 0))], X, any_batch=True)
+    for fetch in outputs:
+        with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB, and GPU 0"):
+            gpu.run(program, feed(np.ones(10**6)), fetch)
+        assert_agrees(gpu, lambda x: [sd.cumsum(x * 2)], X)
+    assert_close(gpu.run(program, feed(X), outputs[1])[0], np.outer(X, X).cumsum(0).sum())
+
+
+def test_the_workspace_of_an_earlier_run_makes_way(simulated, monkeypatch):
+    executor, (program, outputs) = sd.Executor(GPU), build(lambda x: [sd.sum(sd.cumsum(x)), x * 2], X, any_batch=True)
+    executor.run(program, feed(np.ones(500_000)), outputs[0])
+    monkeypatch.setattr(simulated, "capacity", simulated.used)
+    assert_close(executor.run(program, feed(np.ones(100_000)), outputs[1])[0], np.full(100_000, 2.0))
+
+
+def cupy_with(count):
+    return SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=count)))
+
+
+def no_driver():
+    raise RuntimeError("cudaErrorInsufficientDriver")
+
+
+@pytest.mark.parametrize(
+    ("cupy", "message"),
+    [
+        (None, r'needs CuPy.*pip install "\.\[cuda\]"'),
+        (cupy_with(no_driver), "needs an NVIDIA GPU.*InsufficientDriver.*nvidia-smi"),
+        (cupy_with(lambda: 1), "GPU 1: CUDA finds 1"),
+    ],
+)
+def test_the_error_says_what_is_missing(cupy, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(RuntimeError, match=message):
+        Gpu(1)
+    assert sd.is_compiled_with_cuda() == ("finds 1" in message)
+
+
+def test_nvrtc_reports_its_errors_and_leaves_a_newer_gpu_to_the_driver():
+    with pytest.raises(RuntimeError, match='"missing" is undefined'):
+        nvrtc.compile_for("__global__ void k() { missing(); }", 80)
+    assert b".target sm_" in nvrtc.compile_for(translation_unit([]), 990)
+
+
+def test_the_race_runs_on_the_cpu_without_peers():
+    arguments = ["-m", "tools.gpu", "--device=cpu", "--only=camera", "--scale=0.01", "--seconds=0", "--peers"]
+    assert subprocess.check_output([sys.executable, *arguments], cwd=ROOT, text=True).startswith("camera      staticad")
