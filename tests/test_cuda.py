@@ -19,6 +19,7 @@ from simulated_gpu.arrays import GpuArray
 
 import staticad as sd
 from staticad import func, testing
+from staticad.distributed import _collectives
 from staticad.engines import gpu_of
 from staticad.engines.cuda import nvrtc
 from staticad.engines.cuda.gpu import Gpu
@@ -271,6 +272,36 @@ def test_python_is_called_on_the_host_and_may_run_the_gpu_itself(gpu):
         assert_close(gpu.run(program, feed(X), y)[0], np.cumsum(2 * np.exp(X)[::-1] - 4) + 1 + np.exp(X))
     with pytest.raises(LookupError, match="negative"):
         gpu.run(program, feed(-X), y)
+
+
+def test_collectives_go_through_the_host_in_their_order(gpu, monkeypatch):
+    turns = []
+
+    class Twins:
+        """Two ranks that hold the same."""
+
+        rank, size = 0, 2
+
+        def reduce(self, x, combiner, turn):
+            turns.append(turn)
+            return x * 2
+
+    monkeypatch.setattr(_collectives, "world", Twins)
+    program, outputs = build(lambda x: [sd.distributed.all_reduce(y) for y in (sd.sin(x), x[::-1])], X)
+    assert_close(gpu.run(program, feed(X), outputs), [2 * np.sin(X), 2 * X[::-1]])
+    assert turns == [1, 2]
+
+
+def test_sparse_results_come_back_as_scipy_matrices(gpu):
+    def f(x):
+        return x[1:] * sd.sin(x[:-1])
+
+    x = signed(30)
+    want = func.jacobian(f)(x)
+    program, matrix = build(lambda x: sd.Jacobian(f, x).sparse(), x)
+    for return_numpy in (True, False):
+        assert_close(gpu.run(program, feed(x), matrix, return_numpy=return_numpy)[0].toarray(), want)
+    assert_close(func.jacobian(f, sparse=True)(func.device_put(x, GPU)).toarray(), want)
 
 
 def test_a_failed_check_fails_that_run_alone(gpu):
