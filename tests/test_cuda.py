@@ -1,5 +1,6 @@
 """The CUDA engine against the NumPy engine: on a simulated GPU, and on a real one where there is one."""
 
+import ctypes
 import os
 import pickle
 import signal
@@ -21,7 +22,8 @@ import staticad as sd
 from staticad import func, testing
 from staticad.distributed import _collectives
 from staticad.engines import gpu_of
-from staticad.engines.cuda import nvrtc
+from staticad.engines.cuda import cublas, nvrtc
+from staticad.engines.cuda.device import Gemm, Matrices
 from staticad.engines.cuda.gpu import Gpu
 from staticad.engines.cuda.printer import translation_unit
 from staticad.frontend.settings import SETTINGS
@@ -436,6 +438,7 @@ def test_func_follows_the_default_engine_and_keeps_its_states(gpu, monkeypatch):
     testing.assert_tree_all_close([add(X) for _ in range(RUNS)], [{"sum": n * X @ X} for n in (1, 2, 3)])
     assert "array" not in vars(total._cell)
     assert_close(total.value, 3 * X * X)
+    assert_close(func.vjp(lambda x: x * total.value, X)[1](X)[0], 3 * X**3)
     assert func.devices()[0] == GPU
     assert gpu_of(func.device_put(X)) == 0
 
@@ -483,6 +486,41 @@ def test_nvrtc_reports_its_errors_and_leaves_a_newer_gpu_to_the_driver():
     with pytest.raises(RuntimeError, match='"missing" is undefined'):
         nvrtc.compile_for("__global__ void k() { missing(); }", 80)
     assert b".target sm_" in nvrtc.compile_for(translation_unit([]), 990)
+
+
+@pytest.mark.parametrize(("asked", "mode"), [("", 0), ("1", 3)])
+def test_cublas_gets_its_arguments_in_order_and_tf32_only_if_asked(asked, mode, monkeypatch):
+    """The prototypes and the modes are those of `cublas_api.h`."""
+    pointer, number, real = ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(ctypes.c_float)
+    stack, calls = (pointer, number, ctypes.c_longlong), {}
+    prototypes = {
+        "cublasCreate_v2": (pointer,),
+        "cublasSetMathMode": (pointer, number),
+        "cublasSetStream_v2": (pointer, pointer),
+        "cublasSetWorkspace_v2": (pointer, pointer, ctypes.c_size_t),
+        "cublasSgemmStridedBatched": (pointer, *[number] * 5, real, *stack, *stack, real, *stack, number),
+    }
+
+    def recorder(name):
+        def record(_, *arguments):
+            calls[name] = [x[0] if isinstance(x, real) else x for x in arguments]
+            return 0
+
+        return ctypes.CFUNCTYPE(number, *prototypes[name])(record)
+
+    monkeypatch.setenv("STATICAD_TF32", asked)
+    monkeypatch.setattr(
+        cublas, "library", {"cublas": SimpleNamespace(**{name: recorder(name) for name in prototypes})}.get
+    )
+    a, b, out = Matrices(1 << 40, 11, 1 << 33, transposed=True), Matrices(2 << 40, 12, 0), Matrices(3 << 40, 13, 90)
+    cublas.Handle(4 << 40).gemm(Gemm(np.dtype("float32"), 2, 5, 6, 7, a, b, out), 5 << 40)
+    assert list(calls) == list(prototypes)
+    assert list(calls.values())[1:] == [
+        [mode],
+        [5 << 40],
+        [4 << 40, cublas.WORKSPACE_BYTES],
+        [1, 0, 5, 6, 7, 1.0, *a[:3], *b[:3], 0.0, *out[:3], 2],
+    ]
 
 
 def test_the_race_runs_on_the_cpu_without_peers():

@@ -132,12 +132,13 @@ def cached(
         if program is not None:
             return inlined(program, call)
         arrays = [as_argument(what, x) for x in call.leaves]
-        key = (call.static(), *[(x.shape, x.dtype, type(x) is np.ndarray or x.__dlpack_device__()) for x in arrays])
-        code = codes.get(key)
+        placed = (call.static(), *[(x.shape, x.dtype, type(x) is np.ndarray or x.__dlpack_device__()) for x in arrays])
+        code = codes.get(placed)
         if code is None:
+            key = (placed[0], *[(x.shape, x.dtype) for x in arrays])  # One trace serves every device.
             if key not in traces:
                 remember(traces, key, trace(what, lambda _, *xs: call.apply(function, xs), arrays))
-            remember(codes, key, code := Compiled(traces[key], arrays, adapts=adapts))
+            remember(codes, placed, code := Compiled(traces[key], arrays, adapts=adapts))
         if shortcut is not None and all(x is y for x, y in zip(arrays, args, strict=True)):
             remember(codes, shortcut, code)
         return code(arrays)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from staticad import tree
+from staticad.engines import gpu_of, off_gpu
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.tracing import transforming
@@ -83,6 +84,8 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
     traced = trace(what, first, arrays)
     compiled = Compiled(traced, arrays, adapts=True)
     value, aux = compiled(arrays, stored := compiled.stored())
+    if all(gpu_of(x) is None for x in arrays):  # Otherwise a state on a GPU would leave the product there too.
+        stored = list(map(off_gpu, stored))
 
     def again(program: Program, arrays: Any, stored: Any, seeds: Any) -> Any:
         def replay(*xs: Any) -> Any:
