@@ -312,9 +312,18 @@ def test_a_failed_check_fails_that_run_alone(gpu):
 
     program, outputs = build(looked_up, X, np.array(0))
     for x, i, error in [(X, 3, IndexError), (X, 1, ZeroDivisionError), (X / 9, 0, IndexError)]:
-        with pytest.raises(error):
+        with pytest.raises(error, match=r"test_cuda\.py"):
             gpu.run(program, feed(x, np.array(i)), outputs)
         assert gpu.run(program, feed(X, np.array(-1)), outputs) == [X[-1], -3, 2]
+
+
+@pytest.mark.parametrize("return_numpy", [True, False])
+def test_check_nan_names_the_op_and_explain_lists_the_kernels(return_numpy, gpu):
+    executor, (program, y) = sd.Executor(GPU, check_nan=True), build(lambda x: sd.sum(sd.log(x)), X)
+    assert_close(func.device_get(executor.run(program, feed(X), y, return_numpy=return_numpy)), [np.log(X).sum()])
+    with pytest.raises(FloatingPointError, match="made by log"):
+        executor.run(program, feed(func.device_put(-X, GPU)), y, return_numpy=return_numpy)
+    assert "one for each op" not in executor.explain(program, y)
 
 
 def test_a_tape_grows_and_an_endless_loop_is_interrupted(gpu):
@@ -486,6 +495,14 @@ def test_nvrtc_reports_its_errors_and_leaves_a_newer_gpu_to_the_driver():
     with pytest.raises(RuntimeError, match='"missing" is undefined'):
         nvrtc.compile_for("__global__ void k() { missing(); }", 80)
     assert b".target sm_" in nvrtc.compile_for(translation_unit([]), 990)
+
+
+def test_compiled_kernels_are_kept_on_disk_by_architecture(monkeypatch, tmp_path):
+    monkeypatch.setenv("STATICAD_CACHE_DIR", str(tmp_path))
+    source = 'extern "C" __global__ void k() {}'
+    first = [nvrtc.cached_for(source, architecture) for architecture in (80, 90)]
+    monkeypatch.delattr(nvrtc, "compile_for")
+    assert nvrtc.cached_for(source, 80) == first[0] != first[1]
 
 
 @pytest.mark.parametrize(("asked", "mode"), [("", 0), ("1", 3)])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
-from staticad.engines import Runner
+from staticad.engines import Runner, off_gpu
 from staticad.engines.reference import kernel_of
 from staticad.ir import INPUT, Array, DType, Graph, Node, result, sizes
 from staticad.transforms.control import TapeFull, is_tape
@@ -28,12 +28,11 @@ def checking(runner: Runner, graph: Graph, lengths: Mapping[str, int], names: Se
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         results = runner(arrays)
-        for position, value in enumerate(results):
+        for position, value in enumerate(map(off_gpu, results)):
             if not np.isfinite(value).all():
                 at = tuple(map(int, np.argwhere(~np.isfinite(value))[0]))
-                cause = (
-                    "" if any(map(communicates, graph.nodes)) else _Blame(lengths).cause(graph, arrays, position, at)
-                )
+                given = list(map(off_gpu, arrays))
+                cause = "" if any(map(communicates, graph.nodes)) else _Blame(lengths).cause(graph, given, position, at)
                 raise FloatingPointError(f"{names[position]} has {value[at]} at index {list(at)}{cause}")
         return results
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from staticad import prims
-from staticad.ir import Array, DType
+from staticad.ir import Array, DType, Node
 from staticad.prims import randomness
 
 C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "i64", "bool": "bool"}
@@ -45,9 +46,14 @@ def expression(op: prims.Elementwise, dtype: DType, *operands: str) -> str:
     return f"{'op::' * (op in _IN_PRELUDE)}{op.libm or op.twin.name}({', '.join(operands)})"
 
 
-def failure(status: int) -> Exception:
-    """What a check means that left `status`."""
-    return prims.CHECKS[status - 1].error()
+def failure(status: int, checks: Sequence[Node]) -> Exception:
+    """What a check means that left `status`. Kernels are shared, so it names the lines of all `checks` of its kind."""
+    kind = prims.CHECKS[status - 1]
+    error, lines = (
+        kind.error(),
+        dict.fromkeys(f"\n  {node.source}" for node in checks if node.op is kind and node.source),
+    )
+    return type(error)(f"{error}{', at one of' * (len(lines) > 1)}{''.join(lines)}")
 
 
 def literal(scalar: Array) -> str:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from staticad import prims
 from staticad.compiler.kernels import Call, Map, Recurrence, Repeat, Step, nested_steps
 from staticad.compiler.memory import whole_lines
 from staticad.engines.base import Accelerator, DeviceArray, Runner, gpu_of
 from staticad.engines.cuda.binding import Binder
 from staticad.engines.cuda.device import Device
 from staticad.engines.cuda.frames import Frame, Sizes
-from staticad.engines.cuda.lowering import gpu_schedule, is_moving
+from staticad.engines.cuda.lowering import MACHINE, gpu_schedule, is_moving
 from staticad.engines.cuda.printer import Code, print_kernel, translation_unit
 from staticad.engines.cuda.steps import run_all
 from staticad.ir import Array, DType, Graph
@@ -25,6 +26,8 @@ _BYTE = np.dtype(np.uint8)
 
 class CudaEngine(Accelerator):
     """Runs take turns, so all programs on one GPU share a workspace."""
+
+    machine = MACHINE
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -93,7 +96,8 @@ class CudaExecutable:
         self._engine, self._schedule, self._outputs = engine, gpu_schedule(graph), [y.type for y in graph.outputs]
         self._codes: dict[Hashable, Code] = {}
         codes = list(self._printed(self._schedule.steps, frozenset()))
-        self._kernels, self._checks = engine.kernels(codes), any(code.checks for code in codes)
+        self._kernels = engine.kernels(codes)
+        self._checks = [node for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
         self._constants = engine.put(np.frombuffer(self._schedule.constants, _BYTE))
 
     def _printed(self, steps: Sequence[Step], positions: frozenset[str]) -> Iterator[Code]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from staticad.compiler.views import Space, View
 from staticad.engines.cuda.device import Device
 from staticad.engines.cuda.elementwise import failure
-from staticad.ir import INT32, Dim, DType, sizes
+from staticad.ir import INT32, Dim, DType, Node, sizes
 
 
 class Base(enum.IntEnum):
@@ -66,7 +66,7 @@ class Sizes:
 class Frame:
     device: Device
     bases: list[int]
-    checks: bool  # Whether any kernel can fail.
+    checks: Sequence[Node]  # The ops that can fail.
     positions: dict[str, int] = field(default_factory=dict)
 
     def locate(self, address: Address) -> int:
@@ -84,4 +84,4 @@ class Frame:
 
     def raise_failure(self) -> None:
         if self.checks and (status := self.scalar(STATUS, INT32)):
-            raise failure(status)
+            raise failure(status, self.checks)

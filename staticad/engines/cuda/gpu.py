@@ -56,9 +56,8 @@ class Gpu:
                 self._cuda.get_current_stream().synchronize()
 
     def load(self, source: str, names: Sequence[str]) -> list[Any]:
-        # CuPy's own RawModule would flush float32's subnormal numbers to zero.
-        module = self._cuda.Module()
-        module.load(nvrtc.compile_for(source, int(self._cuda.Device().compute_capability)))
+        module = self._cuda.Module()  # CuPy's RawModule would flush float32's subnormal numbers to zero.
+        module.load(nvrtc.cached_for(source, int(self._cuda.Device().compute_capability)))
         return [module.get_function(name) for name in names]
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> DeviceArray:

@@ -30,13 +30,13 @@ from staticad.compiler.views import Space, View, dense_strides
 from staticad.engines.cuda.printer import reduced_axes
 from staticad.ir import Dim, Graph, sizes
 
-_GPU = Machine(vector_bytes=0, threads=0, is_gpu=True)
+MACHINE = Machine(vector_bytes=0, threads=0, is_gpu=True)
 _SMALL_MATRIX = 1 << 16  # Elements. It is as quick to copy as to launch, and too few to fill a GPU with blocks.
 _SHORTEST_PART, _MOST_PARTS = 1024, 256
 
 
 def gpu_schedule(graph: Graph) -> Schedule:
-    schedule = make_schedule(graph, _GPU)
+    schedule = make_schedule(graph, MACHINE)
     steps = _Lowering(frozenset()).steps(schedule.steps)
     return Schedule(steps, schedule.constants, place_buffers(steps, Space.WORKSPACE, STATUS_BYTES))
 

@@ -6,6 +6,7 @@ import ctypes
 from ctypes import byref
 from typing import Any
 
+from staticad.engines import disk_cache
 from staticad.engines.cuda.libraries import library
 
 # NVRTC's defaults keep subnormal numbers and round divisions and roots correctly, and they fuse multiplies with adds.
@@ -25,6 +26,13 @@ def compile_for(source: str, architecture: int, *extra: str) -> bytes:
         return _output(program, kind)
     finally:
         _call("DestroyProgram", byref(program))
+
+
+def cached_for(source: str, architecture: int) -> bytes:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _call("Version", byref(major), byref(minor))
+    key = [f"NVRTC {major.value}.{minor.value} for {architecture}", *_OPTIONS, source]
+    return disk_cache.fetched(key, lambda: compile_for(source, architecture))
 
 
 def _architectures() -> list[int]:

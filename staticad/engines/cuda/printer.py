@@ -13,7 +13,6 @@ from importlib import resources
 
 import numpy as np
 
-from staticad import prims
 from staticad.compiler.kernels import Apply, Indirection, Load, Map, Recurrence, Store
 from staticad.engines.cuda.elementwise import C_TYPES, expression, literal
 from staticad.engines.cuda.grids import BLOCK, LONGEST_SERIAL, Walk
@@ -30,7 +29,6 @@ class Code:
     walk: Walk
     totals: int  # The reductions whose parts a second launch has to combine.
     scatters: bool
-    checks: bool
 
 
 def translation_unit(kernels: Iterable[str]) -> str:
@@ -61,7 +59,7 @@ class _Printer:
         self._reduced = [axis for axis in self._order if axis in reduced]
         self._lengths = [sizes.product(kernel.extents[axis] for axis in axes) for axes in (self._kept, self._reduced)]
         self._sizes: dict[Dim, str] = {}
-        self._walk, self._totals, self._scatters, self._checks = Walk.SERIAL, 0, False, False
+        self._walk, self._totals, self._scatters = Walk.SERIAL, 0, False
 
     def _closeness(self, axis: int) -> tuple[int, int]:
         """Highest for the axis that neighbouring threads should walk. A scattered write costs more than a read."""
@@ -107,7 +105,7 @@ class _Printer:
         rest = "\n".join(_block(f"({', '.join(parameters)})", [*opening, *body]))
         name = f"k_{hashlib.sha256(rest.encode()).hexdigest()[:20]}"
         text = f'extern "C" __global__ void __launch_bounds__(BLOCK) {name}{rest}\n'
-        return Code(name, text, (*self._lengths, *self._sizes), self._walk, self._totals, self._scatters, self._checks)
+        return Code(name, text, (*self._lengths, *self._sizes), self._walk, self._totals, self._scatters)
 
 
 class _RecurrencePrinter(_Printer):
@@ -150,7 +148,6 @@ class _MapPrinter(_Printer):
                     dtype, text = self._operands[operand].dtype, self._element(operand, indirection)
                 case Apply(op, arguments, dtype):
                     text = expression(op, dtype, *(f"v{j}" for j in arguments))
-                    self._checks |= isinstance(op, prims.Check)
                 case Literal():
                     dtype, text = entry.array.dtype, literal(entry.array)
             lines.append(f"const {C_TYPES[dtype.name]} v{i} = {text};")
