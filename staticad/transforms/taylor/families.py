@@ -15,9 +15,13 @@ from staticad.transforms.requests import Operands, Request
 
 @dataclass(eq=False)
 class Family:
-    """`passes` counts how often nested expansion would traverse the function, its own evaluation included."""
+    """`passes` counts how often nested expansion would traverse the function, its own evaluation included.
+
+    `copies` counts how often it would write the function out, which is once for all directions of a Jacobian.
+    """
 
     passes: int = 1
+    copies: int = 1
     order: int = 0
     is_nested: bool = False  # Whether it has a request above or below another, of whatever family.
 
@@ -45,6 +49,7 @@ def families_of(nodes: Sequence[Node]) -> dict[Node, Family]:
     family = {request: families[groups.find(request)] for request in asked}
     listed, above = list(asked), dict.fromkeys(nodes, 0)  # A bit for each request that a node is computed from.
     passes: dict[Node, int] = {}
+    copies: dict[Node, int] = {}
     orders: dict[Node, int] = {}
     for node in nodes:
         for x in asked[node].outputs if node in asked else node.inputs:
@@ -57,6 +62,8 @@ def families_of(nodes: Sequence[Node]) -> dict[Node, Family]:
             kin = [other for other in earlier if family[other] is own]
             above[node] |= 1 << len(passes)
             passes[node] = _directions(node, asked[node]) * (1 + sum(passes[other] for other in kin))
+            copies[node] = _order(node) * (1 + sum(copies[other] for other in kin))
+            own.copies += copies[node]
             orders[node] = _order(node) + max((orders[other] for other in kin), default=0)
             own.passes, own.order = own.passes + passes[node], max(own.order, orders[node])
             for other in earlier:

@@ -21,11 +21,12 @@ from staticad.transforms.taylor.operators import Operator
 from staticad.transforms.taylor.partials import partial
 from staticad.transforms.taylor.propagation import Direction, Propagation
 
+_MOST_GROWTH = 2  # Of the graph, and so of the time to compile it, over that of nested expansion.
 _MOST_ENTRIES = 4096  # Symbolic partials in one request.
 
 
 class TooCostly(Exception):
-    """The `family` needs more operators than nested expansion needs passes."""
+    """The `family` would take more work, or a much larger graph, than nested expansion."""
 
     def __init__(self, family: Family) -> None:
         self.family = family
@@ -41,17 +42,19 @@ class Planner:
     def __init__(self) -> None:
         self.uses: Counter[Node] = Counter()
         self.operators: Counter[Family] = Counter()
+        self._copies: Counter[Family] = Counter()
         self._directions: list[Direction] = []
         self._numbers: dict[Direction, int] = {}
         self._families: dict[Node, Family] = {}  # By root. No root depends on another.
         self._propagation = Propagation(self._directions, self._count)
         self.resolved = self._propagation.resolved
 
-    def _count(self, operator: Operator) -> None:
+    def _count(self, operator: Operator, is_bundled: bool) -> None:
         family, *others = {self._families[self._directions[i].root] for i in operator.directions}
         if not others:
             self.operators[family] += 1
-            if 1 + self.operators[family] > family.passes:
+            self._copies[family] += not is_bundled
+            if self.operators[family] >= family.passes or self._copies[family] > _MOST_GROWTH * family.copies:
                 raise TooCostly(family)
 
     def partials(self, op: Op, operands: Operands, attrs: Attrs, family: Family) -> list[Node] | None:

@@ -67,9 +67,9 @@ def memoized(key: _K, rule: Callable[[_K], Generator[_K, _V, _V]], memo: dict[_K
 
 
 class Propagation:
-    """`carried` are the operators that travel through the graph. `on_new` hears of each before it does."""
+    """`carried` are the operators that travel through the graph. `on_new` hears of each, and if it is in a bundle."""
 
-    def __init__(self, directions: Sequence[Direction], on_new: Callable[[Operator], None]) -> None:
+    def __init__(self, directions: Sequence[Direction], on_new: Callable[[Operator, bool], None]) -> None:
         self._directions, self._on_new = directions, on_new
         self.carried: set[Operator] = set()
         self._sums = Sums()
@@ -120,7 +120,7 @@ class Propagation:
 
     def _carry(self, operator: Operator) -> None:
         if operator.degree and operator not in self.carried and not self._is_sum_of_carried(operator):
-            self._on_new(operator)
+            self._on_new(operator, operator.degree == 1 and self._bundles.keys() >= set(operator.directions))
             self.carried.add(operator)
             if self._bundle_of(operator):
                 self._bundles.update(dict.fromkeys(operator.directions, _Bundle(operator.directions)))
