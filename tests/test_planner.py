@@ -192,3 +192,14 @@ def test_a_laplacian_of_an_unknown_width_or_through_a_loop(program):
     assert_close(sd.Executor().run(program, {"x": points}, outputs), [12 * (points**2).sum(1)] * 2)
     with pytest.raises(ValueError, match=r"\[N, d\]"):
         laplacian(u.sum(), x)
+
+
+@pytest.mark.parametrize("index", [np.s_[:], np.s_[:, ::-1], np.s_[:, 1:]])
+def test_a_whole_jacobians_seed_is_never_multiplied(index):
+    def f(x, m):
+        return sd.Jacobian(lambda x: sd.sin(m @ x), x)[index]
+
+    x, m = random(70), random(80, 70)
+    products = [node for node in plan(f, x, m)[1].nodes if node.op.name == "dot_p"]
+    assert len(products) == (1 if index == np.s_[:] else 2)
+    assert_close(run(f, x, m), (np.cos(m @ x)[:, None] * m)[index])

@@ -10,6 +10,8 @@ from staticad.compiler.kernels import Branch, Call, HostKernel, Map, Product, Re
 from staticad.compiler.views import ROWS
 from staticad.ir import Dim, Source
 
+_LONGEST_SIZE = 30
+
 
 def line_of(source: Source | None) -> str:
     return f"{os.path.basename(source.file)}:{source.line}" if source else "?"
@@ -28,7 +30,8 @@ def kind_of(call: Call) -> str:
 
 def name_of(call: Call) -> str:
     extents = call.kernel.shapes[-1] if isinstance(call.kernel, HostKernel) else call.kernel.extents
-    return f"{kind_of(call)} [{', '.join(map(str, extents)).replace(ROWS, 'tile')}]"
+    shown = [str(n).replace(ROWS, "tile") if len(str(n)) <= _LONGEST_SIZE else "?" for n in extents]
+    return f"{kind_of(call)} [{', '.join(shown)}]"
 
 
 def _bytes(count: Dim) -> str:

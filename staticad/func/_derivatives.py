@@ -163,7 +163,7 @@ def jacfwd(
     grad_states: Any = None,
     chunk_size: int | None = None,
 ) -> Function:
-    """`jacobian` by forward mode, with one direction for each element of the arguments."""
+    """`jacobian` by forward mode, unless reverse mode gives the same with half as many directions or fewer."""
     derive = functools.partial(_jacobian, forward=True, chunk=chunk_size)
     return _transformed("jacfwd", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
@@ -177,7 +177,7 @@ def jacrev(
     grad_states: Any = None,
     chunk_size: int | None = None,
 ) -> Function:
-    """`jacobian` by reverse mode, with one direction for each element of the outputs."""
+    """`jacobian` by reverse mode, unless forward mode gives the same with half as many directions or fewer."""
     derive = functools.partial(_jacobian, forward=False, chunk=chunk_size)
     return _transformed("jacrev", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 

@@ -25,6 +25,7 @@ from staticad.runtime.tapes import compile_with_tapes
 from staticad.transforms.lower import lower
 
 _REMEMBERED = 256
+_LARGEST_SEED = 4096
 
 
 class _Code(NamedTuple):
@@ -37,9 +38,16 @@ _lock = threading.Lock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
+def _is_structural(array: Array) -> bool:
+    """Numbers, indices, masks and seeds, which the compiler can do more with than with data."""
+    if not array.ndim or array.dtype.kind != "f":
+        return True
+    return array.size <= _LARGEST_SEED and bool(((array == 0) | (array == 1)).all())
+
+
 def _code_for(skeleton: Skeleton, engine: Engine, *, adapts: bool) -> _Code:
-    """Float arrays are inputs from the start. If it `adapts`, so is any other value once it has been seen to change."""
-    fixed = {i: x for i, x in enumerate(skeleton.values) if not x.array.ndim or x.array.dtype.kind != "f"}
+    """Data are inputs from the start. If it `adapts`, so is any other value once it has been seen to change."""
+    fixed = {i: x for i, x in enumerate(skeleton.values) if _is_structural(x.array)}
     key = (engine, skeleton.key, adapts or tuple(fixed.values()))
     with _lock:
         code = _codes.pop(key, None)

@@ -24,7 +24,9 @@ def differentiated(
     families = families_of(graph.nodes) if optimize else {}
     refused: set[Family] = set()
     while True:
-        expansion = _Expansion(graph, prim, {node: f for node, f in families.items() if f not in refused}, notes, kept)
+        expansion = _Expansion(
+            graph, optimize, prim, {node: f for node, f in families.items() if f not in refused}, notes, kept
+        )
         try:
             with building(SharingBuilder(simplify if optimize else None)):
                 return expansion.result()
@@ -34,9 +36,16 @@ def differentiated(
 
 class _Expansion:
     def __init__(
-        self, graph: Graph, prim: bool, families: Mapping[Node, Family], notes: dict[Node, str], kept: Sequence[Node]
+        self,
+        graph: Graph,
+        optimize: bool,
+        prim: bool,
+        families: Mapping[Node, Family],
+        notes: dict[Node, str],
+        kept: Sequence[Node],
     ) -> None:
         self._graph, self._prim, self._families, self._notes = graph, prim, families, notes
+        self._optimize = optimize
         roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
         self._pinned = Counter([*kept, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))])
         self._planner, self._tapes = Planner(), map(control.new_tape, itertools.count())
@@ -70,6 +79,8 @@ class _Expansion:
         derive_from(node)
         if isinstance(op, Request):
             note = functools.partial(self._notes.__setitem__, node)
-            return pack.bind(*expand(op, Operands.of(operands, node.attrs), node.attrs, note))
+            return pack.bind(
+                *expand(op, Operands.of(operands, node.attrs), node.attrs, note, literal=not self._optimize)
+            )
         attrs = {"tape": next(self._tapes)} if op is blocks.while_loop else op.shown(node)
         return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))

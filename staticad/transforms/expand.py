@@ -11,16 +11,21 @@ from staticad.prims import Flows, Masked
 from staticad.transforms import requests
 from staticad.transforms.blocks import chunk_loop, vmap
 from staticad.transforms.control.flows import slice_of
-from staticad.transforms.linear import LinearMap, linearize
+from staticad.transforms.linear import LinearMap, deferred, linearize
 from staticad.transforms.requests import Operands
 from staticad.transforms.sweep import Sweep
 
 
-def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], None]) -> list[Node]:
-    """`note` hears which way was chosen."""
+def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], None], *, literal: bool) -> list[Node]:
+    """`note` hears which way was chosen. Unless `literal`, a Jacobian's mode is only a preference."""
     derivative = linearize(operands.outputs, operands.inputs, set(operands.cuts))
     options = {key: value for key, value in attrs.items() if key not in ("counts", "prim")}
     if request is requests.jacobian:
+        # The modes give the same entries, but differ in what they store of a loop and in what they ask of a rule.
+        plain = not any(step.op is deferred for step in derivative.steps) and not options.get("chunk")
+        few, many = sorted(sizes.estimate(options[side].count) for side in ("rows", "columns"))
+        if plain and not literal and not options["batched"] and 2 * few <= many:
+            options["forward"] = None
         return [_jacobian(derivative, operands, note, **options)]
     if request is requests.sparse_jacobian:
         from staticad.transforms.sparse import nonzeros  # SciPy's sparse matrices are slow to import.

@@ -34,6 +34,7 @@ _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (algebra.absorb_negation, [prims.add, prims.sub]),
     (algebra.cancel_involution, [prims.neg, prims.logical_not]),
     (layout.merge_transposes, [prims.transpose]),
+    (layout.drop_unit_seed, [prims.dot]),
     (layout.transposes_into_dot, [prims.dot]),
     (layout.drop_needless_masks, [prims.dot]),
     (layout.merge_slices, [prims.take_slice]),

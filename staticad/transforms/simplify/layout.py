@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 
+import numpy as np
+
 from staticad import prims
 from staticad.ir import Dim, Node, sizes
 from staticad.prims import Masked
@@ -51,6 +53,29 @@ def drop_needless_masks(node: Node) -> Node | None:
                 factors[side] = Masked(value)
                 product = prims.dot(factors[0], factors[1], subscripts[0], subscripts[1], out)
                 return prims.select(prims.align(mask, [labels[axis] for axis in axes], out, node.shape), product, 0)
+    return None
+
+
+def _is_unit_seed(x: Masked) -> bool:
+    """Whether it is an identity matrix whose zeros are dead, as the seed of a whole Jacobian is."""
+    if x.live is None or x.live.ndim != 2 or x.live.op is not prims.equal or x.value.inputs != (x.live,):
+        return False
+    (rows, down), (columns, across) = map(core, x.live.inputs)
+    counts = rows.op is prims.iota or (
+        rows.op is prims.constant and (np.diff(rows.attrs["value"].array.ravel()) > 0).all()
+    )
+    return bool(x.value.op is prims.cast and rows is columns and {down, across} == {(0,), (1,)} and counts)
+
+
+def drop_unit_seed(node: Node) -> Node | None:
+    """A product with it only renames an axis."""
+    (*subscripts, out), factors = node.attrs["subscripts"], prims.factors(node)
+    for side in (0, 1):
+        own, other = subscripts[side], subscripts[1 - side]
+        summed, new = [label for label in own if label not in out], [label for label in own if label not in other]
+        if len(summed) == len(new) == 1 and _is_unit_seed(factors[side]):
+            labels = [new[0] if label in summed else label for label in other]
+            return prims.transpose(factors[1 - side].value, map(labels.index, out))
     return None
 
 
