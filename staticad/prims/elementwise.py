@@ -102,6 +102,11 @@ class Check(Elementwise):
         self.error, self.safe = error, safe
         CHECKS.append(self)
 
+    def failure(self, nodes: Iterable[Node]) -> Exception:
+        """Compiled kernels share their code, so the error can only name the lines of all such checks among `nodes`."""
+        error, lines = self.error(), dict.fromkeys(f"\n  {x.source}" for x in nodes if x.op is self and x.source)
+        return type(error)(f"{error}{', at one of' * (len(lines) > 1)}{''.join(lines)}")
+
 
 CHECKS: list[Check] = []
 

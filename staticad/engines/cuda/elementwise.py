@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from staticad import prims
-from staticad.ir import Array, DType, Node
+from staticad.ir import Array, DType
 from staticad.prims import randomness
 
 C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "i64", "bool": "bool"}
@@ -44,16 +43,6 @@ def expression(op: prims.Elementwise, dtype: DType, *operands: str) -> str:
     if isinstance(op, prims.Check):
         return f"op::{op.twin.name}({', '.join(operands)}, status, {1 + prims.CHECKS.index(op)})"
     return f"{'op::' * (op in _IN_PRELUDE)}{op.libm or op.twin.name}({', '.join(operands)})"
-
-
-def failure(status: int, checks: Sequence[Node]) -> Exception:
-    """What a check means that left `status`. Kernels are shared, so it names the lines of all `checks` of its kind."""
-    kind = prims.CHECKS[status - 1]
-    error, lines = (
-        kind.error(),
-        dict.fromkeys(f"\n  {node.source}" for node in checks if node.op is kind and node.source),
-    )
-    return type(error)(f"{error}{', at one of' * (len(lines) > 1)}{''.join(lines)}")
 
 
 def literal(scalar: Array) -> str:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from staticad import prims
 from staticad.compiler.views import Space, View
 from staticad.engines.cuda.device import Device
-from staticad.engines.cuda.elementwise import failure
 from staticad.ir import INT32, Dim, DType, Node, sizes
 
 
@@ -84,4 +84,4 @@ class Frame:
 
     def raise_failure(self) -> None:
         if self.checks and (status := self.scalar(STATUS, INT32)):
-            raise failure(status, self.checks)
+            raise prims.CHECKS[status - 1].failure(self.checks)

@@ -73,7 +73,7 @@ class NativeExecutable:
         if program.uses_blas:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
         self._host_kernels, self._tapes = program.host_kernels, program.tapes
-        self._checks = [(node.op, node.source) for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
+        self._checks = [node for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
         self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from staticad import prims
 from staticad.engines.native.assembly import I32, I64, VOID, Index, Value
-from staticad.ir import Op, Source
+from staticad.ir import Node
 from staticad.transforms.control import TapeFull
 
 CALLBACK_FAILED, INTERRUPTED = -1, -2
@@ -22,14 +22,9 @@ def of_tape(number: int) -> int:
     return 1 + len(prims.CHECKS) + number
 
 
-def error(status: int, tapes: Sequence[str], checks: Sequence[tuple[Op, Source | None]]) -> Exception:
-    """For a positive `status`. Kernels share their code, so a failed check is known by its kind alone."""
-    if status >= of_tape(0):
-        return TapeFull(tapes[status - of_tape(0)])
-    check = prims.CHECKS[status - 1]
-    lines = list(dict.fromkeys(f"\n  {source}" for op, source in checks if op is check and source))
-    failure = check.error()
-    return type(failure)(f"{failure}{', at one of' * (len(lines) > 1)}{''.join(lines)}")
+def error(status: int, tapes: Sequence[str], checks: Sequence[Node]) -> Exception:
+    """For a positive `status`."""
+    return prims.CHECKS[status - 1].failure(checks) if status < of_tape(0) else TapeFull(tapes[status - of_tape(0)])
 
 
 def clear(status: Value) -> None:
