@@ -9,9 +9,8 @@ import pytest
 from helpers import assert_close, assert_matches_differences, build, engines, feed, modes, random, run
 
 import staticad as sd
-from staticad import func, testing
+from staticad import func, memory, testing
 from staticad.autograd import grad
-from staticad.engines import memory
 from staticad.static.nn import cond, while_loop
 
 X = np.array([0.4, 0.9, 1.3])
@@ -239,6 +238,15 @@ def test_an_endless_loop_is_interrupted_and_an_endless_tape_refused(engine, monk
 def test_a_failed_check_ends_a_loop(engine):
     with pytest.raises(IndexError):
         run(lambda x: while_loop(lambda i: x[i] > 0, lambda i: i + 1, [0]), X, engine=engine)
+
+
+@engines
+def test_a_constant_index_in_a_branch_that_is_not_taken_is_not_checked(engine):
+    def f(x):
+        y = cond(x[0] > 1, lambda: sd.sum(x[np.array([[7], [1]])] * x[np.array([9])]), lambda: x[0] ** 2)
+        return [y, grad(y, x)[0]]
+
+    assert_close(run(f, X, engine=engine, any_batch=True), [0.16, 0.8])
 
 
 MISTAKES = [

@@ -137,3 +137,10 @@ def test_py_func_with_several_results_and_a_backward_function():
 def test_a_fault_in_py_func_reaches_the_caller(function, error):
     with pytest.raises(error):
         func.jit(lambda x: sd.scan(lambda c, _: (sd.static.py_func(function, c, c), None), x, length=10**9)[0])(X)
+
+
+def test_a_jacobian_takes_the_mode_that_a_rule_serves():
+    def f(x):
+        return sd.static.py_func(np.sin, x, x, backward_func=lambda x, y, g: g * np.cos(x))
+
+    assert_close([func.jacobian(f)(X), func.jacobian(f, sparse=True)(X).toarray()], [np.diag(np.cos(X))] * 2)

@@ -94,6 +94,7 @@ def test_hessians(chunk_size):
 def test_jet_gives_the_derivatives_along_a_curve():
     value, terms = func.jet(sd.exp, (0.0,), ([1.0] * 7,))
     assert_close([value, *terms], [1.0, 1, 2, 5, 15, 52, 203, 877])  # exp(exp(t) - 1) gives Bell's numbers.
+    assert func.jet(sd.sin, (X.astype("float32"),), ([X],))[1][0].dtype == "float32"
 
 
 def test_a_pullback_remembers_its_call():

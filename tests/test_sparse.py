@@ -147,7 +147,24 @@ def test_what_cannot_be_done_is_refused(program):
         sd.Jacobian(sd.sin, huge)[:]
     with pytest.raises(MemoryError, match=r"\.sparse\(\)"):
         sd.Executor().run(program, {"unknown": np.zeros(3_000_000)}, [sd.Jacobian(sd.sin, unknown)[:]])
-    with pytest.raises(ValueError, match="fixed sizes"):
+    with pytest.raises(ValueError, match=r"(?s)fixed sizes.*test_sparse.py"):
         sd.Jacobian(sd.sin, unknown).sparse()
     with pytest.raises(ValueError, match="is_batched"):
         sd.Jacobian(sd.sin, huge, is_batched=True).sparsity()
+
+
+@engines
+def test_an_infinite_slope_spoils_no_entry_of_its_colour(engine):
+    def f(x):
+        return sd.Jacobian(lambda x: BAND @ sd.sqrt(x) + sd.roll(sd.sqrt(x) * (np.arange(N) > 0), -1), x).sparse()
+
+    x = np.arange(N, dtype=float)
+    assert_close(run(f, x, engine=engine).toarray()[:, 1:], (BAND + np.eye(N, k=1))[:, 1:] / (2 * np.sqrt(x[1:])))
+
+
+def test_running_sums_cost_what_is_read_of_them():
+    jacobian = func.jacobian(lambda x: sd.concat([sd.cumsum(x)[:3], sd.prod(x)[None]]), sparse=True)(np.ones(50_000))
+    assert np.diff(jacobian.indptr).tolist() == [1, 2, 3, 50_000]
+    assert (jacobian.data == 1).all()
+    with pytest.raises(MemoryError, match=r"(?s)1,000,000,000,000 non-zeros.*not sparse"):
+        func.jacobian(lambda x: x - sd.mean(x), sparse=True)(np.ones(1_000_000))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import numbers
 import os
 import sys
@@ -21,7 +22,7 @@ from staticad.ir import FLOAT32, FLOAT64, INT64, Array, DType, Literal, Node, Si
 from staticad.ops import Original
 
 SUPPLIED = ("DefaultFloat", "Key", "IsTraining")
-_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
+_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, functools.__file__)
 
 
 def user_line(called: str = "") -> Source | None:

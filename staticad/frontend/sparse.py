@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from staticad.engines.memory import require_memory
 from staticad.frontend.handles import Handle
 from staticad.frontend.program import Program
 from staticad.frontend.variable import Variable, at_user_line, record
 from staticad.ir import Array, Literal, Node, SharingBuilder, TensorType, building, sizes, toposort
+from staticad.memory import require_memory
 from staticad.ops import arithmetic, training
 from staticad.transforms import blocks, requests
 from staticad.transforms.linear import linearize

@@ -14,7 +14,8 @@ from staticad import tree
 from staticad.frontend.handles import Handle
 from staticad.frontend.inputs import State, data
 from staticad.frontend.program import Program, in_dynamic_mode
-from staticad.frontend.tracing import Layout, Traced, node_of, transforming, variable
+from staticad.frontend.sparse import SparseMatrix, handle_for
+from staticad.frontend.tracing import Layout, Traced, node_of, transforming
 from staticad.frontend.variable import Variable, at_user_line
 from staticad.func._arguments import checked_function, positions
 from staticad.func._switches import JIT_IS_OFF
@@ -191,7 +192,9 @@ def make_program(f: Callable[..., Any], static_argnums: int | Iterable[int] = ()
             outputs, _ = Layout.split(call.apply(f, inputs))
             with at_user_line("make_program"):
                 for i, y in enumerate(outputs):
-                    variable(program, node_of(program, y))._name = f"out_{i}"
+                    handle_for(
+                        program, y._node if isinstance(y, SparseMatrix) else node_of(program, y)
+                    )._name = f"out_{i}"
         return program
 
     return traced

@@ -134,7 +134,8 @@ def jet(f: Callable[..., Any], primals: Sequence[Any], series: Sequence[Sequence
 
 
 def _polynomial(derivatives: Sequence[Any], time: Any) -> Any:
-    total, time = derivatives[-1], time.astype(derivatives[0].dtype)
+    time, *derivatives = (x.astype(derivatives[0].dtype) for x in (time, *derivatives))
+    total = derivatives[-1]
     for k in reversed(range(1, len(derivatives))):
         total = derivatives[k - 1] + total * (time / k)
     return total

@@ -18,8 +18,9 @@ from staticad.ir import (
     placeholder,
     toposort,
 )
-from staticad.prims.axes import broadcast, uniform_value
+from staticad.prims.axes import broadcast, reshape, transpose, uniform_value
 from staticad.prims.base import Masked, Primitive
+from staticad.prims.elementwise import Check
 from staticad.prims.identities import gate
 from staticad.prims.leaves import constant
 
@@ -62,7 +63,7 @@ class Structured(Primitive):
 
     def close(self, operands: Sequence[Node], bodies: Sequence[Body], **attrs: Any) -> Node:
         """The node for open `bodies`. What depends on no binder is computed once, outside."""
-        graphs, captured = close_bodies(bodies)
+        graphs, captured = close_bodies(bodies, lazy=self.is_lazy)
         return self.bind(*operands, *captured, bodies=graphs, captured=len(captured), **attrs)
 
     def opened(self, node: Node, operands: Sequence[Node], visit: Visit) -> tuple[Sequence[Node], list[Body]]:
@@ -107,7 +108,7 @@ def gated(values: Sequence[Node], token: Node) -> list[Node]:
     return [x if uniform_value(x) is not None else gate.bind(x, token) for x in values]
 
 
-def close_bodies(bodies: Sequence[Body]) -> tuple[tuple[Graph, ...], list[Node]]:
+def close_bodies(bodies: Sequence[Body], *, lazy: bool = False) -> tuple[tuple[Graph, ...], list[Node]]:
     """Each body as a graph, and the outer nodes that they all take as further inputs."""
     binders = {x for body in bodies for x in body.binders}
     inner = set(depending_on(binders, [y for body in bodies for y in body.outputs]))
@@ -116,6 +117,8 @@ def close_bodies(bodies: Sequence[Body]) -> tuple[tuple[Graph, ...], list[Node]]
     def is_inside(node: Node) -> bool:
         # A body that sees which values are numbers or repeated gets better kernels.
         free = node.op is broadcast or (node.op is constant and not node.shape)
+        # Nor may a constant index fail its check in a branch that is not taken.
+        free |= lazy and (isinstance(node.op, Check) or (node.op in (reshape, transpose) and node.dtype.kind == "i"))
         return free or (node in inner and node not in entrances)
 
     orders = [toposort(body.outputs, lambda x: x.inputs if is_inside(x) else ()) for body in bodies]

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from staticad.engines import Engine, Executable, Runner
-from staticad.engines.memory import require_memory
 from staticad.ir import Array, Graph, sizes
+from staticad.memory import require_memory
 from staticad.transforms.control import TapeFull, is_tape
 from staticad.transforms.sizing import symbols_in
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from staticad import prims
 from staticad.ir import INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
 from staticad.ops.indexing import Span
-from staticad.prims import Flows, Masked
+from staticad.prims import Flows, Masked, NotLinearError
 from staticad.transforms import requests
 from staticad.transforms.blocks import chunk_loop, vmap
 from staticad.transforms.control.flows import slice_of
@@ -71,6 +71,12 @@ def _jacobian(
         # A batched Jacobian is defined by reverse mode. Forward mode agrees only if rows do not interact.
         fewer = sizes.estimate(columns.count) <= sizes.estimate(rows.count)
         forward = fewer and (not batched or derivative.keeps_apart(0))
+        try:
+            return _jacobian(derivative, operands, note, rows, columns, batched, forward, chunk)
+        except NotLinearError:  # A custom rule may serve one mode alone.
+            if batched:
+                raise
+            forward = not forward
     swept, kept = (columns, rows) if forward else (rows, columns)
     note(
         f"{'forward' if forward else 'reverse'} mode, {swept.count} directions{f', {chunk} at a time' if chunk else ''}"

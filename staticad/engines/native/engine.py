@@ -13,7 +13,6 @@ from staticad.compiler.kernels import Machine
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.base import Runner
-from staticad.engines.memory import require_memory
 from staticad.engines.native import callbacks, status
 from staticad.engines.native.bridge import Bridge, gemm_addresses
 from staticad.engines.native.host import MachineCode, Processor, host_processor
@@ -22,6 +21,7 @@ from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
 from staticad.ir import Array, Graph
 from staticad.ir.sizes import evaluate, product, total
+from staticad.memory import require_memory
 
 _SMALL_RUN = 4096  # Elements in all of a graph's values. Below this, handing over the GIL costs more than the run.
 

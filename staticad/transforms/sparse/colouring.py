@@ -59,7 +59,7 @@ def _row_colours(pattern: Pattern) -> Array:
     return np.array(colours, int)
 
 
-def _in_both_modes(pattern: Pattern, backward: Array) -> Colouring:
+def in_both_modes(pattern: Pattern, backward: Array) -> Colouring:
     """The entries where `backward` holds come from reverse mode, and the others from forward mode."""
     (m, n), rows, columns = pattern.shape, row_of_each_entry(pattern), pattern.indices
 
@@ -118,7 +118,7 @@ def coloured(pattern: Pattern, *, symmetric: bool) -> Colouring:
     for least, backward in sorted(_splits(pattern), key=lambda split: (split[0], bool(split[1].any()))):
         if best is not None and sum(best.counts) <= least:
             break
-        candidate = _in_both_modes(pattern, backward)
+        candidate = in_both_modes(pattern, backward)
         best = candidate if best is None or sum(candidate.counts) < sum(best.counts) else best
     assert best is not None
     return best

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import scipy.sparse
 
 from staticad import prims
 from staticad.ir import BOOL, Array, Graph, Node, TensorType, placeholder, result
+from staticad.memory import require_memory
 from staticad.prims import Masked
 from staticad.transforms import control
 from staticad.transforms.linear import LinearMap, deferred, linearize, primitive_of
@@ -19,6 +20,7 @@ from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
 
 Pattern: TypeAlias = Any  # A `scipy.sparse.csr_array` of bools.
 _LIGHT_ROW = 32
+_BYTES_PER_ENTRY = 64  # While it is compiled.
 _MOST_STEPS = 256  # Of a loop, which are followed one by one. Past that, its carries count as fully coupled.
 
 
@@ -85,8 +87,10 @@ class _Detection:
                     patterns.pop(x, None)
         pairs = zip(linear.outputs, outputs, strict=True)
         total = _stacked([_empty(size_of(y), 0) if t is None else patterns[t] for t, y in pairs], self._width)
-        for terms in reversed(self._sums):
+        for terms in reversed([terms for terms in self._sums if terms.shape[0]]):
             width = total.shape[1] - terms.shape[0]
+            least = int(total[:, width:].multiply(np.diff(terms.indptr)).max(axis=1).sum()) if total.shape[0] else 0
+            require_memory(least * _BYTES_PER_ENTRY, f"a pattern of at least {least:,} non-zeros", "; it is not sparse")
             total = total[:, :width] + total[:, width:] @ _widened(terms, width)
         return total
 
@@ -137,6 +141,8 @@ class _Detection:
             return _stacked(list(map(self._of, node.inputs)), self._width)[order.ravel()]
         if (sources := known.moved(node, positions(x))) is not None:
             return self._of(x)[sources.ravel()]
+        if op is prims.recurrence:
+            return self._prefixes(x, node.attrs["axis"])
         links = self._exact_links(node, moving[0])
         return (
             self._by_labels(node, moving[0])
@@ -144,14 +150,26 @@ class _Detection:
             else self._summed(_links(*links, (size_of(node), size_of(x))) @ self._of(x))
         )
 
+    def _prefixes(self, x: Node, axis: int) -> Pattern:
+        """Each prefix is a few runs of a Fenwick tree, which are new inputs. Written out, they would be quadratic."""
+        places, ends = positions(x), np.arange(1, shape_of(x)[axis] + 1)
+
+        def links(step: Callable[[Array], Array]) -> Pattern:
+            total, origins, reached = _empty(places.size, places.size), ends, ends
+            while len(reached):
+                total += _links(places.take(origins - 1, axis), places.take(reached - 1, axis), total.shape)
+                reached = step(reached)
+                origins, reached = (array[(reached > 0) & (reached <= len(ends))] for array in (origins, reached))
+            return total
+
+        self._sums.append(links(lambda k: k + (k & -k)).T.tocsr() @ self._of(x))
+        return links(lambda k: k - (k & -k)) @ self._new_inputs(places.size)
+
     def _exact_links(self, node: Node, position: int) -> tuple[Array, Array] | None:
         """Pairs of a position in `node` and one in its operand, where more is known than the labels say."""
         targets, sources = positions(node), positions(node.inputs[position])
         if node.op is prims.scatter_add and (index := self._known.value(node.inputs[1])) is not None:
             return np.take_along_axis(targets, index, node.attrs["axis"]), sources
-        if node.op is prims.recurrence:
-            later, earlier = np.tril_indices(targets.shape[node.attrs["axis"]])
-            return targets.take(later, node.attrs["axis"]), sources.take(earlier, node.attrs["axis"])
         if node.op is not prims.dot or (support := self._known.support(node.inputs[1 - position])).all():
             return None
         *factors, out = node.attrs["subscripts"]

@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse
 
 from staticad import prims
-from staticad.ir import INT64, Array, DType, Literal, Node, toposort
+from staticad.ir import INT64, Array, DType, Literal, Node, rewrite, toposort
+from staticad.prims import Masked, NotLinearError
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
-from staticad.transforms.sparse.colouring import coloured, row_of_each_entry
+from staticad.transforms.sparse.colouring import Colouring, coloured, in_both_modes, row_of_each_entry
 from staticad.transforms.sparse.detection import Pattern
 from staticad.transforms.sparse.known import Known, positions, size_of
 from staticad.transforms.sparse.slots import TooManySlots, slots_of
@@ -41,16 +42,48 @@ def nonzeros(
         return values
     except TooManySlots:
         pass
-    colouring, sweeps = coloured(pattern, symmetric=symmetric), []
-    for forward, colours, count in zip(
-        (True, False), (colouring.columns, colouring.rows), colouring.counts, strict=True
-    ):
-        if count:
-            sweep, labels = Sweep(derivative, operands, forward=forward, batched=False), prims.constant(colours, INT64)
-            sweeps.append(sweep(prims.iota(count), lambda _, labels=labels: labels))  # type: ignore[misc]
-    directions = "{} forward and {} reverse directions".format(*colouring.counts)
-    note(f"{pattern.nnz:,} non-zeros by {colouring.name} colouring: {directions}")
-    return _picked(sweeps, colouring.sources, dtype)
+    colouring, derivative = coloured(pattern, symmetric=symmetric), _with_dead_zeros(derivative)
+    try:
+        return _by_colours(derivative, operands, colouring, note)
+    except NotLinearError:  # A custom rule may serve one mode alone.
+        backward = np.full(pattern.nnz, bool(colouring.counts[0]))
+        return _by_colours(derivative, operands, in_both_modes(pattern, backward), note)
+
+
+def _with_dead_zeros(linear: LinearMap) -> LinearMap:
+    """The pattern leaves out a product with a constant zero. Were it 0 * inf, it would spoil others of its colour."""
+    if any(step.op.multiple_results for step in linear.steps):
+        return linear  # A loop's derivative must not lose its operands to simplification.
+    known, moving = Known(), {*linear.inputs, *linear.steps}
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        new = node.with_inputs(operands)
+        if node.op not in (prims.mul, prims.dot):
+            return new
+        side = int(node.inputs[0] in moving)
+        if (support := known.support(node.inputs[side])).all():
+            return new
+        live = prims.constant(support)
+        if node.op is prims.mul:
+            return prims.select(live, new, 0)
+        factors = [Masked(*pair) for pair in zip(operands[:2], operands[2:] or (None, None), strict=True)]
+        factors[side] = Masked(operands[side], prims.both(factors[side].live, live))
+        return prims.dot(factors[0], factors[1], *node.attrs["subscripts"])
+
+    new = rewrite(linear.steps, visit)
+    return LinearMap(linear.inputs, [y and new.get(y, y) for y in linear.outputs])
+
+
+def _by_colours(derivative: LinearMap, operands: Operands, colouring: Colouring, note: Callable[[str], None]) -> Node:
+    def swept(colours: Array, count: int, *, forward: bool) -> list[Node]:
+        sweep = Sweep(derivative, operands, forward=forward, batched=False) if count else None
+        return [sweep(prims.iota(count), lambda _: prims.constant(colours, INT64))] if sweep else []
+
+    forward, backward = colouring.counts
+    sweeps = [*swept(colouring.columns, forward, forward=True), *swept(colouring.rows, backward, forward=False)]
+    directions = f"{forward} forward and {backward} reverse directions"
+    note(f"{len(colouring.sources):,} non-zeros by {colouring.name} colouring: {directions}")
+    return _picked(sweeps, colouring.sources, operands.widest_input.dtype)
 
 
 def _by_slots(derivative: LinearMap, operands: Operands, pattern: Pattern, most: int) -> tuple[Node, int]:
