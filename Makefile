@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 .PHONY: test lint demo bench
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,7 +3,8 @@
 The public names are those in `__all__` here and in the namespaces listed there. All else is private.
 """
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module as _import_module
+from typing import Any
 
 from staticad import (
     autograd,
@@ -13,12 +14,10 @@ from staticad import (
     fluid,
     func,
     incubate,
-    interop,
     linalg,
     nn,
     optimizer,
     static,
-    testing,
     tree,
     utils,
 )
@@ -90,6 +89,8 @@ _OPS = _lifted("tensor")
 globals().update(_OPS)
 __all__ += list(_OPS)
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any: ...
+def __getattr__(name: str) -> Any:
+    if name in ("interop", "testing"):  # Few programs need these.
+        return _import_module(f"staticad.{name}")
+    raise AttributeError(f"module 'staticad' has no attribute {name!r}")

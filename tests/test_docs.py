@@ -80,7 +80,7 @@ def test_an_example_matches_its_reference(example, bound):
     [
         ("reaction_diffusion.py --points=100", "largest error", 0, 1e-3),  # Second differences, 0.4 apart.
         ("bundle_adjustment.py --cameras=6 --points=400", "estimated noise", 0.47, 0.53),
-        ("plate.py --points=100 --steps=400", "relative L2 error", 0, 0.05),
+        ("plate.py --points=200 --steps=1000", "relative L2 error", 0, 0.05),
     ],
 )
 def test_an_example_works_in_a_short_form(command, figure, low, high):

@@ -63,3 +63,14 @@ def test_a_failed_check_in_native_code_names_its_line(f, error):
 def test_reshapes_that_only_the_feed_can_prove(shape, f, want, program):
     y = f(sd.data("x", shape, "float64"))
     assert_close(sd.Executor().run(program, {"x": random(4, 4)}, [y])[0], want(random(4, 4)))
+
+
+def test_a_large_result_is_reused_only_once_no_view_of_it_is_left():
+    double, x = sd.func.jit(lambda x: 2 * x), np.ones((1000, 500))
+    first = double(x)
+    address, view = first.ctypes.data, memoryview(first[3:].T)
+    del first
+    later = [double(x * k) for k in (2, 3)]
+    assert (view[0, 0], later[0][0, 0], later[1][0, 0]) == (2, 4, 6)
+    del view
+    assert double(x).ctypes.data == address

@@ -13,7 +13,6 @@ from staticad.ir import Array, Node
 from staticad.runtime.feeds import missing
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.plan import Plan
-from staticad.runtime.reports import explanation, profile
 
 
 class Executor:
@@ -89,11 +88,15 @@ class Executor:
 
     def explain(self, program: Program | None, outputs: Any) -> str:
         """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""
+        from staticad.runtime.reports import explanation  # The compiler is loaded only once a program needs it.
+
         program = _checked(program)
         return explanation(program, _nodes(program, outputs), self._engine)
 
     def profile(self, program: Program | None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> str:
         """Where the native engine's time for such a `run` goes, by line and by kernel. It changes no parameter."""
+        from staticad.runtime.reports import profile
+
         program = _checked(program)
         if self._engine is not get_engine("native"):
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")

@@ -12,6 +12,7 @@ import numpy as np
 
 from staticad import tree
 from staticad.engines import Accelerator, Engine, Runner, accelerator, get_engine, gpu_of, off_gpu
+from staticad.frontend.arrays import is_masked
 from staticad.frontend.handles import Handle, RandomKey, new_key
 from staticad.frontend.inputs import State
 from staticad.frontend.program import Program, program_for
@@ -101,9 +102,9 @@ def as_array(what: str, leaf: Any) -> Array:
     array: Array = leaf
     if type(leaf) is not np.ndarray:
         array = np.asarray(leaf._cell.array if isinstance(leaf, State) else off_gpu(leaf) if is_array(leaf) else None)
-    if array.dtype.char not in "?ilqfd" or not array.dtype.isnative or np.ma.is_masked(leaf):
+    if array.dtype.char not in "?ilqfd" or not array.dtype.isnative or is_masked(leaf):
         with at_user_line(what):
-            if array.dtype.kind == "O" or np.ma.is_masked(leaf):
+            if array.dtype.kind == "O" or is_masked(leaf):
                 hint = "; name it in static_argnums, or close over it" * (what == "jit")
                 raise TypeError(f"expected an array or a number, got {type(leaf).__name__}{hint}")
             array = array.astype(as_dtype(array.dtype))

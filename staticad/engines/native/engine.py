@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from staticad.engines.native.host import MachineCode, Processor, host_processor
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
+from staticad.engines.native.results import SMALLEST_RECYCLED, Recycler
 from staticad.ir import Array, Graph
 from staticad.ir.sizes import evaluate, product, total
 from staticad.memory import require_memory
@@ -74,6 +75,7 @@ class NativeExecutable:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
         self._host_kernels, self._tapes = program.host_kernels, program.tapes
         self._checks = [node for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
+        self._recycler = Recycler()
         self._idle_workspaces: list[Array] = []  # One for each thread that has run it at the same time.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
@@ -82,8 +84,10 @@ class NativeExecutable:
         callback = callbacks.Callback(self._host_kernels, sizes)
         header[Header.CALLBACK] = callback.address
         outputs = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in self._outputs]
-        workspace_bytes, launch, empty = evaluate(self._workspace_bytes, sizes), self._launch, np.empty
-        require_memory(workspace_bytes + sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs), "the run")
+        workspace_bytes, launch = evaluate(self._workspace_bytes, sizes), self._launch
+        result_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs)
+        require_memory(workspace_bytes + result_bytes, "the run")
+        empty: Callable[..., Array] = np.empty if result_bytes < SMALLEST_RECYCLED else self._recycler
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             results = [empty(shape, dtype) for shape, dtype in outputs]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from staticad.frontend.arrays import is_masked
 from staticad.frontend.inputs import State
 from staticad.ir import Array
 from staticad.runtime.saving import archive, limits
@@ -41,7 +42,7 @@ def write_tree(path: PathLike, format: str, tree: Any, name: str) -> None:
             return {key: split(item, f"{where}[{key!r}]", depth + 1) for key, item in value.items()}
         is_number = isinstance(value, int | float | np.generic)
         array = np.asarray(value) if is_number or isinstance(value, np.ndarray | State) else None
-        if array is None or array.dtype.kind not in archive.ARRAY_KINDS or np.ma.is_masked(value):
+        if array is None or array.dtype.kind not in archive.ARRAY_KINDS or is_masked(value):
             kind = type(value).__name__
             raise TypeError(f"{where} must be a dict, a real number or a plain array of them, got {kind}")
         member = f"{'number' if is_number else 'array'}_{len(arrays)}"

@@ -22,6 +22,7 @@ from staticad.transforms.taylor.partials import partial
 from staticad.transforms.taylor.propagation import Direction, Propagation
 
 _MOST_GROWTH = 2  # Of the graph, and so of the time to compile it, over that of nested expansion.
+_MOST_GROWTH_WITH_MATRICES = 0.5  # Each operator on a solve or a factorization takes several more of them.
 _MOST_ENTRIES = 4096  # Symbolic partials in one request.
 
 
@@ -43,6 +44,7 @@ class Planner:
         self.uses: Counter[Node] = Counter()
         self.operators: Counter[Family] = Counter()
         self._copies: Counter[Family] = Counter()
+        self._with_matrices: set[Family] = set()
         self._directions: list[Direction] = []
         self._numbers: dict[Direction, int] = {}
         self._families: dict[Node, Family] = {}  # By root. No root depends on another.
@@ -54,7 +56,8 @@ class Planner:
         if not others:
             self.operators[family] += 1
             self._copies[family] += not is_bundled
-            if self.operators[family] >= family.passes or self._copies[family] > _MOST_GROWTH * family.copies:
+            growth = _MOST_GROWTH_WITH_MATRICES if family in self._with_matrices else _MOST_GROWTH
+            if self.operators[family] >= family.passes or self._copies[family] > growth * family.copies:
                 raise TooCostly(family)
 
     def partials(self, op: Op, operands: Operands, attrs: Attrs, family: Family) -> list[Node] | None:
@@ -77,6 +80,8 @@ class Planner:
                 return None
         except _Unsuitable:
             return None
+        if any(isinstance(node.op, prims.matrices.MatrixFunction) for own in steps for node in own):
+            self._with_matrices.add(family)
         for root in roots:
             self._families.setdefault(root, family)
         return results
