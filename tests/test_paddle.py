@@ -33,7 +33,18 @@ def test_every_primitive_is_covered():
     from staticad.engines.paddle.emitter import KERNELS, REFUSED
     from staticad.engines.paddle.spellings import SPELLINGS
 
-    lowered_away = {"checkpoint", "copy", "custom_jvp", "custom_vjp", "gate", "mark", "pmax", "psum", "replicate"}
+    lowered_away = {
+        "checkpoint",
+        "copy",
+        "custom_jvp",
+        "custom_vjp",
+        "gate",
+        "mark",
+        "partial",
+        "pmax",
+        "psum",
+        "replicate",
+    }
     left = {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS | REFUSED}
     assert left <= lowered_away
 

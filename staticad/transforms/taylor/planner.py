@@ -21,8 +21,7 @@ from staticad.transforms.taylor.operators import Operator
 from staticad.transforms.taylor.partials import partial
 from staticad.transforms.taylor.propagation import Direction, Propagation
 
-_MOST_GROWTH = 2  # Of the graph, and so of the time to compile it, over that of nested expansion.
-_MOST_GROWTH_WITH_MATRICES = 0.5  # Each operator on a solve or a factorization takes several more of them.
+_SPARE_COPIES = 3  # Of the function, beyond those of nested expansion. Each adds to the time to compile.
 _MOST_ENTRIES = 4096  # Symbolic partials in one request.
 
 
@@ -56,8 +55,9 @@ class Planner:
         if not others:
             self.operators[family] += 1
             self._copies[family] += not is_bundled
-            growth = _MOST_GROWTH_WITH_MATRICES if family in self._with_matrices else _MOST_GROWTH
-            if self.operators[family] >= family.passes or self._copies[family] > growth * family.copies:
+            # Each operator on a solve or a factorization takes several more of them.
+            most = family.copies // 2 if family in self._with_matrices else family.copies + _SPARE_COPIES
+            if self.operators[family] >= family.passes or self._copies[family] > most:
                 raise TooCostly(family)
 
     def partials(self, op: Op, operands: Operands, attrs: Attrs, family: Family) -> list[Node] | None:
