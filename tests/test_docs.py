@@ -38,6 +38,19 @@ def test_the_readme_links_every_page():
     assert set(re.findall(r"\(docs/([\w-]+\.md)\)", PAGES["README.md"])) == PAGES.keys() - {"README.md"}
 
 
+def test_every_link_leads_somewhere():
+    def anchors(text):
+        return {
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.M)
+        }
+
+    for page, text in PAGES.items():
+        folder = ROOT if page == "README.md" else ROOT / "docs"
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", re.sub(r"(?s)```.*?```", "", text)):
+            target = (folder / (path or page)).read_text()
+            assert not anchor or anchor in anchors(target), (page, path, anchor)
+
+
 def test_every_public_name_is_listed_and_described():
     tables = PAGES["api.md"] + PAGES["ops.md"].partition("## Dtypes")[0]
     listed = {part for name in re.findall(r"`([\w.]+)`", tables) for part in name.split(".")}

@@ -100,6 +100,7 @@ def test_a_wide_weighted_laplacian_beside_its_gradient(name):
         (lambda x: by_nesting(by_nesting(network(x), x), x), 2, 9),
         (lambda x: derivative(network(x), x, 0, 1, 0) - derivative(network(x), x, 1, 0, 0), 3, 6),
         (lambda x: sum(sd.Hessian(network, x, True)[:, i, i] for i in range(3)), 3, 5),
+        (lambda x: sum(sd.diagonal(sd.Hessian(network, x, True)[:], 0, 1, 2).T), 3, 5),
         (lambda x: sd.trace(sd.Hessian(network, x, True)[:], 0, 1, 2), 3, 5),
         (func.vmap(lambda p: sd.trace(func.hessian(lambda p: network(p)[0])(p))), 4, 6),
         (func.vmap(lambda p: sd.sum(sd.diag(func.jacfwd(func.jacrev(lambda p: network(p)[0]))(p)))), 4, 6),

@@ -78,14 +78,14 @@ class Sums:
             for factor, x in (node.inputs, node.inputs[::-1]):
                 if (number := prims.uniform_value(factor)) and math.isfinite(number):
                     return [(number, x)]
-        if node.op is prims.reduce_sum:
+        if node.op in (prims.reduce_sum, prims.reshape, prims.take_slice):
             if node not in self._traces:
                 self._traces[node] = self._as_trace(node)
             return self._traces[node]
         return ()
 
     def _as_trace(self, total: Node) -> Sequence[tuple[float, Node]]:
-        """A sum over some entries of an array of partials, such as a Hessian's diagonal."""
+        """One entry of an array of partials, or a sum of some, such as those on a Hessian's diagonal."""
         region = toposort([total], lambda x: x.inputs if x.op is not partial and self.is_pending(x) else ())
         moving = set(filter(self.is_pending, region))
         leaves, steps = ([x for x in region if x in moving and (x.op is partial) == wanted] for wanted in (True, False))
