@@ -1,73 +1,32 @@
 """The CUDA engine against the NumPy engine: on a simulated GPU, and on a real one where there is one."""
 
-import ctypes
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import test_control_flow as control
+from gpu_checks import RUNS, assert_all_agree, job, signed
 from helpers import ROOT, assert_close, build, dtypes, feed, random
 from op_cases import CASES
 from random_programs import RandomProgram
-from simulated_gpu.arrays import GpuArray
 
 import staticad as sd
-from staticad import func, testing
+from staticad import func
 from staticad.distributed import _collectives
-from staticad.engines import gpu_of
-from staticad.engines.cuda import cublas, nvrtc
-from staticad.engines.cuda.device import Gemm, Matrices
-from staticad.engines.cuda.gpu import Gpu
-from staticad.engines.cuda.printer import translation_unit
 from staticad.frontend.settings import SETTINGS
-from staticad.static.nn import cond, while_loop
+from staticad.static.nn import while_loop
 from tools.bench import problems as bench
 from tools.bench import with_static_graph
 from tools.gpu import problems as race
 from tools.gpu import with_staticad
 
 ad, GPU, X = sd.autograd, sd.CUDAPlace(0), control.X
-RUNS = 3  # Launched, recorded, and replayed.
 ROWS_AT_ONCE = 40
-
-
-def assert_all_agree(executor, jobs):
-    """Each job is a name, a program, its outputs, and feeds. All are compiled first, which is quicker on the host."""
-    for _, program, outputs, feeds in jobs:
-        executor.compile(program, list(feeds[0]), outputs)
-    for name, program, outputs, feeds in jobs:
-        for given in feeds:
-            want = sd.Executor(engine="numpy").run(program, given, outputs)
-            for _ in range(RUNS):
-                try:
-                    for got, expected in zip(executor.run(program, given, outputs), want, strict=True):
-                        assert got.dtype == expected.dtype
-                        assert_close(got, expected)
-                except Exception as error:
-                    error.add_note(f"in {name}, fed {[x.shape for x in given.values()]}")
-                    raise
-
-
-def job(name, function, *arrays, rows=None):
-    """With `rows`, the first axis is open, and is fed at each of those lengths."""
-    program, outputs = build(function, *arrays, any_batch=rows is not None)
-    feeds = [feed(*arrays)] if rows is None else [feed(*(x[:n] for x in arrays)) for n in rows]
-    return name, program, outputs, feeds
-
-
-def assert_agrees(executor, function, *arrays, rows=None):
-    assert_all_agree(executor, [job("the program", function, *arrays, rows=rows)])
-
-
-def signed(*shape, seed=0, dtype="float64"):
-    return random(*shape, seed=seed, low=-1, high=1).astype(dtype)
 
 
 @pytest.mark.optimized
@@ -347,197 +306,6 @@ def test_threads_take_turns(gpu):
     with ThreadPoolExecutor(4) as pool:
         got = list(pool.map(lambda x: gpu.run(program, feed(x), y)[0], arrays))
     assert_close(got, [np.sum(np.sin(x) - x.mean()) for x in arrays])
-
-
-def training():
-    sd.seed(0)
-    main, startup = sd.Program(), sd.Program()
-    with sd.program_guard(main, startup):
-        layer = sd.nn.Linear(20, 20)
-        loss = sd.mean(sd.tanh(layer(sd.sin(sd.data("x", [None, 20])))) ** 2)
-        sd.optimizer.Adam(0.1).minimize(loss)
-    return SimpleNamespace(main=main, startup=startup, loss=loss, weight=layer.weight, feed={"x": signed(60, 20)})
-
-
-def test_parameters_follow_every_reader_and_writer(gpu):
-    def history(*executors):
-        model, seen = training(), []
-        for step, executor in enumerate(executors * (8 // len(executors))):
-            seen += executor.run(model.main, model.feed, [model.loss])
-            if step == 2:
-                seen.append(pickle.loads(pickle.dumps(model.weight._cell)).array)
-            if step == 4:
-                model.weight.set_value(model.weight.numpy() / 2)
-            if step == 5:
-                executor.run(model.startup)
-        return [*seen, model.weight.numpy()]
-
-    cpu = sd.Executor(engine="numpy")
-    for executors in ([gpu], [gpu, cpu], [gpu, gpu, gpu, cpu]):
-        for got, want in zip(history(*executors), history(cpu), strict=True):
-            assert_close(got, want)
-
-
-def test_a_training_step_is_one_replay_and_moves_no_parameter(simulated):
-    model, executor = training(), sd.Executor(GPU)
-    given = func.device_put({"x": model.feed["x"].astype("float32")}, GPU)
-    for _ in range(RUNS):
-        simulated.counts.clear()
-        executor.run(model.main, given, [model.loss])
-    assert simulated.counts.keys() == {"allocations", "replays", "bytes in", "bytes out"}
-    assert (simulated.counts["replays"], simulated.counts["bytes out"]) == (1, 4)
-    assert simulated.counts["bytes in"] < model.weight.numpy().nbytes / 10  # The table of addresses.
-    simulated.counts.clear()
-    executor.run(model.main, {"x": signed(5000, 20)}, [model.loss])
-    assert simulated.counts["gemms"] and not simulated.counts["compilations"]
-
-
-def test_arrays_on_the_gpu_come_in_and_go_out(gpu):
-    x = signed(40, 3)
-    program, y = build(lambda x: sd.sum(x, 1) - sd.mean(x), x, any_batch=True)
-    placed = [func.device_put(x * n, GPU) for n in range(1, 5)]
-    results = [gpu.run(program, feed(array), y, return_numpy=False)[0] for array in placed]
-    assert {gpu_of(result) for result in results} == {0}
-    assert_close(func.device_get(results), [n * (x.sum(1) - x.mean()) for n in range(1, 5)])
-    narrow = x.astype("float32")
-    for executor in (gpu, sd.Executor()):
-        for given, same in [(placed[0][::-2], x[::-2]), (func.device_put(narrow, GPU), narrow.astype("float64"))]:
-            assert_close(executor.run(program, feed(given), y)[0], same.sum(1) - same.mean())
-    with pytest.raises(ValueError, match="'x0' has shape"):
-        gpu.run(program, feed(placed[0][0]), y)
-
-
-def test_an_array_on_the_gpu_is_not_copied_and_one_on_another_is_refused(simulated):
-    program, y = build(sd.sin, signed(900))
-    run, placed = sd.Executor(GPU).compile(program, ["x0"], y, return_numpy=False), func.device_put(signed(900), GPU)
-    simulated.counts.clear()
-    assert_close(run(placed)[0].data, np.sin(signed(900)))
-    assert (simulated.counts["bytes in"], simulated.counts["bytes out"]) == (16, 0)
-    with pytest.raises(ValueError, match="on GPU 1, but the run is on GPU 0"):
-        run(GpuArray(signed(900), gpu=1))
-
-
-def test_func_runs_where_its_arguments_are(gpu):
-    def f(x, w):
-        return cond(x[0] > 0, lambda: sd.sum(sd.sin(x) * w["scale"]), lambda: x[1])
-
-    placed, w = func.device_put([X, {"scale": 2.0}], GPU)
-    value, pull = func.vjp(lambda x: f(x, w), placed)
-    jitted = func.jit(func.grad(f))
-    results = [
-        jitted(placed, w),
-        func.grad(f)(placed, w),
-        func.vmap(func.grad(f), (0, None))(placed[None], w)[0],
-        *pull(1.0),
-    ]
-    assert {gpu_of(result) for result in (value, *results)} == {0}
-    assert_close(func.device_get(results), [2 * np.cos(X)] * 4)
-    assert type(jitted(X, {"scale": 2.0})) is np.ndarray
-
-
-def test_func_follows_the_default_engine_and_keeps_its_states(gpu, monkeypatch):
-    monkeypatch.setenv("STATICAD_ENGINE", "cuda")
-    total = sd.nn.State(np.zeros(3))
-
-    @func.jit
-    def add(x):
-        total.value = total.value + x * X
-        return {"sum": sd.sum(total.value)}
-
-    testing.assert_tree_all_close([add(X) for _ in range(RUNS)], [{"sum": n * X @ X} for n in (1, 2, 3)])
-    assert "array" not in vars(total._cell)
-    assert_close(total.value, 3 * X * X)
-    assert_close(func.vjp(lambda x: x * total.value, X)[1](X)[0], 3 * X**3)
-    assert func.devices()[0] == GPU
-    assert gpu_of(func.device_put(X)) == 0
-
-
-def test_running_out_of_memory_leaves_the_executor_usable(gpu):
-    program, outputs = build(lambda x: [outer := sd.outer(x, x), sd.sum(sd.cumsum(outer, 0))], X, any_batch=True)
-    for fetch in outputs:
-        with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB, and GPU 0"):
-            gpu.run(program, feed(np.ones(10**6)), fetch)
-        assert_agrees(gpu, lambda x: [sd.cumsum(x * 2)], X)
-    assert_close(gpu.run(program, feed(X), outputs[1])[0], np.outer(X, X).cumsum(0).sum())
-
-
-def test_the_workspace_of_an_earlier_run_makes_way(simulated, monkeypatch):
-    executor, (program, outputs) = sd.Executor(GPU), build(lambda x: [sd.sum(sd.cumsum(x)), x * 2], X, any_batch=True)
-    executor.run(program, feed(np.ones(500_000)), outputs[0])
-    monkeypatch.setattr(simulated, "capacity", simulated.used)
-    assert_close(executor.run(program, feed(np.ones(100_000)), outputs[1])[0], np.full(100_000, 2.0))
-
-
-def cupy_with(count):
-    return SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=count)))
-
-
-def no_driver():
-    raise RuntimeError("cudaErrorInsufficientDriver")
-
-
-@pytest.mark.parametrize(
-    ("cupy", "message"),
-    [
-        (None, r'needs CuPy.*pip install "\.\[cuda\]"'),
-        (cupy_with(no_driver), "needs an NVIDIA GPU.*InsufficientDriver.*nvidia-smi"),
-        (cupy_with(lambda: 1), "GPU 1: CUDA finds 1"),
-    ],
-)
-def test_the_error_says_what_is_missing(cupy, message, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    with pytest.raises(RuntimeError, match=message):
-        Gpu(1)
-    assert sd.is_compiled_with_cuda() == ("finds 1" in message)
-
-
-def test_nvrtc_reports_its_errors_and_leaves_a_newer_gpu_to_the_driver():
-    with pytest.raises(RuntimeError, match='"missing" is undefined'):
-        nvrtc.compile_for("__global__ void k() { missing(); }", 80)
-    assert b".target sm_" in nvrtc.compile_for(translation_unit([]), 990)
-
-
-def test_compiled_kernels_are_kept_on_disk_by_architecture(monkeypatch, tmp_path):
-    monkeypatch.setenv("STATICAD_CACHE_DIR", str(tmp_path))
-    source = 'extern "C" __global__ void k() {}'
-    first = [nvrtc.cached_for(source, architecture) for architecture in (80, 90)]
-    monkeypatch.delattr(nvrtc, "compile_for")
-    assert nvrtc.cached_for(source, 80) == first[0] != first[1]
-
-
-@pytest.mark.parametrize(("asked", "mode"), [("", 0), ("1", 3)])
-def test_cublas_gets_its_arguments_in_order_and_tf32_only_if_asked(asked, mode, monkeypatch):
-    """The prototypes and the modes are those of `cublas_api.h`."""
-    pointer, number, real = ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(ctypes.c_float)
-    stack, calls = (pointer, number, ctypes.c_longlong), {}
-    prototypes = {
-        "cublasCreate_v2": (pointer,),
-        "cublasSetMathMode": (pointer, number),
-        "cublasSetStream_v2": (pointer, pointer),
-        "cublasSetWorkspace_v2": (pointer, pointer, ctypes.c_size_t),
-        "cublasSgemmStridedBatched": (pointer, *[number] * 5, real, *stack, *stack, real, *stack, number),
-    }
-
-    def recorder(name):
-        def record(_, *arguments):
-            calls[name] = [x[0] if isinstance(x, real) else x for x in arguments]
-            return 0
-
-        return ctypes.CFUNCTYPE(number, *prototypes[name])(record)
-
-    monkeypatch.setenv("STATICAD_TF32", asked)
-    monkeypatch.setattr(
-        cublas, "library", {"cublas": SimpleNamespace(**{name: recorder(name) for name in prototypes})}.get
-    )
-    a, b, out = Matrices(1 << 40, 11, 1 << 33, transposed=True), Matrices(2 << 40, 12, 0), Matrices(3 << 40, 13, 90)
-    cublas.Handle(4 << 40).gemm(Gemm(np.dtype("float32"), 2, 5, 6, 7, a, b, out), 5 << 40)
-    assert list(calls) == list(prototypes)
-    assert list(calls.values())[1:] == [
-        [mode],
-        [5 << 40],
-        [4 << 40, cublas.WORKSPACE_BYTES],
-        [1, 0, 5, 6, 7, 1.0, *a[:3], *b[:3], 0.0, *out[:3], 2],
-    ]
 
 
 def test_the_race_runs_on_the_cpu_without_peers():

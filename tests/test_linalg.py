@@ -62,7 +62,7 @@ def test_an_error_in_lapack_reaches_the_caller_and_leaves_the_executor_usable(mo
 
     program, y = build(linalg.cholesky, np.eye(2))
     with monkeypatch.context() as patch:
-        patch.setattr(matrices.cholesky, "_kernel", exhausted)
+        patch.setattr(matrices.cholesky, "kernel", exhausted)
         with pytest.raises(MemoryError):
             sd.Executor().run(program, feed(np.eye(2)), y)
     assert_close(sd.Executor().run(program, feed(4 * np.eye(2)), y)[0], 2 * np.eye(2))

@@ -16,8 +16,8 @@ from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
 from staticad.frontend.variable import Tensor, apply, at_user_line
 from staticad.ir import Shape, show_shape, sizes
+from staticad.ops.auxiliary import fit_shape
 from staticad.ops.indexing import expand_ellipsis, span
-from staticad.ops.training import fit_shape
 from staticad.transforms import requests
 
 

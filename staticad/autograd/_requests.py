@@ -13,7 +13,7 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.variable import Variable, apply, at_user_line, record
 from staticad.ir import Node
 from staticad.ops import arithmetic, creation
-from staticad.ops.training import SeedError, fit_shape
+from staticad.ops.auxiliary import SeedError, fit_shape
 from staticad.transforms.requests import Operands, Request, upstream
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 from staticad import prims
 from staticad.compiler.fusion import is_mapped
-from staticad.compiler.kernels import Access, Apply, Call, HostKernel, MapBuilder, Recurrence
+from staticad.compiler.kernels import Access, Apply, Call, HostKernel, Recurrence
 from staticad.compiler.legalize import copy
+from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
@@ -100,7 +101,7 @@ class StageWriter:
         self._scope.add(Call(HostKernel(op, len(results), tuple(node.attrs.items()), shapes, operands), views))
 
     def _recurrence(self, node: Node) -> None:
-        order = [*prims.other_axes(node.ndim, [node.attrs["axis"]]), node.attrs["axis"]]
+        order = prims.moved_order(node.ndim, node.attrs["axis"], node.ndim - 1)
         views = tuple(view.pick(order).squeezed() for view in (self._scope.destination(node), *self._operands(node)))
         self._scope.add(Call(Recurrence(views[0].shape, tuple(map(Access.of, views))), views))
 

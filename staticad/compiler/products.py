@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Access, Apply, Call, MapBuilder, Product, accesses, has_room
+from staticad.compiler.kernels import Access, Apply, Call, Product
+from staticad.compiler.loop_nests import MapBuilder, accesses, has_room
 from staticad.compiler.scopes import ProgramScope, Scope
 from staticad.compiler.views import TILE_ROWS, View
 from staticad.ir import BOOL, Literal, Node, Shape, sizes

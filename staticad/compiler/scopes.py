@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Call, MapBuilder, Step
+from staticad.compiler.kernels import Call, Step
+from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.rows import Stage
 from staticad.compiler.views import (

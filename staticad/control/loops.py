@@ -10,9 +10,9 @@ import numpy as np
 
 from staticad import tree
 from staticad.control.matching import adapted, is_number, matched, predicate
+from staticad.frontend.cells import Cell
 from staticad.frontend.conversion import plain
 from staticad.frontend.frames import Frame
-from staticad.frontend.handles import Cell
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.tracing import FLAG, Recording, commit, variable
 from staticad.frontend.variable import at_user_line
@@ -20,7 +20,7 @@ from staticad.func._application import Nodes
 from staticad.func._arguments import checked_function
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import INT64, Body, Dim, Node, TensorType, placeholder, show_shape, sizes
-from staticad.ops import training
+from staticad.ops import auxiliary
 from staticad.ops.arguments import shape_of
 from staticad.runtime.staging import program_of, staged
 from staticad.transforms import blocks
@@ -131,10 +131,7 @@ def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any = None, length: Any
         with at_user_line("scan"):
             given = Nodes.of(program, xs)
             count = _length([x.shape for x in given.leaves], length)
-            fitted = [
-                training.fit_shape.record({"x": x, "shape": (count, *x.shape[1:]), "dtype": x.dtype})
-                for x in given.leaves
-            ]
+            fitted = [auxiliary.fitted(x, (count, *x.shape[1:]), x.dtype) for x in given.leaves]
         traced = _trace_step("scan", program, step, init, Nodes(given.structure, fitted))
         n = len(traced.initial)
         types = [

@@ -11,7 +11,7 @@ from staticad.frontend.tracing import node_of
 from staticad.func._application import Nodes
 from staticad.func._arguments import MismatchError
 from staticad.ir import DType, Node, sizes
-from staticad.ops import training
+from staticad.ops import auxiliary
 from staticad.ops.arguments import agree
 
 _RANKS = {"b": 0, "i": 1, "f": 2}
@@ -34,10 +34,7 @@ def matched(got: Nodes, leaves: Sequence[Any], like: Nodes, complaint: str) -> l
     pairs = list(zip(nodes, like.leaves, strict=False))
     if got.structure != like.structure or any(a.dtype != b.dtype or agree(a, b.shape) is None for a, b in pairs):
         raise MismatchError(f"{complaint.format(like, got)}; the structure, shapes and dtypes must be the same")
-    return [
-        a if a.type == b.type else training.fit_shape.record({"x": a, "shape": b.shape, "dtype": b.dtype})
-        for a, b in pairs
-    ]
+    return [a if a.type == b.type else auxiliary.fitted(a, b.shape, b.dtype) for a, b in pairs]
 
 
 def predicate(program: Program, value: Any) -> Node:

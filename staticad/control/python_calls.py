@@ -87,6 +87,5 @@ class _Gradients:
 
     def __call__(self, *arrays: Any) -> list[Any]:
         values, inputs = as_list(self.backward(*arrays[: self.given])), arrays[self.given :]
-        return [np.zeros_like(x) if g is None else g for g, x in zip(values, inputs, strict=False)] + values[
-            len(inputs) :
-        ]
+        filled = [np.zeros_like(x) if g is None else g for g, x in zip(values, inputs, strict=False)]
+        return filled + values[len(inputs) :]  # Too many are for the caller to report.

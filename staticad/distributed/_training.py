@@ -8,7 +8,7 @@ from typing import Any
 
 from staticad.distributed._collectives import all_reduce
 from staticad.distributed._ranks import world
-from staticad.frontend.inputs import Parameter
+from staticad.frontend.states import Parameter
 from staticad.frontend.variable import Variable, apply
 from staticad.ops import shapes
 

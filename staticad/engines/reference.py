@@ -11,7 +11,7 @@ import numpy as np
 
 from staticad.engines.base import Runner
 from staticad.ir import INPUT, Array, Graph, Node, result
-from staticad.ir.sizes import evaluate
+from staticad.ir.sizes import evaluate_all
 from staticad.ops import Original
 from staticad.prims import Primitive, Structured
 from staticad.transforms.sizing import substitute_attrs
@@ -52,7 +52,7 @@ def kernel_of(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
         return operator.itemgetter(attrs["index"])
     if isinstance(op, Structured):
         bodies = [_Interpreter(body).specialize(sizes) for body in attrs["bodies"]]
-        types = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in node.types]
+        types = [(evaluate_all(shape, sizes), dtype) for shape, dtype in node.types]
         return partial(op.evaluate, **{**attrs, "bodies": bodies, "types": types})
     if isinstance(op, Primitive):
         return partial(op.evaluate, **attrs)

@@ -14,7 +14,8 @@ import numpy as np
 
 from staticad import prims
 from staticad.engines import off_gpu
-from staticad.frontend.handles import Handle, RandomKey
+from staticad.frontend.cells import RandomKey
+from staticad.frontend.handles import Handle
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
@@ -106,32 +107,25 @@ class Converter:
                 converted[name] = self.index(value) if annotation == "Index" else plain(value)
         if self._program is not None and self._program._transforms:
             names = [name for name in converted if op.signature.parameters[name].annotation.startswith("Operand")]
-            converted.update(zip(names, self._mixed([converted[name] for name in names], op), strict=True))
+            converted.update(zip(names, self._mixed([converted[name] for name in names]), strict=True))
         return converted
 
-    def _mixed(self, operands: Sequence[Any], op: Original[..., Any]) -> list[Any]:
+    def _mixed(self, operands: Sequence[Any]) -> list[Any]:
         """Under `func`, integers take the dtype of floats or wider integers, as Python's numbers are traced too."""
-        nodes = [x for x in operands if isinstance(x, Node)]
-        has_float = any(isinstance(x, float) for x in operands)
-        integers = sorted((x for x in nodes if x.dtype.kind == "i"), key=lambda x: (x.ndim > 0, x.dtype.itemsize))
-        dtype = (
-            self._float
-            if self._float is not None
-            else FLOAT64
-            if has_float
-            else integers[-1].dtype
-            if integers
-            else None
-        )
-        return [
-            prims.cast.twin.bind(x, dtype=dtype)
-            if isinstance(x, Node)
-            and (x.dtype.kind != "f" or x in self._numbers)
-            and dtype is not None
-            and x.dtype != dtype
-            else x
-            for x in operands
-        ]
+        integers = [x for x in operands if isinstance(x, Node) and x.dtype.kind == "i"]
+        if self._float is not None:
+            dtype = self._float
+        elif any(isinstance(x, float) for x in operands):
+            dtype = FLOAT64
+        elif integers:
+            dtype = max(integers, key=lambda x: (x.ndim > 0, x.dtype.itemsize)).dtype
+        else:
+            return list(operands)
+
+        def adapts(x: Any) -> bool:
+            return isinstance(x, Node) and x.dtype != dtype and (x.dtype.kind != "f" or x in self._numbers)
+
+        return [prims.cast.twin.bind(x, dtype=dtype) if adapts(x) else x for x in operands]
 
     def lost_precision(self, op: Original[..., Any], nodes: Sequence[Node]) -> bool:
         """Whether Paddle's rule made float32 of integers where there is no reason to: of numbers, or under `func`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from staticad import prims
-from staticad.frontend.handles import Cell
+from staticad.frontend.cells import Cell
 from staticad.ir import Dim, Node
 
 

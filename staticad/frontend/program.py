@@ -10,16 +10,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.frames import Frame
-from staticad.frontend.handles import Cell, Handle, RandomKey
+from staticad.frontend.handles import Handle
 from staticad.frontend.listing import Operator, as_listed, operator_of
 from staticad.frontend.settings import SETTINGS
 from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
 from staticad.ir.dot import to_dot, to_svg
 from staticad.ir.printer import listing, value_names
-from staticad.ops import training
+from staticad.ops import auxiliary
 from staticad.transforms.lower import lower_except, raise_except
-from staticad.transforms.recursion import copy_of
+from staticad.transforms.requests import copy_of
 
 _MOST_DRAWN = 1000  # Lines of DOT. Beyond that a notebook would wait long for a picture that no one can read.
 
@@ -184,9 +185,10 @@ class Program:
         """The run stores `value`. Outside a traced function, later reads still see the value from before."""
         node = self._adopt(target)
         if len(self._frames) > 1:
-            return self._write(self._cells[node], value)
-        self._updates[node] = self._adopt(value)
-        return self._plans.clear()
+            self._write(self._cells[node], value)
+        else:
+            self._updates[node] = self._adopt(value)
+            self._plans.clear()
 
     def _after_updates(self, handle: Handle) -> Handle:
         node = self._adopt(handle)
@@ -198,7 +200,7 @@ class Program:
         key = self._read(cell)
         for frame in self._open_frames():
             if frame.index is not None:
-                key = training.fold_in.record({"key": key, "number": frame.index})
+                key = auxiliary.fold_in.record({"key": key, "number": frame.index})
         return key
 
     def _to_primitives(self, kept_types: Collection[str]) -> None:

@@ -13,12 +13,11 @@ from staticad.frontend.program import Program
 from staticad.frontend.variable import Variable, at_user_line, record
 from staticad.ir import Array, Literal, Node, SharingBuilder, TensorType, building, sizes, toposort
 from staticad.memory import require_memory
-from staticad.ops import arithmetic, training
+from staticad.ops import arithmetic, auxiliary
 from staticad.transforms import blocks, requests
 from staticad.transforms.linear import linearize
 from staticad.transforms.lower import expanded_operands
-from staticad.transforms.recursion import copy_of
-from staticad.transforms.requests import Operands
+from staticad.transforms.requests import Operands, copy_of
 from staticad.transforms.simplify import simplify
 
 
@@ -46,7 +45,7 @@ class SparseMatrix(Handle):
 
 def handle_for(program: Program, node: Node) -> Handle:
     """A new handle for `node`, which may have one already."""
-    if node.op is not training.as_sparse:
+    if node.op is not auxiliary.as_sparse:
         return record(program, copy_of(node))
     node = node.with_inputs(node.inputs)
     handle = program._variables[node] = SparseMatrix(node, program._new_name("sparse"), program)
@@ -77,7 +76,7 @@ def sparse_jacobian(operands: Operands, pattern: Any, *, symmetric: bool, prim: 
     width = np.int32 if max(pattern.nnz, *pattern.shape) < 2**31 else np.int64
     attrs = {name: Literal(getattr(pattern, name).astype(width)) for name in ("indptr", "indices")}
     [values] = requests.sparse_jacobian(operands, prim=prim, symmetric=symmetric, **attrs)
-    return training.as_sparse.record({"values": values, "shape": tuple(map(int, pattern.shape)), **attrs})
+    return auxiliary.as_sparse.record({"values": values, "shape": tuple(map(int, pattern.shape)), **attrs})
 
 
 def require_room_for_dense(jacobian: TensorType) -> None:
@@ -88,7 +87,7 @@ def require_room_for_dense(jacobian: TensorType) -> None:
 
 def matrix_maker(node: Node) -> Callable[[Array], Any] | None:
     """If `node` stands for a sparse matrix, the function from its values to that."""
-    if node.op is not training.as_sparse:
+    if node.op is not auxiliary.as_sparse:
         return None
     import scipy.sparse
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from staticad import prims, tree
 from staticad.engines import off_gpu
+from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.frames import Frame
-from staticad.frontend.handles import Cell, Handle, RandomKey
+from staticad.frontend.handles import Handle
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.shapes import UnknownSize
@@ -35,8 +36,7 @@ from staticad.ir import (
 )
 from staticad.ops import arithmetic
 from staticad.transforms import blocks
-from staticad.transforms.recursion import copy_of
-from staticad.transforms.requests import Request
+from staticad.transforms.requests import Request, copy_of
 
 FLAG = TensorType((), BOOL)
 

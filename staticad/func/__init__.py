@@ -1,8 +1,9 @@
 """Transforms of functions, in JAX's style. They trace into the same Programs as the static API, and nest freely."""
 
 from staticad.func._batched import batched_gradient, batched_jacobian
+from staticad.func._checkpoint import checkpoint
 from staticad.func._collectives import all_gather, axis_index, pmax, pmean, psum
-from staticad.func._custom import checkpoint, custom_jvp, custom_vjp
+from staticad.func._custom import custom_jvp, custom_vjp
 from staticad.func._derivatives import grad, hessian, jacfwd, jacobian, jacrev, value_and_grad, vector_grad
 from staticad.func._devices import device_get, device_put, devices
 from staticad.func._jit import jit, make_program

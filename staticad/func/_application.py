@@ -8,20 +8,19 @@ from typing import Any
 
 from staticad import tree
 from staticad.frontend.frames import Frame
-from staticad.frontend.inputs import State
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
+from staticad.frontend.states import State
 from staticad.frontend.tracing import Layout, Recording, commit, describe, node_of, variable
 from staticad.frontend.variable import at_user_line
 from staticad.func._arguments import MismatchError
 from staticad.ir import Node, sizes
-from staticad.ops import creation, training
+from staticad.ops import auxiliary, creation
 from staticad.ops.arguments import agree
 from staticad.ops.indexing import Span
 from staticad.transforms import requests
-from staticad.transforms.recursion import copy_of
-from staticad.transforms.requests import Operands, Request
+from staticad.transforms.requests import Operands, Request, copy_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Nodes:
         pairs = list(zip(given.leaves, self.leaves, strict=False))
         if given.structure != self.structure or any(agree(x, like.shape) is None for x, like in pairs):
             raise MismatchError(f"{name} must have the structure and shapes of {own_name}, {self}, got {given}")
-        return [training.fit_shape.record({"x": x, "shape": like.shape, "dtype": like.dtype}) for x, like in pairs]
+        return [auxiliary.fitted(x, like.shape, like.dtype) for x, like in pairs]
 
     def __str__(self) -> str:
         return describe(self.structure, self.leaves)
@@ -143,7 +142,7 @@ class Application:
             require_room_for_dense(matrix.type)
             return [
                 [
-                    training.block_of.record(
+                    auxiliary.block_of.record(
                         {
                             "matrix": matrix,
                             "rows": row[:2],

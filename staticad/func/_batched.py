@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,9 +15,10 @@ from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk
 from staticad.func._mapping import vmap
 from staticad.ir import show_shape, sizes
-from staticad.ops import creation, logic, training
+from staticad.ops import auxiliary, creation, logic
 from staticad.ops.arguments import one_axis
 from staticad.ops.indexing import Span
+from staticad.prims import moved_order
 from staticad.runtime.staging import staged
 from staticad.transforms import requests
 
@@ -41,11 +43,11 @@ def _single(what: str, y: Any) -> Variable:
 
 
 def _batch_first(x: Variable, axis: int) -> Any:
-    return x.transpose([axis, *(other for other in range(x.ndim) if other != axis)])
+    return x.transpose(moved_order(x.ndim, axis, 0))
 
 
 def _batch_back(x: Any, axis: int) -> Any:
-    return x.transpose([*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
+    return x.transpose(moved_order(x.ndim, 0, axis))
 
 
 def _blocks(what: str, program: Program, f: Callable[[Any], Any], x: Any, method: str, chunk: int | None) -> Any:
@@ -68,7 +70,7 @@ def _by_differences(what: str, program: Program, f: Callable[[Any], Any], x: Any
     with at_user_line(what):
         stored = traced.supplied(program)
     y = traced.inline(program, [x], stored)
-    flat = x.reshape([x.shape[0], _elements(x, 1)])
+    flat = x.reshape([x.shape[0], math.prod(x.shape[1:])])
     steps = (flat.abs().clip(1.0) * float(np.finfo(x.dtype).eps) ** (1 / 3)).detach()
 
     def column(j: Any) -> Any:
@@ -76,16 +78,9 @@ def _by_differences(what: str, program: Program, f: Callable[[Any], Any], x: Any
         points = flat + moves, flat - moves
         above, below = (traced.inline(program, [p.reshape(x.shape)], stored, writes=False) for p in points)
         taken = (points[0] - points[1]).sum(1, keepdim=True).detach()  # What rounding left of the step.
-        return (above - below).reshape([x.shape[0], _elements(y, 1)]).astype(x.dtype) / taken
+        return (above - below).reshape([x.shape[0], math.prod(y.shape[1:])]).astype(x.dtype) / taken
 
     return vmap(column, out_axes=2, chunk_size=chunk)(apply(creation.arange, flat.shape[1]))
-
-
-def _elements(x: Any, first_axis: int) -> Any:
-    count = 1
-    for n in x.shape[first_axis:]:
-        count = count * n
-    return count
 
 
 def _with_batch_first(
@@ -101,7 +96,7 @@ def _with_batch_first(
                     f"the result must have the same batch size as x on axis {batch_axis}, got shape {shapes}"
                 )
         y = _batch_first(y, axis)
-        return apply(training.fit_shape, y, [rows.shape[0], *y.shape[1:]], y.dtype)
+        return apply(auxiliary.fit_shape, y, [rows.shape[0], *y.shape[1:]], y.dtype)
 
     return rearranged
 

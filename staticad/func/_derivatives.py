@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from staticad import tree
-from staticad.frontend.inputs import State
 from staticad.frontend.program import Program
+from staticad.frontend.states import State
 from staticad.frontend.variable import at_user_line
 from staticad.func._application import Application, Nodes
 from staticad.func._arguments import checked_chunk, checked_function, positions
@@ -34,9 +34,8 @@ class _Targets:
                 raise TypeError(f"argnums has {n}, but the function was given {count} positional arguments")
         return list(dict.fromkeys(n % count for n in self._numbers))
 
-    def forms(self, count: int) -> list[Callable[[Any], Any]]:
+    def forms(self, chosen: Sequence[int], count: int) -> list[Callable[[Any], Any]]:
         """For the states, the arguments or both: from a tree like an application's inputs to that part of it."""
-        chosen = self.chosen(count)
 
         def by_arguments(pair: Any) -> Any:
             picked = tuple(pair[1][chosen.index(n % count)] for n in self._numbers)
@@ -74,7 +73,7 @@ def _transformed(
 
         def build(program: Program, primals: Sequence[Any]) -> Any:
             applied = Application(what, program, call, primals, has_aux=has_aux, states=targets.states)
-            grads = derive(applied, targets.forms(len(args)))
+            grads = derive(applied, targets.forms(chosen, len(args)))
             return _joined([grads, *([applied.value()] if return_value else []), *[applied.aux] * has_aux])
 
         return staged(what, build, [args[n] for n in chosen], beside=(args, kwargs))

@@ -12,9 +12,10 @@ import numpy as np
 
 from staticad import tree
 from staticad.frontend.handles import Handle
-from staticad.frontend.inputs import State, data
+from staticad.frontend.inputs import data
 from staticad.frontend.program import Program, in_dynamic_mode
 from staticad.frontend.sparse import SparseMatrix, handle_for
+from staticad.frontend.states import State
 from staticad.frontend.tracing import Layout, Traced, node_of, transforming
 from staticad.frontend.variable import Variable, at_user_line
 from staticad.func._arguments import checked_function, positions
@@ -102,7 +103,7 @@ def cached(
     numbers: Sequence[int] = (),
     names: Sequence[str] = (),
     *,
-    is_off: ContextVar[bool] = JIT_IS_OFF,
+    is_off: ContextVar[bool] | None = JIT_IS_OFF,
     adapts: bool = False,
     what: str = "jit",
 ) -> Callable[..., Any]:
@@ -145,7 +146,7 @@ def cached(
         return code(arrays)
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        if is_off.get():
+        if is_off is not None and is_off.get():
             return function(*args, **kwargs)
         if kwargs or numbers or not in_dynamic_mode():
             return general(args, kwargs)
@@ -192,9 +193,8 @@ def make_program(f: Callable[..., Any], static_argnums: int | Iterable[int] = ()
             outputs, _ = Layout.split(call.apply(f, inputs))
             with at_user_line("make_program"):
                 for i, y in enumerate(outputs):
-                    handle_for(
-                        program, y._node if isinstance(y, SparseMatrix) else node_of(program, y)
-                    )._name = f"out_{i}"
+                    node = y._node if isinstance(y, SparseMatrix) else node_of(program, y)
+                    handle_for(program, node)._name = f"out_{i}"
         return program
 
     return traced

@@ -17,7 +17,7 @@ from staticad.func._arguments import MismatchError, checked_chunk, checked_funct
 from staticad.func._jit import cached
 from staticad.func._switches import PMAP_IS_OFF
 from staticad.ir import INT64, Body, Dim, Node, TensorType, sizes
-from staticad.ops import creation, shapes, training
+from staticad.ops import auxiliary, creation, shapes
 from staticad.ops.arguments import one_axis
 from staticad.runtime.staging import staged
 from staticad.transforms import blocks
@@ -61,9 +61,10 @@ def _common_length(shapes: Sequence[Sequence[Any]], axes: Sequence[int], axis_si
 
 
 def _moved(x: Node, source: int, target: int) -> Node:
-    others = [axis for axis in range(x.ndim) if axis != one_axis(source, x.ndim)]
-    others.insert(one_axis(target, x.ndim), one_axis(source, x.ndim))
-    return x if others == sorted(others) else shapes.transpose.record({"x": x, "perm": tuple(others)})
+    source, target = one_axis(source, x.ndim), one_axis(target, x.ndim)
+    if source == target:
+        return x
+    return shapes.transpose.record({"x": x, "perm": prims.moved_order(x.ndim, source, target)})
 
 
 def _mapped(
@@ -89,9 +90,7 @@ def _mapped(
             with at_user_line(what):
                 size = _common_length([x._node.shape for x in given], list(axes.values()), axis_size)
                 stacks = [_moved(x._node, axis, 0) for x, axis in zip(given, axes.values(), strict=True)]
-                stacks = [
-                    training.fit_shape.record({"x": x, "shape": (size, *x.shape[1:]), "dtype": x.dtype}) for x in stacks
-                ]
+                stacks = [auxiliary.fitted(x, (size, *x.shape[1:]), x.dtype) for x in stacks]
                 start, total = placement or (0, size)
                 stacks.insert(0, creation.arange.record({"start": start, "end": start + size, "dtype": INT64}))
                 binders = [slice_of(x) for x in stacks]

@@ -14,7 +14,6 @@ from staticad.frontend.variable import at_user_line
 from staticad.func._application import Application, Nodes
 from staticad.func._arguments import MismatchError
 from staticad.func._jit import cached
-from staticad.func._switches import NEVER_OFF
 from staticad.runtime.staging import Compiled, as_argument, program_of, staged, trace
 from staticad.transforms import requests
 
@@ -93,7 +92,7 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
 
         return product(Application(what, program, replay, structure.unflatten(arrays), has_aux=False), *seeds)
 
-    repeated = cached(lambda *trees: staged(what, again, *trees), is_off=NEVER_OFF, adapts=True, what=what)
+    repeated = cached(lambda *trees: staged(what, again, *trees), is_off=None, adapts=True, what=what)
     return value, lambda *seeds: repeated(arrays, stored, seeds), *[aux] * has_aux
 
 

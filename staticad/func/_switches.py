@@ -10,7 +10,6 @@ from typing import Self
 JIT_IS_OFF = ContextVar(
     "jit_is_off", default=os.environ.get("STATICAD_DISABLE_JIT", "").lower() in ("1", "true", "yes")
 )
-NEVER_OFF = ContextVar("never_off", default=False)
 PMAP_IS_OFF = ContextVar("pmap_is_off", default=False)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from staticad.frontend.program import Program
 from staticad.ir import Graph, Node, Size, toposort
-from staticad.runtime.executor import _checked, _nodes
 from staticad.runtime.feeds import missing
+from staticad.runtime.selection import checked_program, input_names, nodes_of
 from staticad.transforms.control import is_tape
 from staticad.transforms.lower import lower
 from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements
@@ -22,12 +22,9 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
     """
     from staticad.engines.paddle import Emitter, new_program
 
-    program = _checked(program)
-    fed, targets = _nodes(program, inputs), _nodes(program, outputs)
-    names = [program._variables[node].name for node in fed]
-    for node, name in zip(fed, names, strict=True):
-        if program._inputs.get(name) is not node or names.count(name) > 1:
-            raise ValueError(f"inputs must be distinct Variables made by data(), but {name!r} is not")
+    program = checked_program(program)
+    names, targets = input_names(program, inputs), nodes_of(program, outputs)
+    fed = [program._inputs[name] for name in names]
     graph = Graph.of(lower(targets, optimize=True))
     for node in graph.all_nodes():
         if node.attrs.get("tape") and len(node.types) > node.attrs["carries"]:

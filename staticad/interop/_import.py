@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from staticad.frontend.inputs import Parameter
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import Parameter
 from staticad.interop._paddle_ops import TRANSLATIONS
 from staticad.interop._trace import Trace, read_layer
 from staticad.nn import Layer

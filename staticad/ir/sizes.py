@@ -184,6 +184,10 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
     return result
 
 
+def evaluate_all(dims: Iterable[Dim], values: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(evaluate(dim, values) for dim in dims)
+
+
 def estimate(*dims: Dim) -> int:
     """A typical value of the product of `dims`, for cost models. An unknown one is never taken to be zero."""
     return math.prod(

@@ -1,9 +1,9 @@
 """Layers, from which models are built."""
 
-from staticad.frontend.inputs import Parameter as ParamState
-from staticad.frontend.inputs import State
+from staticad.frontend.states import Parameter as ParamState
+from staticad.frontend.states import State
 from staticad.nn import functional, initializer
-from staticad.nn._containers import LayerList, ParameterList
+from staticad.nn._containers import LayerList, ParameterList, Sequential
 from staticad.nn._layer import Layer
 from staticad.nn._layers import (
     CELU,
@@ -25,7 +25,6 @@ from staticad.nn._layers import (
     NLLLoss,
     ReLU,
     ReLU6,
-    Sequential,
     Sigmoid,
     Silu,
     SmoothL1Loss,

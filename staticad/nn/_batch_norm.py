@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from staticad.frontend.inputs import State
+from staticad.frontend.states import State
 from staticad.frontend.variable import Variable, apply
 from staticad.ops import normalization
 

@@ -1,12 +1,12 @@
-"""Layers that only hold a list."""
+"""Layers that only hold other layers, or parameters."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self
 
-from staticad.frontend.inputs import Parameter
+from staticad.frontend.states import Parameter
 from staticad.nn._layer import Layer
 
 
@@ -87,3 +87,39 @@ class ParameterList(_List):
     def append(self, parameter: Parameter) -> Self:
         """Add `parameter` at the end, and return the list."""
         return self._replace([*self, parameter])
+
+
+class Sequential(Layer):
+    """Layers applied one after another. Each is given bare, or as a pair of a name and the layer."""
+
+    def __init__(self, *layers: Callable[..., Any] | tuple[str, Callable[..., Any]]) -> None:
+        super().__init__()
+        self._order: list[str] = []
+        for position, item in enumerate(layers):
+            self.add_sublayer(*(item if isinstance(item, tuple | list) else (str(position), item)))
+
+    def add_sublayer(self, name: str, sublayer: Any) -> Layer:
+        """Add `sublayer` at the end, under `name`."""
+        if not callable(sublayer) or isinstance(sublayer, type):
+            raise TypeError(f"Sequential takes layers, such as Tanh(), got {sublayer!r}")
+        if name in self._order:
+            raise ValueError(f"Sequential has a layer called {name!r} already")
+        self._order.append(name)
+        return super().add_sublayer(name, sublayer)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, name) for name in self._order)
+
+    def __getitem__(self, key: int | str | slice) -> Any:
+        if isinstance(key, slice):
+            return Sequential(*list(self)[key])
+        return getattr(self, key if isinstance(key, str) else self._order[key])
+
+    def forward(self, input: Any) -> Any:
+        """Pass `input` through the layers."""
+        for layer in self:
+            input = layer(input)
+        return input

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import Parameter, State
 from staticad.nn._parameters import create_parameter
 from staticad.nn.initializer import Initializer
 

@@ -1,9 +1,8 @@
-"""The built-in layers."""
+"""`Linear`, and the layers that each apply one op."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from staticad.frontend.variable import apply
@@ -30,42 +29,6 @@ class Linear(Layer):
     def forward(self, input: Any) -> Any:
         """Apply the layer to the last axis of `input`."""
         return apply(neural.linear, input, self.weight, self.bias)
-
-
-class Sequential(Layer):
-    """Layers applied one after another. Each is given bare, or as a pair of a name and the layer."""
-
-    def __init__(self, *layers: Callable[..., Any] | tuple[str, Callable[..., Any]]) -> None:
-        super().__init__()
-        self._order: list[str] = []
-        for position, item in enumerate(layers):
-            self.add_sublayer(*(item if isinstance(item, tuple | list) else (str(position), item)))
-
-    def add_sublayer(self, name: str, sublayer: Any) -> Layer:
-        """Add `sublayer` at the end, under `name`."""
-        if not callable(sublayer) or isinstance(sublayer, type):
-            raise TypeError(f"Sequential takes layers, such as Tanh(), got {sublayer!r}")
-        if name in self._order:
-            raise ValueError(f"Sequential has a layer called {name!r} already")
-        self._order.append(name)
-        return super().add_sublayer(name, sublayer)
-
-    def __len__(self) -> int:
-        return len(self._order)
-
-    def __iter__(self) -> Iterator[Any]:
-        return (getattr(self, name) for name in self._order)
-
-    def __getitem__(self, key: int | str | slice) -> Any:
-        if isinstance(key, slice):
-            return Sequential(*list(self)[key])
-        return getattr(self, key if isinstance(key, str) else self._order[key])
-
-    def forward(self, input: Any) -> Any:
-        """Pass `input` through the layers."""
-        for layer in self:
-            input = layer(input)
-        return input
 
 
 class _OpLayer(Layer):

@@ -9,10 +9,10 @@ from typing import Any, cast
 import numpy as np
 
 from staticad.frontend.conversion import plain
-from staticad.frontend.inputs import Parameter
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import default_main_program, default_startup_program, in_dynamic_mode
 from staticad.frontend.settings import SETTINGS, unique_name
+from staticad.frontend.states import Parameter
 from staticad.frontend.variable import at_user_line
 from staticad.ir import as_dtype
 from staticad.nn.initializer import Constant, Initializer, XavierUniform

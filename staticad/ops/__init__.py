@@ -2,6 +2,7 @@
 
 from staticad.ops import (
     arithmetic,
+    auxiliary,
     creation,
     exponential,
     factorizations,

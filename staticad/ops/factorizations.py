@@ -26,9 +26,13 @@ def _symmetric(x: Node, *, upper: bool) -> Node:
     return prims.select(matrices.diagonal_offsets(x.shape) > 0, swapped(x), x)
 
 
-def _is_wide(x: Node) -> bool:
+def _require_fixed(x: Node) -> None:
     if x.ndim < 2 or any(isinstance(n, Size) for n in x.shape[-2:]):
         raise ValueError(f"expected matrices of a fixed size, got shape {show_shape(x.shape)}")
+
+
+def _is_wide(x: Node) -> bool:
+    _require_fixed(x)
     return not sizes.at_most(x.shape[-1], x.shape[-2])
 
 
@@ -82,7 +86,7 @@ inverse = original("inverse")(inv.body)
 @original(namespaces=_LINALG)
 def det(x: Node) -> Node:
     """The determinant. It can be differentiated at singular matrices too."""
-    _is_wide(x)
+    _require_fixed(x)
     return matrices.determinant(_square(x))
 
 
@@ -90,7 +94,7 @@ def det(x: Node) -> Node:
 def slogdet(x: Node) -> Node:
     """The sign of the determinant and the logarithm of its magnitude, stacked along a new first axis."""
     packed = matrices.slogdet(_square(x))
-    return prims.transpose(packed, [packed.ndim - 1, *range(packed.ndim - 1)])
+    return prims.transpose(packed, prims.moved_order(packed.ndim, packed.ndim - 1, 0))
 
 
 @original(namespaces=("tensor", "linalg"))

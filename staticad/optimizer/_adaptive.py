@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import Parameter, State
 from staticad.frontend.variable import Variable, apply
 from staticad.ops import training
 from staticad.optimizer._descent import Optimizer

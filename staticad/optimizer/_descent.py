@@ -9,11 +9,11 @@ import numpy as np
 
 from staticad.autograd._products import gradients
 from staticad.distributed._training import in_step
-from staticad.frontend.inputs import Parameter, State
 from staticad.frontend.listing import Operator
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, program_for, program_guard
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import Parameter, State
 from staticad.frontend.variable import Variable, apply, at_user_line
 from staticad.ops import training
 from staticad.optimizer._numbers import checked

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.inputs import State
 from staticad.frontend.program import default_startup_program
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import State
 from staticad.optimizer._numbers import checked
 
 __all__ = ["InverseTimeDecay", "LRScheduler", "StepDecay"]

@@ -10,6 +10,7 @@ from staticad.prims.axes import (
     broadcast_shapes,
     broadcast_to,
     full,
+    moved_order,
     other_axes,
     reduce_sum,
     reshape,

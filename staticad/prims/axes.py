@@ -16,6 +16,12 @@ def other_axes(ndim: int, axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(i for i in range(ndim) if i not in axes)
 
 
+def moved_order(ndim: int, source: int, target: int) -> tuple[int, ...]:
+    """The order of axes that takes the one at `source` to `target`."""
+    others = other_axes(ndim, [source])
+    return (*others[:target], source, *others[target:])
+
+
 def _shifted(axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(axis + 1 for axis in axes)
 

@@ -83,7 +83,7 @@ class MatrixFunction(Primitive):
         rule: Callable[..., Node] | None = None,
     ) -> None:
         super().__init__(name)
-        self._kernel, self._shape, self._rule = kernel, shape, rule
+        self.kernel, self._shape, self._rule = kernel, shape, rule
 
     def __call__(self, *operands: Node) -> Node:
         return self.bind(*operands)
@@ -96,11 +96,11 @@ class MatrixFunction(Primitive):
         a, last = arrays[0], arrays[-1]
         if np.isfinite(a).all():
             try:
-                return self._kernel(*arrays)
+                return self.kernel(*arrays)
             except np.linalg.LinAlgError:
                 pass
         if a.ndim == 2:
-            return np.full([sizes.evaluate(n, {}) for n in self._shape(*last.shape)], np.nan, a.dtype)
+            return np.full(sizes.evaluate_all(self._shape(*last.shape), {}), np.nan, a.dtype)
         return np.stack([self.evaluate(*each) for each in zip(*arrays, strict=True)])
 
     def labels(self, node: Node) -> Labels:

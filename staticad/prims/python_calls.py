@@ -26,7 +26,7 @@ class PyFunc(Primitive):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         name = getattr(attrs["function"], "__name__", "the function")
-        outs = [np.empty([sizes.evaluate(n, {}) for n in shape], dtype) for shape, dtype in self.infer(**attrs)]
+        outs = [np.empty(sizes.evaluate_all(shape, {}), dtype) for shape, dtype in self.infer(**attrs)]
         for at in np.ndindex(*attrs["lead"]):
             # The copies are the function's to keep or to change.
             given = attrs["function"](*(np.array(x[at], order="C") for x in arrays))

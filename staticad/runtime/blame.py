@@ -17,7 +17,7 @@ from staticad.engines import Runner, off_gpu
 from staticad.engines.reference import kernel_of
 from staticad.ir import INPUT, Array, DType, Graph, Node, result, sizes
 from staticad.transforms.control import TapeFull, is_tape
-from staticad.transforms.finish import communicates
+from staticad.transforms.sequencing import communicates
 from staticad.transforms.sizing import substitute_attrs, symbols_in
 
 _MOVES = (prims.broadcast, prims.reshape, prims.transpose, prims.take_slice, prims.concat, prims.gather, prims.select)
@@ -91,9 +91,7 @@ class _Blame:
         op = node.op
         if isinstance(op, prims.Structured):
             bodies = [functools.partial(self._run, body) for body in node.attrs["bodies"]]
-            types = [
-                (tuple(sizes.evaluate(n, self._lengths) for n in shape), _carrier(dtype)) for shape, dtype in node.types
-            ]
+            types = [(sizes.evaluate_all(shape, self._lengths), _carrier(dtype)) for shape, dtype in node.types]
             return op.evaluate(
                 *operands, **{**substitute_attrs(node.attrs, self._lengths), "bodies": bodies, "types": types}
             )

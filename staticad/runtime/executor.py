@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from staticad.engines import get_engine
-from staticad.frontend.handles import Handle
-from staticad.frontend.program import Program, default_main_program
+from staticad.frontend.program import Program
 from staticad.ir import Array, Node
 from staticad.runtime.feeds import missing
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.plan import Plan
+from staticad.runtime.selection import checked_program, input_names, nodes_of
 
 
 class Executor:
@@ -53,10 +53,10 @@ class Executor:
         all else from before. A run that fails changes no parameter. Without `return_numpy`, the "cuda" engine
         leaves its results on the GPU, as CuPy arrays. Compiled code is always kept, whatever the last option says.
         """
-        program = _checked(program)
+        program = checked_program(program)
         if type(feed) is not dict and not isinstance(feed, Mapping | None):
             raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
-        fetches = _nodes(program, fetch_list)
+        fetches = nodes_of(program, fetch_list)
         if not fetches and not program._updates:
             for cell in program._resets:
                 cell.array = cell.initial
@@ -67,14 +67,9 @@ class Executor:
         self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
     ) -> Callable[..., tuple[Array, ...]]:
         """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
-        program = _checked(program)
-        names = []
-        for node in _nodes(program, inputs):
-            name = program._variables[node].name
-            if program._inputs.get(name) is not node or name in names:
-                raise ValueError(f"inputs must be distinct Variables made by data(), but {name!r} is not")
-            names.append(name)
-        plan = self._plan(program, _nodes(program, outputs), return_numpy)
+        program = checked_program(program)
+        names = input_names(program, inputs)
+        plan = self._plan(program, nodes_of(program, outputs), return_numpy)
         for name, node in plan.needed.items():
             if name not in names:
                 raise missing(name, node)
@@ -90,17 +85,17 @@ class Executor:
         """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""
         from staticad.runtime.reports import explanation  # The compiler is loaded only once a program needs it.
 
-        program = _checked(program)
-        return explanation(program, _nodes(program, outputs), self._engine)
+        program = checked_program(program)
+        return explanation(program, nodes_of(program, outputs), self._engine)
 
     def profile(self, program: Program | None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> str:
         """Where the native engine's time for such a `run` goes, by line and by kernel. It changes no parameter."""
         from staticad.runtime.reports import profile
 
-        program = _checked(program)
+        program = checked_program(program)
         if self._engine is not get_engine("native"):
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
-        return profile(program, _nodes(program, fetch_list), feed or {})
+        return profile(program, nodes_of(program, fetch_list), feed or {})
 
     def _plan(self, program: Program, fetches: Sequence[Node], return_numpy: bool = True) -> Plan:
         key = (self._engine, self._check_nan, return_numpy, *fetches)
@@ -110,24 +105,3 @@ class Executor:
                 program, fetches, self._engine, check_nan=self._check_nan, return_numpy=bool(return_numpy)
             )
         return plan
-
-
-def _checked(program: Program | None) -> Program:
-    if isinstance(program, Program):
-        return program
-    if program is not None:
-        raise TypeError(f"expected a Program, got {type(program).__name__}")
-    return default_main_program()
-
-
-def _nodes(program: Program, items: Any) -> list[Node]:
-    """A bare item counts as a list of one, and one level of nested lists is flattened."""
-    nodes = []
-    for item in items if isinstance(items, (list, tuple)) else () if items is None else (items,):
-        for part in item if isinstance(item, (list, tuple)) else (item,):
-            handle = program.global_block().var(part) if isinstance(part, str) else part
-            if not isinstance(handle, Handle):
-                hint = "; index it, as in J[:]" if type(part).__name__ in ("Jacobian", "Hessian") else ""
-                raise TypeError(f"expected a Variable or its name, got {type(part).__name__}{hint}")
-            nodes.append(program._adopt(handle))
-    return nodes

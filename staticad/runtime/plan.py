@@ -10,7 +10,7 @@ import numpy as np
 
 from staticad.engines import Accelerator, Engine, Runner, gpu_of
 from staticad.frontend.arrays import cast_within_kind
-from staticad.frontend.handles import RandomKey
+from staticad.frontend.cells import RandomKey
 from staticad.frontend.program import Program
 from staticad.frontend.sparse import require_room_for_dense
 from staticad.ir import INPUT, Array, Graph, Node, TensorType, sizes, toposort

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from staticad.engines import Accelerator, Engine, Executable, Runner
-from staticad.frontend.handles import Cell
+from staticad.frontend.cells import Cell
 from staticad.ir import Array
 
 

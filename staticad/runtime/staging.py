@@ -13,9 +13,10 @@ import numpy as np
 from staticad import tree
 from staticad.engines import Accelerator, Engine, Runner, accelerator, get_engine, gpu_of, off_gpu
 from staticad.frontend.arrays import is_masked
-from staticad.frontend.handles import Handle, RandomKey, new_key
-from staticad.frontend.inputs import State
+from staticad.frontend.cells import RandomKey, new_key
+from staticad.frontend.handles import Handle
 from staticad.frontend.program import Program, program_for
+from staticad.frontend.states import State
 from staticad.frontend.tracing import Traced, is_array, node_of, transforming, variable
 from staticad.frontend.variable import at_user_line
 from staticad.ir import Array, Graph, Literal, TensorType, as_dtype

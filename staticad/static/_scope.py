@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.handles import GLOBAL_SCOPE, Cell
+from staticad.frontend.cells import GLOBAL_SCOPE, Cell
 from staticad.ir import Array
 from staticad.runtime.places import CPUPlace, CUDAPlace
 

@@ -21,9 +21,10 @@ from staticad.ops import Original
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
-from staticad.transforms.finish import pruned, sequenced
+from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
+from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
 
 

@@ -20,9 +20,8 @@ from staticad.ir import (
     substituted,
     toposort,
 )
-from staticad.ops import arithmetic
 from staticad.transforms import blocks
-from staticad.transforms.requests import Request
+from staticad.transforms.requests import Request, copy_of
 
 
 class _Recur(Op):
@@ -35,11 +34,6 @@ class _Recur(Op):
 
 
 recur = _Recur("recur")
-
-
-def copy_of(x: Node) -> Node:
-    """A source node equal to `x`, which is a different thing to differentiate by."""
-    return arithmetic.assign.record({"x": x})
 
 
 def unrolled(outputs: Sequence[Node], beyond: int = 0) -> Sequence[Node]:

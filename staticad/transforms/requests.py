@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from staticad.ir import Attrs, Node, Op, Requirement, TensorType, results, sizes, toposort
+from staticad.ir import (
+    Attrs,
+    Node,
+    Op,
+    Requirement,
+    TensorType,
+    results,
+    sizes,
+    toposort,
+)
+from staticad.ops import arithmetic
 from staticad.ops.indexing import Span
 
 
@@ -106,3 +116,8 @@ def upstream(outputs: Sequence[Node], cuts: Collection[Node]) -> set[Node]:
         return node.inputs
 
     return set(toposort(outputs, operands))
+
+
+def copy_of(x: Node) -> Node:
+    """A source node equal to `x`, which is a different thing to differentiate by."""
+    return arithmetic.assign.record({"x": x})

@@ -90,6 +90,7 @@ def main():
                 "-q",
                 "tests/test_matrix.py",
                 "tests/test_cuda.py",
+                "tests/test_cuda_memory.py",
                 "-k",
                 "CUDAPlace",
             ]

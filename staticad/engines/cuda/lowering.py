@@ -15,14 +15,13 @@ from staticad.compiler.kernels import (
     HostKernel,
     Machine,
     Map,
-    MapBuilder,
     Product,
     Repeat,
     Schedule,
     Step,
     Store,
-    accesses,
 )
+from staticad.compiler.loop_nests import MapBuilder, accesses
 from staticad.compiler.memory import place_buffers
 from staticad.compiler.schedule import STATUS_BYTES, make_schedule
 from staticad.compiler.scopes import ProgramScope
@@ -48,7 +47,8 @@ def is_moving(view: View, positions: frozenset[str]) -> bool:
 
 def without_repeats(view: View) -> View:
     """`view` with length 1 along the axes that it is broadcast over."""
-    return replace(view, shape=tuple(1 if step == 0 and n != 0 else n for n, step in zip(view.shape, view.strides)))  # noqa: B905
+    axes = zip(view.shape, view.strides, strict=True)
+    return replace(view, shape=tuple(1 if step == 0 and n != 0 else n for n, step in axes))
 
 
 class _Lowering:

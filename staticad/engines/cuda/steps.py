@@ -157,7 +157,7 @@ class LibraryCall:
             return False
         try:
             with device.raising():
-                out[...] = op._kernel(*arrays)
+                out[...] = op.kernel(*arrays)
         except np.linalg.LinAlgError:
             return False
         return True

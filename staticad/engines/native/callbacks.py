@@ -43,7 +43,7 @@ class Callback:
                 {
                     "version": 3,
                     "typestr": access.dtype.str,
-                    "shape": tuple(sizes.evaluate(n, values) for n in shape),
+                    "shape": sizes.evaluate_all(shape, values),
                     "strides": tuple(sizes.evaluate(n, values) * access.dtype.itemsize for n in access.strides),
                 }
                 for shape, access in zip(kernel.shapes, kernel.operands, strict=True)

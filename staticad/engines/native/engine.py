@@ -21,7 +21,7 @@ from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
 from staticad.engines.native.results import SMALLEST_RECYCLED, Recycler
 from staticad.ir import Array, Graph
-from staticad.ir.sizes import evaluate, product, total
+from staticad.ir.sizes import evaluate, evaluate_all, product, total
 from staticad.memory import require_memory
 
 _SMALL_RUN = 4096  # Elements in all of a graph's values. Below this, handing over the GIL costs more than the run.
@@ -83,7 +83,7 @@ class NativeExecutable:
         header[Header.RELEASES_GIL] = evaluate(self._elements, sizes) > _SMALL_RUN
         callback = callbacks.Callback(self._host_kernels, sizes)
         header[Header.CALLBACK] = callback.address
-        outputs = [(tuple(evaluate(n, sizes) for n in shape), dtype) for shape, dtype in self._outputs]
+        outputs = [(evaluate_all(shape, sizes), dtype) for shape, dtype in self._outputs]
         workspace_bytes, launch = evaluate(self._workspace_bytes, sizes), self._launch
         result_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs)
         require_memory(workspace_bytes + result_bytes, "the run")

@@ -118,20 +118,21 @@ class Emitter:
                 self._sizes[size] = literal(size, INT64)
             else:
                 terms = [
-                    functools.reduce(paddle.multiply, map(self._atom, monomial), self.size(factor))
-                    for monomial, factor in size.terms.items()
+                    functools.reduce(paddle.multiply, map(self._atom, atoms), self.size(factor))
+                    for factor, *atoms in sizes.to_terms(size)
                 ]
                 self._sizes[size] = functools.reduce(paddle.add, terms)
         return self._sizes[size]
 
-    def _atom(self, atom: sizes._Atom) -> Value:
-        if isinstance(atom, sizes._Symbol):
-            return self._symbol(atom.name)
-        if isinstance(atom, sizes._Clipped):
-            return paddle.maximum(self.size(atom.value), self.size(0))
-        if isinstance(atom, sizes._Root):
-            return paddle.cast(paddle.sqrt(paddle.cast(self.size(atom.value), "float64")), "int64")
-        denominator = self.size(atom.denominator)
+    def _atom(self, atom: Any) -> Value:
+        if isinstance(atom, str):
+            return self._symbol(atom)
+        function, (value, *others) = atom[0], map(self.size, atom[1:])
+        if function == "clip":
+            return paddle.maximum(value, self.size(0))
+        if function == "isqrt":
+            return paddle.cast(paddle.sqrt(paddle.cast(value, "float64")), "int64")
+        [denominator] = others
         empty = paddle.equal(denominator, self.size(0))
-        quotient = paddle.floor_divide(self.size(atom.numerator), paddle.where(empty, self.size(1), denominator))
+        quotient = paddle.floor_divide(value, paddle.where(empty, self.size(1), denominator))
         return paddle.where(empty, self.size(0), quotient)

@@ -51,7 +51,7 @@ def _recurrence(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
         return paddle.cumsum(b, axis, node.dtype.name)
     # Step by step: regrouping the factors could overflow where the recurrence itself does not.
     axes = range(node.ndim)
-    order = [axis, *prims.other_axes(node.ndim, [axis])]
+    order = prims.moved_order(node.ndim, axis, 0)
     a, b = _transposed(a, axes, order), _transposed(b, axes, order)
     one = emitter.size(1)
     length = paddle.minimum(emitter.size(node.shape[axis]), paddle.numel(b))  # Paddle misreads empty rows.

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from staticad.ir import BOOL, INT64, Attrs, Literal, Node, Size, TensorType, as_dtype
-from staticad.ops import Original, indexing, shapes, training
+from staticad.ops import Original, auxiliary, indexing, shapes
 from staticad.ops.arguments import one_axis
 from staticad.ops.original import Slot
 from staticad.runtime.saving import checks, limits
@@ -89,9 +89,9 @@ def check(op: Original[..., Any], operands: Sequence[Node], attrs: Attrs) -> Non
             raise ValueError(f"{name} must be {_SUPPLIED_TYPES[annotation]}, not {value.type}")
         if type(value) is tuple and annotation != "Sequence[Node]" and op is not shapes.split:
             limits.ITEMS.check(len(value))
-    if op is training.fold_in and any(x.type != _SUPPLIED_TYPES["Key"] for x in operands):
+    if op is auxiliary.fold_in and any(x.type != _SUPPLIED_TYPES["Key"] for x in operands):
         raise ValueError(f"its operands must be {_SUPPLIED_TYPES['Key']}")
-    if op is training.as_sparse:
+    if op is auxiliary.as_sparse:
         checks.pattern(given["shape"], given)
     limits.PARTS.check(_parts(op, given))
 

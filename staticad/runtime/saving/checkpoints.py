@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.handles import Cell, RandomKey
-from staticad.frontend.inputs import State
+from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS, generator
+from staticad.frontend.states import State
 from staticad.ir import Array
 from staticad.runtime.saving import archive
 from staticad.runtime.saving.archive import PathLike

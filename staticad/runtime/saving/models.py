@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from staticad.frontend.handles import Cell, Handle, RandomKey
-from staticad.frontend.inputs import Parameter, State
+from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.handles import Handle
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, default_main_program, program_guard
 from staticad.frontend.sparse import SparseMatrix
+from staticad.frontend.states import Parameter, State
 from staticad.frontend.variable import Variable
-from staticad.ops import training
+from staticad.ops import auxiliary
 from staticad.runtime.saving import archive
 from staticad.runtime.saving.archive import PathLike
 from staticad.runtime.saving.reader import Reader
@@ -91,7 +92,7 @@ def _assembled(graph: Reader) -> Program:
     with program_guard(program, Program()):
         for node in graph.nodes:
             if node in graph.variables:
-                kind = SparseMatrix if node.op is training.as_sparse else Variable
+                kind = SparseMatrix if node.op is auxiliary.as_sparse else Variable
                 program._variables[node] = kind(node, graph.variables[node], program)
             elif node in graph.stored:
                 value, name, trainable = graph.stored[node]

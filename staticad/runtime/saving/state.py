@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from staticad.frontend.arrays import is_masked
-from staticad.frontend.inputs import State
+from staticad.frontend.states import State
 from staticad.ir import Array
 from staticad.runtime.saving import archive, limits
 from staticad.runtime.saving.archive import Arrays, PathLike

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from staticad import prims
-from staticad.frontend.handles import RandomKey
-from staticad.frontend.inputs import Parameter
+from staticad.frontend.cells import RandomKey
 from staticad.frontend.program import Program
+from staticad.frontend.states import Parameter
 from staticad.ir import INPUT, Array, Node, Size, sizes, toposort
 from staticad.ops import Original
 from staticad.runtime.saving import arguments, vocabulary

@@ -272,8 +272,7 @@ def _new_binders(node: Node) -> list[Node]:
 
 
 def _moved_axis(x: Node, source: int, target: int) -> Node:
-    others = [axis for axis in range(x.ndim) if axis != source]
-    return prims.transpose(x, [*others[:target], source, *others[target:]])
+    return prims.transpose(x, prims.moved_order(x.ndim, source, target))
 
 
 def segmented_scan(

@@ -129,8 +129,7 @@ def add_piecewise(node: Node) -> Node | None:
     ):
         return None
     axis = a.attrs["axis"]
-    left, right = ([(0, x) for x in reversed(side.inputs)] for side in (a, b))
-    stacks: list[list[tuple[Dim, Node]]] = [list(left), list(right)]
+    stacks: list[list[tuple[Dim, Node]]] = [[(0, x) for x in reversed(side.inputs)] for side in (a, b)]
     pieces = []
     while all(stacks):
         m, n = (x.shape[axis] - used for used, x in (stack[-1] for stack in stacks))

@@ -25,7 +25,7 @@ def _without_tapes(shape: Shape) -> dict[str, int]:
 
 
 def shape_of(node: Node | TensorType) -> tuple[int, ...]:
-    return tuple(sizes.evaluate(n, _without_tapes(node.shape)) for n in node.shape)
+    return sizes.evaluate_all(node.shape, _without_tapes(node.shape))
 
 
 def size_of(node: Node | TensorType) -> int:
