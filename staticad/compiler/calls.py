@@ -13,8 +13,8 @@ from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
-from staticad.compiler.views import TILE_ROWS, View, base_of, past_unit_axes
-from staticad.ir import Node, Shape, result
+from staticad.compiler.views import TILE_ROWS, View, base_of, dense_strides, past_unit_axes
+from staticad.ir import Node, Shape, result, sizes
 
 
 def stored_values(groups: Sequence[Sequence[Node]], exported: set[Node]) -> dict[Node, int]:
@@ -26,6 +26,22 @@ def stored_values(groups: Sequence[Sequence[Node]], exported: set[Node]) -> dict
             if position.get(base, i) != i:
                 last_use[base] = i
     return last_use
+
+
+def place_pieces(scope: Scope, stage: Stage) -> None:
+    """Have the dense pieces of a whole-array `stage`'s concatenations computed in their places, by whichever stage."""
+    for node in stage.nodes:
+        if node.op is prims.concat and sizes.product(node.shape[: node.attrs["axis"]]) == 1:
+            for piece, place in zip(node.inputs, _places(scope, node), strict=True):
+                value = past_unit_axes(piece.inputs[0] if piece.op is prims.reshape else piece)
+                if is_mapped(value):
+                    own = View(place.buffer, value.shape, dense_strides(value.shape), place.offset)
+                    scope.views.setdefault((value, None), own)
+
+
+def _places(scope: Scope, node: Node) -> list[View]:
+    whole, axis = scope.destination(node), node.attrs["axis"]
+    return [whole.sliced(axis, start, piece.shape[axis]) for start, piece in prims.placed_pieces(node)]
 
 
 class StageWriter:
@@ -75,10 +91,6 @@ class StageWriter:
     def _operands(self, node: Node) -> list[View]:
         return [self._operand(node, position) for position in range(len(node.inputs))]
 
-    def _places(self, node: Node) -> list[View]:
-        whole, axis = self._scope.destination(node), node.attrs["axis"]
-        return [whole.sliced(axis, start, piece.shape[axis]) for start, piece in prims.placed_pieces(node)]
-
     def _destination(self, node: Node) -> View:
         if node in self._hosts:
             host, position = self._hosts[node]
@@ -90,7 +102,7 @@ class StageWriter:
         return self._scope.destination(node)
 
     def _concat(self, node: Node) -> None:
-        for position, place in enumerate(self._places(node)):
+        for position, place in enumerate(_places(self._scope, node)):
             piece = self._operand(node, position)
             if piece.squeezed() != place.squeezed():
                 self._scope.copy(piece, place)

@@ -59,6 +59,14 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Prefetch:
+    """A hint to bring `lines` cache lines, from the operand's address on, closer while the kernel runs."""
+
+    operand: int
+    lines: int
+
+
+@dataclass(frozen=True)
 class Map:
     """At each point of `extents`, compute `body`, whose entries refer to earlier ones, and make the `stores`.
 
@@ -70,6 +78,7 @@ class Map:
     body: tuple[Load | Literal | Apply, ...]
     stores: tuple[Store, ...]
     capacity: int = 0
+    prefetches: tuple[Prefetch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +130,15 @@ class Call:
         return (view.buffer for view in (*self.views, self.guard) if view is not None)
 
 
+@dataclass(frozen=True)
+class Stream:
+    """An output of which each tile writes all its rows. It may make them at `place` in scratch, and send them on."""
+
+    buffer: Buffer
+    row_bytes: int
+    place: Dim
+
+
 @dataclass
 class Region:
     """Calls that run on `tile` rows at a time. The tiles are dealt into `chunks`, which threads take whole."""
@@ -132,6 +150,7 @@ class Region:
     per_tile: list[Call]
     scratch: Buffer
     scratch_bytes: Dim  # Of each thread.
+    streams: Sequence[Stream]
 
     def buffers(self) -> Iterator[Buffer]:
         yield self.scratch

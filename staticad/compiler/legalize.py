@@ -6,7 +6,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.compiler.views import is_computed, past_unit_axes
-from staticad.ir import Builder, Graph, Node, SharingBuilder, building, derive_from
+from staticad.ir import INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
@@ -35,6 +35,8 @@ def _cheaper(node: Node) -> Node | None:
     reduction = op.reduction if isinstance(op, prims.Scatter) else op
     if isinstance(reduction, prims.Reduction) and 0 in node.inputs[0].shape:
         return prims.full(node.shape, reduction.identity(node.dtype), node.dtype)
+    if op is prims.gather:
+        return _with_narrow_index(node)
     if op is prims.pow:
         return _multiplied_power(node.inputs[0], prims.uniform_value(node.inputs[1]))
     if op is prims.dot:
@@ -44,6 +46,15 @@ def _cheaper(node: Node) -> Node | None:
         if not all(long.difference(labels) for labels in (left, right, out)):
             return prims.as_sum_of_products(node)
     return None
+
+
+def _with_narrow_index(gather: Node) -> Node | None:
+    """A constant index can be half as many bytes to read."""
+    table, index = gather.inputs
+    fits = sizes.at_most(table.shape[gather.attrs["axis"]], np.iinfo(INT32).max)
+    if index.op is not prims.constant or index.dtype == INT32 or not fits:
+        return None
+    return gather.with_inputs([table, prims.constant(index.attrs["value"].array, INT32)])
 
 
 def _multiplied_power(base: Node, exponent: float | None) -> Node | None:

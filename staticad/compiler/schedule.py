@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from staticad import prims
-from staticad.compiler.calls import StageWriter, stored_values
+from staticad.compiler.calls import StageWriter, place_pieces, stored_values
 from staticad.compiler.control import add_branch, add_loop
 from staticad.compiler.fusion import fuse
 from staticad.compiler.kernels import Machine, Region, Schedule, Step
@@ -14,6 +14,7 @@ from staticad.compiler.legalize import legalize
 from staticad.compiler.memory import CACHE_LINE, place_buffers
 from staticad.compiler.rows import Stage, find_stages, work
 from staticad.compiler.scopes import ProgramScope, TileScope
+from staticad.compiler.traffic import streams, with_prefetches
 from staticad.compiler.views import Buffer, Space, View, base_of, dense_strides
 from staticad.ir import BOOL, Dim, Graph, Node, sizes
 from staticad.transforms import control
@@ -21,6 +22,7 @@ from staticad.transforms import control
 STATUS_BYTES = CACHE_LINE  # The workspace starts with a word in which kernels report a failed check.
 
 _L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
+_SCRATCH_GAP = 4096  # Bytes. A core reads ahead to the end of a page, and would take lines from the next thread.
 _MOST_ROWS = 512
 _WIDE_ROW = 128  # Elements along the last axis, from which on a row fills the vectors by itself.
 _MOST_CHUNKS = 64
@@ -57,6 +59,9 @@ class _Scheduler:
         ]
         scope = ProgramScope(zip((*graph.inputs, *graph.outputs), (*inputs, *targets), strict=True), self._constants)
         scope.packs = not self._machine.is_gpu
+        for stage in stages:
+            if stage.rows is None:
+                place_pieces(scope, stage)
 
         def nested(node: Node, operands: list[View], results: list[View]) -> None:
             if node.op is control.loop:
@@ -80,9 +85,11 @@ def _add_region(program: ProgramScope, stage: Stage, rows: Dim, exported: set[No
     chunks = _chunk_count(stage, rows, tile)
     scope = TileScope(program, stage, exported, tile, chunks, rows_in_lanes=rows_in_lanes)
     StageWriter(scope, stage, groups, exported).write()
-    scratch_bytes = place_buffers(scope.per_tile, Space.SCRATCH)
+    sent, used = streams(scope.per_tile, scope.exports, tile, place_buffers(scope.per_tile, Space.SCRATCH))
+    scratch_bytes = used + _SCRATCH_GAP * (used != 0)
     scratch = Buffer(Space.WORKSPACE, BOOL, scratch_bytes * machine.threads)
-    program.steps.append(Region(rows, tile, chunks, scope.per_chunk, scope.per_tile, scratch, scratch_bytes))
+    per_tile = with_prefetches(scope.per_tile, tile)
+    program.steps.append(Region(rows, tile, chunks, scope.per_chunk, per_tile, scratch, scratch_bytes, sent))
     program.steps += scope.combinations
 
 

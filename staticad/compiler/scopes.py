@@ -167,6 +167,7 @@ class TileScope(Scope):
         self.per_chunk: list[Call] = []
         self.per_tile: list[Call] = []
         self.combinations: list[Call] = []
+        self.exports: list[View] = []  # The tile's parts of the whole arrays that it writes.
         self.capacity = tile if rows_in_lanes else 0
         self._parent, self._stage, self._exported, self._tile, self._chunks = parent, stage, exported, tile, chunks
 
@@ -205,6 +206,7 @@ class TileScope(Scope):
         axis = self._stage.nodes[node].output
         if axis is not None and node in self._exported:
             window = _window(self._parent.destination(node), axis)
+            self.exports.append(window)
             if window != self.views[node, axis]:
                 self.copy(self.views[node, axis], window)
 

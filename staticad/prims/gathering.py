@@ -60,7 +60,8 @@ class Gather(_Indexed):
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         (x, index), axis = inputs, attrs["axis"]
-        assert index.type == (replaced(x.shape, axis, index.shape[axis]), INT64), inputs
+        assert index.shape == replaced(x.shape, axis, index.shape[axis]), inputs
+        assert index.dtype.kind == "i", inputs
         return TensorType(index.shape, x.dtype)
 
     def requirements(self, node: Node) -> Sequence[Requirement]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from staticad import prims
 from staticad.compiler.kernels import Machine
-from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.base import Runner
 from staticad.engines.native import callbacks, status
@@ -19,7 +18,7 @@ from staticad.engines.native.host import MachineCode, Processor, host_processor
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
-from staticad.engines.native.results import SMALLEST_RECYCLED, Recycler
+from staticad.engines.native.results import SMALLEST_RECYCLED, Recycler, aligned_bytes
 from staticad.ir import Array, Graph
 from staticad.ir.sizes import evaluate, evaluate_all, product, total
 from staticad.memory import require_memory
@@ -62,7 +61,7 @@ class NativeExecutable:
         self._launch, self._outputs = bridge.launch, [y.type for y in graph.outputs]
         self._sizes, self._workspace_bytes = list(program.header.sizes), schedule.workspace_bytes
         self._elements = total(_SMALL_RUN if node.op.multiple_results else product(node.shape) for node in graph.nodes)
-        self._constants = _aligned_bytes(len(schedule.constants))
+        self._constants = aligned_bytes(len(schedule.constants))
         self._constants[:] = np.frombuffer(schedule.constants, np.uint8)
         self._fields = [0] * Header.FIRST_SIZE
         self._fields[Header.ENTRY] = self._code.address(ENTRY)
@@ -94,10 +93,10 @@ class NativeExecutable:
             try:
                 workspace = self._idle_workspaces.pop()
             except IndexError:
-                workspace = _aligned_bytes(workspace_bytes)
+                workspace = aligned_bytes(workspace_bytes)
             if len(workspace) < workspace_bytes:
                 del workspace  # First, so that the two are never held together.
-                workspace = _aligned_bytes(workspace_bytes)
+                workspace = aligned_bytes(workspace_bytes)
             failed = launch(header, workspace, self._constants, *arrays, *results)
             if failed:
                 raise (
@@ -109,9 +108,3 @@ class NativeExecutable:
             return results
 
         return run
-
-
-def _aligned_bytes(count: int) -> Array:
-    room = np.empty(count + CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % CACHE_LINE
-    return room[start : start + count]

@@ -139,6 +139,10 @@ class KernelCode:
             name = f"llvm.masked.{'scatter' if pointer.type.lanes else 'store'}.{type.suffix}.{pointer.type.suffix}"
             f.call(name, VOID, [value, pointer, f.constant(I32, type.bits // 8), mask])
 
+    def prefetch(self, operand: int, byte: Index) -> None:
+        for_reading, into_second_level, of_data = (self.f.constant(I32, n) for n in (0, 2, 1))
+        self.f.call("llvm.prefetch.p0", VOID, [self.bases[operand].at(byte), for_reading, into_second_level, of_data])
+
     def _masked(self, base: Value, type: Type, offset: Index, stride: Index, lanes: Lanes) -> tuple[Value, Value]:
         if stride != 1 or _is_vector(offset):
             offset = self._lane_offsets(offset, stride, lanes.width)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from staticad import prims
-from staticad.compiler.kernels import Apply, Indirection, Load, Map, Store
+from staticad.compiler.kernels import Apply, Indirection, Load, Map, Prefetch, Store
+from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.native import status
 from staticad.engines.native.assembly import Index, Type, Value
@@ -32,6 +34,7 @@ class MapEmitter:
         elif isinstance(extent := self._extents[self._lane_axis], int):
             self._width = fitting_width(extent, self._width)
         self._order = self._choose_order()
+        self._paces = {hint.operand: self._pace(hint) for hint in kernel.prefetches}
 
     def emit(self) -> None:
         for store in self._kernel.stores:
@@ -80,6 +83,15 @@ class MapEmitter:
         if cached and all(strides[lane_axis] != 0 for strides in reductions):
             return [*kept, lane_axis, *summed]
         return [*kept, *summed, lane_axis]
+
+    def _pace(self, hint: Prefetch) -> int:
+        """How many lines each pass through the body asks for. The operand's strides are set to move by as many."""
+        steps = [self._width if axis == self._lane_axis else 1 for axis in self._order]
+        trips = [-(-self._lengths[axis] // step) for axis, step in zip(self._order, steps, strict=True)]
+        pace = -(-hint.lines // math.prod(trips))
+        for depth, (axis, step) in enumerate(zip(self._order, steps, strict=True)):
+            self._code.strides[hint.operand][axis] = pace * CACHE_LINE * math.prod(trips[depth + 1 :]) // step
+        return pace
 
     def _opening_depth(self, store: Store) -> int:
         """From this depth on, the loops do not move the store's address."""
@@ -165,6 +177,8 @@ class MapEmitter:
             return offsets[operand]
         stride = self._lane_stride(indirection.operand)
         index = self._code.load(indirection.operand, offsets[indirection.operand], stride, lanes)
+        if index.type.bits < 64:
+            index = index.convert("sext", index.type.of_elements("i64"))
         step, offset = self._f.index(self._code.size(indirection.stride)), self._f.index(offsets[operand])
         if stride == 0:
             return index.lane(0) * step + offset
@@ -187,6 +201,9 @@ class MapEmitter:
 
     def _body(self, offsets: Sequence[Index], lanes: Lanes) -> list[Value]:
         values: list[Value] = []
+        for operand, pace in self._paces.items():
+            for line in range(pace):
+                self._code.prefetch(operand, offsets[operand] + line * CACHE_LINE)
         for entry in self._kernel.body:
             match entry:
                 case Load(operand, indirection):

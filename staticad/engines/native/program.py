@@ -9,9 +9,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from staticad.compiler.kernels import Branch, Call, HostKernel, Kernel, Map, Recurrence, Region, Repeat, Schedule, Step
-from staticad.compiler.views import CHUNK, FIRST_ROW, Space, View
-from staticad.engines.native import status
+from staticad.compiler.kernels import (
+    Branch,
+    Call,
+    HostKernel,
+    Kernel,
+    Map,
+    Recurrence,
+    Region,
+    Repeat,
+    Schedule,
+    Step,
+    Stream,
+)
+from staticad.compiler.views import CHUNK, FIRST_ROW, Buffer, Space, View
+from staticad.engines.native import status, streaming
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Type, Value
 from staticad.engines.native.callbacks import emit_callback
 from staticad.engines.native.host import Processor
@@ -38,6 +50,7 @@ class ProgramCode:
         self.tapes: list[str] = []
         self._counters: dict[str, View] = {}
         self._kernels: dict[Kernel, str] = {}
+        self._tiled: Region | None = None  # The region whose tile is being written.
         f = self._module.function(ENTRY, I32, [POINTER])
         status.clear(self._pointer(f, _WORKSPACE))
         self._steps(f, schedule.steps, f.index(0), {}, None)
@@ -66,9 +79,7 @@ class ProgramCode:
             return f.index(self._size(f, view.offset, position))
         offset = view.offset * buffer.dtype.itemsize
         if buffer.space is Space.ARGUMENT:
-            return self._pointer(f, _FIRST_ARGUMENT + sizes.evaluate(buffer.place, {})).at(
-                self._size(f, offset, position)
-            )
+            return self._argument(f, buffer, position, scratch).at(self._size(f, offset, position))
         base = (
             scratch
             if buffer.space is Space.SCRATCH
@@ -76,6 +87,21 @@ class ProgramCode:
         )
         assert base is not None
         return base.at(self._size(f, buffer.place + offset, position))
+
+    def _argument(self, f: Function, buffer: Buffer, position: Mapping[str, Index], scratch: Value | None) -> Value:
+        """While a result is streamed, its start is moved so that the tile's rows fall into scratch."""
+        start = self._pointer(f, _FIRST_ARGUMENT + sizes.evaluate(buffer.place, {}))
+        region = self._tiled
+        if region is not None and scratch is not None:
+            for stream in region.streams:
+                if stream.buffer is buffer:
+                    moved = scratch.at(self._size(f, stream.place, {}) - position[FIRST_ROW] * stream.row_bytes)
+                    return self._sends(f, region, stream, position[FIRST_ROW]).select(moved, start)
+        return start
+
+    def _sends(self, f: Function, region: Region, stream: Stream, first_row: Index) -> Value:
+        rows, start = f.index(self._size(f, region.rows, {})), self._argument(f, stream.buffer, {}, None)
+        return streaming.is_streamed(start, rows * stream.row_bytes) & (rows - first_row >= region.tile)
 
     def _steps(
         self,
@@ -181,9 +207,18 @@ class ProgramCode:
         def tile(first_row: Index, _: list[Value]) -> None:
             count = (rows - first_row).intrinsic("smin", region.tile)
             self._steps(f, region.per_tile, count, {CHUNK: chunk, FIRST_ROW: first_row}, scratch)
+            for stream in region.streams:
+                source = scratch.at(self._size(f, stream.place, {}))
+                target = self._argument(f, stream.buffer, {}, None).at(first_row * stream.row_bytes)
+                send = partial(streaming.send, source, target, region.tile * stream.row_bytes, self._processor)
+                f.when(self._sends(f, region, stream, first_row), send)
 
         start, stop = (tiles * edge // chunks * region.tile for edge in (chunk, chunk + 1))
+        self._tiled = region
         f.loop(start, stop, region.tile, tile)
+        self._tiled = None
+        if region.streams:
+            streaming.finish_sending(f, self._processor)
         f.finish()
 
         header = self._pointer(caller, _HEADER)

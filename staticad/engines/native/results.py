@@ -7,10 +7,17 @@ import weakref
 
 import numpy as np
 
+from staticad.compiler.memory import CACHE_LINE
 from staticad.ir import Array, DType
 
 SMALLEST_RECYCLED = 2 << 20  # Bytes. Below this, malloc reuses memory by itself.
 _MOST_SPARES = 4
+
+
+def aligned_bytes(count: int) -> Array:
+    room = np.empty(count + CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % CACHE_LINE
+    return room[start : start + count]
 
 
 class Recycler:
@@ -38,7 +45,7 @@ class Recycler:
             if len(memory) == nbytes:
                 return memory
             self._spares.append(memory)
-        return np.empty(nbytes, np.uint8)
+        return aligned_bytes(nbytes)
 
 
 def _give_back(owner: weakref.ref[Recycler], memory: Array) -> None:

@@ -1,0 +1,72 @@
+"""Prefetched tiles, streamed results and pieces computed in place change no value."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, build, dtypes, feed, random
+from test_native import assert_engines_agree, schedule_of
+
+import staticad as sd
+from staticad.compiler.kernels import Call, Region, all_steps
+from staticad.compiler.summary import kind_of
+from staticad.engines.native import engine, results, streaming
+
+FUNCTIONS = {
+    "elementwise": (lambda x: [sd.sin(x)], 1),
+    "read again in the tile": (lambda x: [y := sd.sin(x[:, 0]), y[:, None] * x, sd.cumsum(x * 2, 1)], 3),
+    "read again later": (lambda x: [y := sd.sin(x), y - sd.mean(y, 0)], 2),
+    "jacobians": (lambda x: [sd.Jacobian(lambda x: sd.sin(x[:, :3]) * x[:, 2:], x, is_batched=True)[:]], 1),
+    "pieces side by side": (lambda x: [sd.concat([sd.sin(x), x, sd.cos(x)], 1)], 1),
+    "pieces of one output": (lambda x: [sd.concat([sd.sin(x), sd.cos(x)])], 0),
+    "a piece read by another": (lambda x: [sd.concat([(y := sd.sin(x)) - sd.mean(y, 0), y])], 0),
+    "steps of a loop": (lambda x: [sd.scan(lambda y, _: (sd.sin(y), sd.cos(y)), x, length=3)[1]], 0),
+}
+
+
+def regions(outputs):
+    return [step for step in all_steps(schedule_of(outputs).steps) if isinstance(step, Region)]
+
+
+@dtypes
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_results_of_any_size_can_be_streamed(name, dtype, native_executor, monkeypatch):
+    monkeypatch.setattr(streaming, "SMALLEST_STREAMED", 0)
+    for module in (engine, results):  # This aligns them.
+        monkeypatch.setattr(module, "SMALLEST_RECYCLED", 0)
+    (function, streamed), x = FUNCTIONS[name], random(4099, 5).astype(dtype)
+    program, outputs = build(function, x, any_batch=True)
+    assert sum(len(region.streams) for region in regions(outputs)) == streamed
+    for rows in (1, 1024, 4099):
+        assert_engines_agree(native_executor, program, feed(x[:rows]), outputs)
+
+
+def test_a_large_result_is_whole_when_the_run_returns():
+    x = random(streaming.SMALLEST_STREAMED // 8 + 3)
+    program, y = build(lambda x: x * 2, x, any_batch=True)
+    for factor in (1, 3, 5):
+        np.testing.assert_array_equal(sd.Executor(engine="native").run(program, feed(x * factor), y)[0], x * factor * 2)
+
+
+@pytest.mark.parametrize(("steps", "prefetched"), [(1, 0), (20, 2)])
+def test_only_a_long_kernel_prefetches(steps, prefetched):
+    def chain(x):
+        for _ in range(steps):
+            x = x * x - 0.5
+        return [x]
+
+    x = random(5000, 6, low=0, high=1)
+    program, outputs = build(chain, x, any_batch=True)
+    [region] = regions(outputs)
+    assert sum(len(call.kernel.prefetches) for call in region.per_tile) == prefetched
+    assert_close(sd.Executor(engine="native").run(program, feed(x), outputs), chain(x))
+
+
+def test_the_pieces_of_a_concatenation_are_not_copied():
+    def joined(x):
+        return [sd.concat([sd.sin(x).flatten(), (x - sd.mean(x)).flatten()])]
+
+    x = random(300, 300)
+    program, outputs = build(joined, x)
+    calls = [step for step in all_steps(schedule_of(outputs).steps) if isinstance(step, Call)]
+    assert not any(kind_of(call) == "copy" and call.kernel.extents for call in calls)
+    [got] = sd.Executor(engine="native").run(program, feed(x), outputs)
+    assert_close(got, np.r_[np.sin(x).flat, x.flat - x.mean()])
