@@ -3,37 +3,26 @@
 The public names are those in `__all__` here and in the namespaces listed there. All else is private.
 """
 
-from importlib import import_module as _import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-from staticad import (
-    autograd,
-    base,
-    device,
-    distributed,
-    fluid,
-    func,
-    incubate,
-    linalg,
-    nn,
-    optimizer,
-    static,
-    tree,
-    utils,
-)
+from staticad import autograd, base, device, fluid, incubate, linalg, static, tree, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
-from staticad.control import scan
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
 from staticad.frontend.settings import disable_static, enable_static, get_default_dtype, seed, set_default_dtype
 from staticad.frontend.variable import lifted as _lifted
 from staticad.ir import types as _types
-from staticad.nn._parameters import ParamAttr
+from staticad.lazy import on_demand as _on_demand
 from staticad.runtime.places import CPUPlace, CUDAPlace
-from staticad.runtime.saving import load, save
-from staticad.static import Executor, Program, create_parameter, data, program_guard
+from staticad.static import Executor, Program, data, program_guard
 from staticad.version import VERSION as _VERSION
+
+if TYPE_CHECKING:
+    from staticad import distributed, func, interop, nn, optimizer, testing
+    from staticad.control import scan
+    from staticad.nn._parameters import ParamAttr, create_parameter
+    from staticad.runtime.saving.state import load, save
 
 __version__ = _VERSION
 
@@ -89,8 +78,11 @@ _OPS = _lifted("tensor")
 globals().update(_OPS)
 __all__ += list(_OPS)
 
-
-def __getattr__(name: str) -> Any:
-    if name in ("interop", "testing"):  # Few programs need these.
-        return _import_module(f"staticad.{name}")
-    raise AttributeError(f"module 'staticad' has no attribute {name!r}")
+__getattr__, __dir__ = _on_demand(
+    __name__,
+    {
+        "scan": "staticad.control",
+        **dict.fromkeys(["ParamAttr", "create_parameter"], "staticad.nn._parameters"),
+        **dict.fromkeys(["load", "save"], "staticad.runtime.saving.state"),
+    },
+)

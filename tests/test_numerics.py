@@ -180,3 +180,22 @@ def test_whole_powers_at_zero_to_any_order(prim, engine):
 
     got = run(orders, np.zeros(5), np.arange(5.0), prim=prim, engine=engine)
     np.testing.assert_array_equal(got, np.diag([1, 1, 2, 6, 24]) + np.array([[0], [0], [2], [0], [0]]))
+
+
+@engines
+@pytest.mark.parametrize(
+    "nothing",
+    [
+        lambda x: sd.where(x > 0, sd.sqrt(x), 0.0)[:, None][:, 1:],
+        lambda x: sd.sqrt(x)[:, None] * np.ones(0),
+        lambda x: sd.sqrt(x)[:, None] @ np.ones((1, 0)),
+        lambda x: sd.sqrt(sd.sum(x[:0])),
+    ],
+)
+def test_no_slope_passes_through_an_empty_array(nothing, engine):
+    def derivatives(x):
+        y = sd.sum(nothing(x))
+        return [sd.autograd.grad(y, x), sd.autograd.forward_grad(y, x), sd.Hessian(lambda x: sd.sum(nothing(x)), x)[:]]
+
+    for derivative in run(derivatives, np.array([-1.0, 0.0]), engine=engine):
+        np.testing.assert_array_equal(derivative, 0)

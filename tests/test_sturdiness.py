@@ -1,8 +1,10 @@
-"""Threads that build, children that are spawned, and programs that are dropped."""
+"""Threads that build, children that are spawned, programs that are dropped, and a fresh import."""
 
 import concurrent.futures
 import gc
 import multiprocessing
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -74,3 +76,15 @@ def test_a_large_result_is_reused_only_once_no_view_of_it_is_left():
     assert (view[0, 0], later[0][0, 0], later[1][0, 0]) == (2, 4, 6)
     del view
     assert double(x).ctypes.data == address
+
+
+def test_the_import_leaves_out_what_few_programs_need():
+    script = """
+import sys, staticad as sd
+assert not {"staticad.func", "staticad.nn", "staticad.runtime.saving", "scipy", "llvmlite"} & sys.modules.keys()
+for module in (sd, sd.static):
+    assert set(module.__all__) <= set(dir(module)) and not hasattr(module, "absent")
+    assert all(getattr(module, name) is not None for name in module.__all__)
+assert sd.create_parameter is sd.static.create_parameter and sd.save is not sd.static.save
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -168,7 +168,8 @@ class Converter:
             raise TypeError("got a list that holds Variables; join them with stack() or concat()")
         array = np.asarray(value := off_gpu(value))
         if array.dtype.kind not in "fiubc":
-            raise TypeError(f"expected a Variable, an array or a number, got {type(value).__name__}")
+            hint = "; a sparse matrix is no operand: use toarray(), or gather and scatter" * hasattr(value, "nnz")
+            raise TypeError(f"expected a Variable, an array or a number, got {type(value).__name__}{hint}")
         typed = isinstance(value, np.ndarray | np.generic)
         if not is_data:
             array = array.astype(INT64) if array.dtype.kind in "iu" or not (typed or array.size) else array

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -38,6 +38,11 @@ class SparseMatrix(Handle):
         """The entries that the pattern names, in CSR order, as a Variable that can be used and differentiated."""
         with at_user_line("values"):
             return record(self._program, copy_of(self._program._adopt(self)))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a sparse matrix has no {name!r} until it is fetched, or returned through jit; its `values` are a Variable"
+        )
 
     def __repr__(self) -> str:
         return f"SparseMatrix({self.name!r}, shape={self.shape}, nnz={self._node.shape[0]})"

@@ -224,7 +224,7 @@ class Variable(Tensor):
         if self._node not in self._program._variables:
             raise TypeError(*escaped(self).args)
         remedy = (
-            "use staticad's ops, not NumPy's, as in to_tensor(array)[index]"
+            "use staticad's ops, not NumPy's or SciPy's, as in to_tensor(array)[index]"
             if self._program._transforms
             else "fetch it with Executor.run"
         )

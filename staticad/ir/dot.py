@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
 from staticad.ir.graph import INPUT, Graph, result
@@ -29,6 +27,9 @@ def to_dot(nodes: Sequence[Node], names: Mapping[Node, str], updates: Mapping[No
 
 def to_svg(dot: str) -> str | None:
     """None if Graphviz is not installed, or fails, or takes too long."""
+    import shutil  # These are slow to import.
+    import subprocess
+
     command = shutil.which("dot")
     if command is None:
         return None

@@ -50,7 +50,8 @@ def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any]) 
     for call, share in zip(engine.calls, engine.ticks / max(engine.ticks.sum(), 1), strict=True):
         costs: Counter[str] = Counter()
         for node in call.origins:
-            costs[f"{line_of(node.source)} {node.source.role if node.source else ''}"] += _cost(node)
+            if node.source is not None:
+                costs[f"{line_of(node.source)} {node.source.role}"] += _cost(node)
         costs = costs or Counter(["moving data"])
         for origin, cost in costs.items():
             by_line[origin] += share * cost / costs.total()

@@ -1,16 +1,21 @@
 """Building and running Programs."""
 
+from typing import TYPE_CHECKING
+
 from staticad.autograd._products import gradients
-from staticad.control import py_func
 from staticad.frontend.inputs import data
 from staticad.frontend.program import Program, default_main_program, default_startup_program, program_guard
 from staticad.frontend.variable import Variable
-from staticad.nn._parameters import create_parameter
+from staticad.lazy import on_demand as _on_demand
 from staticad.runtime.executor import Executor
-from staticad.runtime.saving import load_inference_model, save_inference_model
-from staticad.runtime.saving.checkpoints import load, save
-from staticad.static import nn
 from staticad.static._scope import global_scope
+
+if TYPE_CHECKING:
+    from staticad.control import py_func
+    from staticad.nn._parameters import create_parameter
+    from staticad.runtime.saving.checkpoints import load, save
+    from staticad.runtime.saving.models import load_inference_model, save_inference_model
+    from staticad.static import nn
 
 __all__ = [
     "Executor",
@@ -30,3 +35,13 @@ __all__ = [
     "save",
     "save_inference_model",
 ]
+
+__getattr__, __dir__ = _on_demand(
+    __name__,
+    {
+        "py_func": "staticad.control",
+        "create_parameter": "staticad.nn._parameters",
+        **dict.fromkeys(["load", "save"], "staticad.runtime.saving.checkpoints"),
+        **dict.fromkeys(["load_inference_model", "save_inference_model"], "staticad.runtime.saving.models"),
+    },
+)

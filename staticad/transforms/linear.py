@@ -75,13 +75,15 @@ def is_dead(x: Masked) -> bool:
 
 
 def _unless_zero(seeds: Sequence[Node]) -> Callable[[Node | None], Node | None]:
-    """Gives None for a term that simplification has cut off from the `seeds`. No sweep would reach its `deferred`."""
+    """Gives None for a term that is empty, or that is cut off from the `seeds`. No sweep would mask its zeros."""
     reached, first = dict.fromkeys(seeds, True), min((x.serial for x in seeds), default=sys.maxsize)
 
     def checked(term: Node | None) -> Node | None:
-        for node in toposort(filter(None, [term]), lambda x: () if x in reached or x.serial < first else x.inputs):
+        if term is None or (not term.op.multiple_results and 0 in term.shape):
+            return None
+        for node in toposort([term], lambda x: () if x in reached or x.serial < first else x.inputs):
             reached.setdefault(node, any(reached.get(x) for x in node.inputs))
-        return term if term and reached[term] else None
+        return term if reached[term] else None
 
     return checked
 
@@ -113,7 +115,7 @@ class LinearMap:
             elif node.op is deferred:
                 totals = [unless_zero(prims.add_all(terms[node, i])) for i in range(len(node.types))]
                 pulled = deferred.transposed(node, totals)
-            elif total := prims.add_all(terms.pop(node, ())):
+            elif total := unless_zero(prims.add_all(terms.pop(node, ()))):
                 pulled = primitive_of(node).transpose(node, total, [x in linear for x in node.inputs])
             for x, term in zip(node.inputs, pulled, strict=True):
                 terms[x].append(term)
@@ -206,9 +208,7 @@ def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[
     tangents: dict[Node, Node | None] = {}
     unless_zero = _unless_zero(seeds)
     for node in toposort(outputs, lambda x: x.inputs if x.serial > first and passes_on(x, cuts) else ()):
-        incoming = [tangents.get(x) for x in node.inputs]
-        if isinstance(node.op, prims.Structured):
-            incoming = list(map(unless_zero, incoming))
+        incoming = [unless_zero(tangents.get(x)) for x in node.inputs]
         derive_from(node, derivative=True)
         tangent = jvp(node, incoming) if any(incoming) and passes_on(node, cuts) else None
         tangents[node] = prims.add_all([tangent, *own[node]]) if node in own else tangent
