@@ -13,7 +13,11 @@ from simulated_gpu.arrays import GpuArray
 import staticad as sd
 from staticad import func, testing
 from staticad.engines import gpu_of
+from staticad.engines.cuda.lowering import gpu_schedule
+from staticad.engines.cuda.printer import print_kernel
+from staticad.ir import Graph
 from staticad.static.nn import cond
+from staticad.transforms.lower import lower
 
 GPU, X = sd.CUDAPlace(0), control.X
 
@@ -119,6 +123,12 @@ def test_func_follows_the_default_engine_and_keeps_its_states(gpu, monkeypatch):
     assert_close(func.vjp(lambda x: x * total.value, X)[1](X)[0], 3 * X**3)
     assert func.devices()[0] == GPU
     assert gpu_of(func.device_put(X)) == 0
+
+
+def test_a_narrow_index_reaches_past_two_billion_elements(program):
+    picked = sd.data("x", [600_000, 4096])[:, 0][np.array([599_999, 0, 7])]
+    [call] = gpu_schedule(Graph.of(lower([picked._node], optimize=True))).steps
+    assert "[(i64)p0[i0] * 4096]" in print_kernel(call.kernel, [False] * 3, guarded=False).text
 
 
 def test_running_out_of_memory_leaves_the_executor_usable(gpu):

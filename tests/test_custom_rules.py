@@ -64,6 +64,14 @@ def test_rules_hold_under_vmap_and_in_loops():
     assert_close(np.einsum("iaib->iab", func.hessian(lambda m: sd.sum(func.vmap(f)(m)))(rows)), want)
 
 
+def test_a_rule_may_ignore_its_seed():
+    backward, forward = func.custom_vjp(lambda x: x), func.custom_jvp(lambda x: x)
+    backward.defvjp(lambda x: (x, x * x), lambda saved, _: (saved,))
+    forward.defjvps(lambda _, y, x: x * x)
+    assert_close(func.grad(lambda x: sd.sum(5 * backward(2 * x)))(X), 8 * X**2)
+    assert_close(func.jvp(lambda x: 5 * forward(2 * x), [X], [X])[1], 20 * X**2)
+
+
 def test_a_backward_rule_need_not_be_linear_and_may_close_over_variables():
     def clipped(x, bound):
         identity = func.custom_vjp(lambda x, unused: x)

@@ -77,6 +77,8 @@ def test_a_profile_accounts_for_all_time_by_the_users_lines_and_takes_no_step(pr
     assert re.search(r"test_debugging.py:\d+ the derivative of matmul", by_line)
     assert re.search(r"product \[.*test_debugging.py", by_kernel)
     np.testing.assert_array_equal(w.numpy(), before)
+    with pytest.raises(TypeError, match="feed must be a dict"):
+        sd.Executor(engine="native").profile(program, [w])
 
 
 def test_the_spy_plot_shows_each_entry_in_its_colour(program):

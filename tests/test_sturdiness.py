@@ -82,6 +82,10 @@ def test_the_import_leaves_out_what_few_programs_need():
     script = """
 import sys, staticad as sd
 assert not {"staticad.func", "staticad.nn", "staticad.runtime.saving", "scipy", "llvmlite"} & sys.modules.keys()
+from concurrent.futures import ThreadPoolExecutor
+sys.setswitchinterval(1e-5)
+with ThreadPoolExecutor(5) as pool:
+    assert all(pool.map(sd.__getattr__, ["ParamAttr", "nn", "scan", "func", "optimizer"]))
 for module in (sd, sd.static):
     assert set(module.__all__) <= set(dir(module)) and not hasattr(module, "absent")
     assert all(getattr(module, name) is not None for name in module.__all__)

@@ -224,10 +224,10 @@ class Variable(Tensor):
         if self._node not in self._program._variables:
             raise TypeError(*escaped(self).args)
         remedy = (
-            "use staticad's ops, not NumPy's or SciPy's, as in to_tensor(array)[index]"
+            "use staticad's ops, not NumPy's or SciPy's, and to index an array by it, to_tensor(array)[index]"
             if self._program._transforms
             else "fetch it with Executor.run"
         )
-        raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}")
+        raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {conversion.user_line()}")
 
     __float__ = __int__ = numpy = __array__

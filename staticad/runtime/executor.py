@@ -54,14 +54,14 @@ class Executor:
         leaves its results on the GPU, as CuPy arrays. Compiled code is always kept, whatever the last option says.
         """
         program = checked_program(program)
-        if type(feed) is not dict and not isinstance(feed, Mapping | None):
-            raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
+        if type(feed) is not dict:
+            feed = _checked_feed(feed)
         fetches = nodes_of(program, fetch_list)
         if not fetches and not program._updates:
             for cell in program._resets:
                 cell.array = cell.initial
             return []
-        return self._plan(program, fetches, return_numpy).run(feed or {})
+        return self._plan(program, fetches, return_numpy).run(feed)
 
     def compile(
         self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
@@ -95,7 +95,7 @@ class Executor:
         program = checked_program(program)
         if self._engine is not get_engine("native"):
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
-        return profile(program, nodes_of(program, fetch_list), feed or {})
+        return profile(program, nodes_of(program, fetch_list), _checked_feed(feed))
 
     def _plan(self, program: Program, fetches: Sequence[Node], return_numpy: bool = True) -> Plan:
         key = (self._engine, self._check_nan, return_numpy, *fetches)
@@ -105,3 +105,9 @@ class Executor:
                 program, fetches, self._engine, check_nan=self._check_nan, return_numpy=bool(return_numpy)
             )
         return plan
+
+
+def _checked_feed(feed: Any) -> Mapping[str, Any]:
+    if not isinstance(feed, Mapping | None):
+        raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
+    return feed or {}

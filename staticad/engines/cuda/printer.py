@@ -81,7 +81,7 @@ class _Printer:
         access = self._operands[operand]
         terms = [(f"i{axis}", stride) for axis, stride in enumerate(access.strides)]
         if indirection:
-            terms.append((self._element(indirection.operand), indirection.stride))
+            terms.append((f"(i64){self._element(indirection.operand)}", indirection.stride))
         offset = " + ".join(i if stride == 1 else f"{i} * {self._size(stride)}" for i, stride in terms if stride != 0)
         return f"(p{operand} + {offset or 0})" if access.is_counter else f"p{operand}[{offset or 0}]"
 

@@ -104,8 +104,11 @@ class Custom(Call):
         floats = [x for x in seeds if x.dtype.kind == "f"]
         steps = depending_on(floats, rule.outputs)
         moving = {*floats, *steps}
-        doubt = next((step for step in steps if not is_plainly_linear(step, moving)), None)
-        if doubt is not None and backward == self._backward:
+        unseeded = [y for y in rule.outputs if y not in moving and y.dtype.kind == "f"]
+        is_linear = all(is_plainly_linear(x, moving) for x in steps) and all(
+            prims.uniform_value(y) == 0 for y in unseeded
+        )
+        if not is_linear and backward == self._backward:
             return _literally(rule, node.inputs[:own], flows, node.inputs[own:], lead)
         fault = _non_linear_step(rule, floats)
         if fault is not None:

@@ -139,7 +139,7 @@ class Propagation:
         if not operator.degree:
             return Masked(node)
         roots = {self._directions[i].root for i in operator.directions}
-        if not any(self.moves(node, root) for root in roots):
+        if 0 in node.shape or not any(self.moves(node, root) for root in roots):
             return None
         derive_from(node, derivative=True)
         if isinstance(operator, Operator):
