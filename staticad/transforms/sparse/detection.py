@@ -70,7 +70,6 @@ class _Detection:
         self._linear, self._known, self._width = linear, Known(), 0
         self._patterns: dict[Node, Pattern] = {x: self._new_inputs(size_of(x)) for x in linear.inputs}
         self._sums: list[Pattern] = []
-        self._real = self._width
 
     def _new_inputs(self, count: int) -> Pattern:
         self._width += count
