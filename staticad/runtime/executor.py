@@ -9,7 +9,6 @@ from typing import Any
 from staticad.engines import get_engine
 from staticad.frontend.program import Program
 from staticad.ir import Array, Node
-from staticad.runtime.feeds import missing
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.plan import Plan
 from staticad.runtime.selection import checked_program, input_names, nodes_of
@@ -53,7 +52,8 @@ class Executor:
         all else from before. A run that fails changes no parameter. Without `return_numpy`, the "cuda" engine
         leaves its results on the GPU, as CuPy arrays. Compiled code is always kept, whatever the last option says.
         """
-        program = checked_program(program)
+        if type(program) is not Program:
+            program = checked_program(program)
         if type(feed) is not dict:
             feed = _checked_feed(feed)
         fetches = nodes_of(program, fetch_list)
@@ -69,17 +69,7 @@ class Executor:
         """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
         program = checked_program(program)
         names = input_names(program, inputs)
-        plan = self._plan(program, nodes_of(program, outputs), return_numpy)
-        for name, node in plan.needed.items():
-            if name not in names:
-                raise missing(name, node)
-
-        def compiled(*arrays: Any) -> tuple[Array, ...]:
-            if len(arrays) != len(names):
-                raise TypeError(f"expected {len(names)} arrays, for {', '.join(names)}; got {len(arrays)}")
-            return tuple(plan.run(dict(zip(names, arrays))))  # noqa: B905
-
-        return compiled
+        return self._plan(program, nodes_of(program, outputs), return_numpy).as_function(names)
 
     def explain(self, program: Program | None, outputs: Any) -> str:
         """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from staticad.transforms.sizing import rename_sizes, requirements, symbols_in
 
 _DENSE_AND_ALIGNED = 0x101  # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
 _REMEMBERED_SHAPES = 256
+_ABSENT: Any = object()  # In place of an input that is not fed.
+_ALWAYS_ABSENT = itertools.repeat(_ABSENT)
 
 
 class Plan:
@@ -42,15 +45,17 @@ class Plan:
         source = toposort(_targets(program, fetches))
         self._binder = SizeBinder(dict(program._inputs), requirements(source))
         graph = _lowered(program, fetches, engine, {})
-        fed = [x for x in graph.inputs if x not in program._cells]
+        # As they were declared, which is how most callers of `as_function` list them.
+        fed = sorted((x for x in graph.inputs if x not in program._cells), key=lambda x: x.serial)
         stored = [x for x in graph.inputs if x in program._cells]
 
-        self.needed = {x.attrs["name"]: x for x in fed}
+        self._needed = {x.attrs["name"]: x for x in fed}
         # These can be left out. If they are fed they are checked, and may supply a size.
         mentioned = {x.attrs["name"] for x in source if x.op is INPUT and program._inputs.get(x.attrs["name"]) is x}
-        optional = (mentioned | self._binder.owners(symbols_in(source))) - self.needed.keys()
-        inputs = self.needed | {name: program._inputs[name] for name in sorted(optional)}
-        self._inputs = [(name, node.dtype, node) for name, node in inputs.items()]
+        optional = (mentioned | self._binder.owners(symbols_in(source))) - self._needed.keys()
+        inputs = self._needed | {name: program._inputs[name] for name in sorted(optional)}
+        self._input_names, self._inputs = list(inputs), list(inputs.values())
+        self._has_optional = bool(optional)
         self._read = cells_on(engine, (program._cells[x] for x in stored))
         self._keys = [cell for x in stored if isinstance(cell := program._cells[x], RandomKey)]
         self._written = cells_on(engine, (program._cells[x] for x in program._updates))
@@ -67,7 +72,7 @@ class Plan:
         self._runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialize)
 
     def _specialize(self, *shapes: tuple[int, ...] | None) -> Runner:
-        fed = {name: shape for (name, _, _), shape in zip(self._inputs, shapes, strict=True) if shape is not None}
+        fed = {name: shape for name, shape in zip(self._input_names, shapes, strict=True) if shape is not None}
         lengths = self._binder.bind(fed, self._symbols)
         for node in self._jacobians:
             require_room_for_dense(
@@ -79,15 +84,33 @@ class Plan:
         return with_matrices(runner, self._fetches)
 
     def run(self, feed: Mapping[str, Any]) -> list[Array]:
+        return self._run(map(feed.get, self._input_names, _ALWAYS_ABSENT))
+
+    def as_function(self, names: Sequence[str]) -> Callable[..., tuple[Array, ...]]:
+        """`run`, with an argument for each of the input `names`."""
+        for name, node in self._needed.items():
+            if name not in names:
+                raise missing(name, node)
+        count, in_order = len(names), list(names) == self._input_names
+        places = [names.index(name) if name in names else count for name in self._input_names]
+
+        def compiled(*arrays: Any) -> tuple[Array, ...]:
+            if len(arrays) != count:
+                raise TypeError(f"expected {count} arrays, for {', '.join(names)}; got {len(arrays)}")
+            return tuple(self._run(arrays if in_order else map((*arrays, _ABSENT).__getitem__, places)))
+
+        return compiled
+
+    def _run(self, given: Iterable[Any]) -> list[Array]:
         arrays, shapes = [], []
-        for name, dtype, node in self._inputs:
-            array = feed.get(name)
-            if type(array) is not np.ndarray or array.dtype is not dtype or ~array.flags.num & _DENSE_AND_ALIGNED:
-                array = self._converted(feed, name, node)
+        for array, node in zip(given, self._inputs):  # noqa: B905
+            if type(array) is not np.ndarray or array.dtype is not node.dtype or ~array.flags.num & _DENSE_AND_ALIGNED:
+                array = self._converted(array, node)
             arrays.append(array)
             shapes.append(None if array is None else array.shape)
-        arrays[len(self.needed) :] = [cell.array for cell in self._read] if self._read else ()
-        results = self._runner(*shapes)(arrays)  # type: ignore[arg-type]
+        if self._read or self._has_optional:
+            arrays[len(self._needed) :] = [cell.array for cell in self._read]
+        results = self._runner(*shapes)(arrays)
         for key in self._keys:
             key.advance()
         if self._written:
@@ -96,12 +119,12 @@ class Plan:
             del results[-len(self._written) :]
         return results
 
-    def _converted(self, feed: Mapping[str, Any], name: str, node: Node) -> Array | None:
-        if name not in feed:
-            if name in self.needed:
+    def _converted(self, array: Array, node: Node) -> Array | None:
+        name = node.attrs["name"]
+        if array is _ABSENT:
+            if name in self._needed:
                 raise missing(name, node)
             return None
-        array: Array = feed[name]
         if self._gpu is None or gpu_of(array) is None or (array := self._gpu.put(array)).dtype != node.dtype:
             array = cast_within_kind(array, node.dtype, f"the input {name!r}")
         return array.reshape(1) if node.shape == (1,) and not array.shape else array

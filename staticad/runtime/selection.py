@@ -21,6 +21,9 @@ def nodes_of(program: Program, items: Any) -> list[Node]:
     """A bare item counts as a list of one, and one level of nested lists is flattened."""
     nodes = []
     for item in items if isinstance(items, (list, tuple)) else () if items is None else (items,):
+        if isinstance(item, Handle):  # The common case, on the path of every run.
+            nodes.append(program._adopt(item))
+            continue
         for part in item if isinstance(item, (list, tuple)) else (item,):
             handle = program.global_block().var(part) if isinstance(part, str) else part
             if not isinstance(handle, Handle):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import starmap
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class NativeExecutable:
         empty: Callable[..., Array] = np.empty if result_bytes < SMALLEST_RECYCLED else self._recycler
 
         def run(arrays: Sequence[Array]) -> list[Array]:
-            results = [empty(shape, dtype) for shape, dtype in outputs]
+            results = [*starmap(empty, outputs)]
             try:
                 workspace = self._idle_workspaces.pop()
             except IndexError:
