@@ -13,7 +13,7 @@ from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
-from staticad.compiler.views import TILE_ROWS, View, base_of, dense_strides, past_unit_axes
+from staticad.compiler.views import TILE_ROWS, View, base_of, dense_strides, past_reshape, past_unit_axes
 from staticad.ir import Node, Shape, result, sizes
 
 
@@ -33,8 +33,7 @@ def place_pieces(scope: Scope, stage: Stage) -> None:
     for node in stage.nodes:
         if node.op is prims.concat and sizes.product(node.shape[: node.attrs["axis"]]) == 1:
             for piece, place in zip(node.inputs, _places(scope, node), strict=True):
-                value = past_unit_axes(piece.inputs[0] if piece.op is prims.reshape else piece)
-                if is_mapped(value):
+                if is_mapped(value := past_reshape(piece)):
                     own = View(place.buffer, value.shape, dense_strides(value.shape), place.offset)
                     scope.views.setdefault((value, None), own)
 

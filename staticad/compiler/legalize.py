@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.views import is_computed, past_unit_axes
+from staticad.compiler.views import is_computed, past_reshape
 from staticad.ir import INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.transforms.simplify import simplify
 
@@ -21,7 +21,7 @@ def legalize(graph: Graph) -> Graph:
     with building(Builder()):
         for y in graph.outputs:
             derive_from(y)
-            value = past_unit_axes(y.inputs[0] if y.op is prims.reshape else y)
+            value = past_reshape(y)
             outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
     return Graph(graph.inputs, tuple(outputs))
 

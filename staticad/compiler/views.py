@@ -124,6 +124,11 @@ def past_unit_axes(node: Node) -> Node:
     return node
 
 
+def past_reshape(node: Node) -> Node:
+    """The value that has the elements of `node` in the same order, in whatever shape."""
+    return past_unit_axes(node.inputs[0] if node.op is prims.reshape else node)
+
+
 def operand_axis(view: Node, axis: int | None) -> int | None:
     """The axis of a view's operand that is walked together with `axis` of the view."""
     assert isinstance(view.op, prims.Primitive)

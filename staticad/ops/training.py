@@ -1,4 +1,4 @@
-"""The steps of the optimizers. Users see them only in its listing."""
+"""The steps of the optimizers. Users see them only in a program's listing."""
 
 from __future__ import annotations
 

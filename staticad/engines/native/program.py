@@ -88,10 +88,12 @@ class ProgramCode:
         assert base is not None
         return base.at(self._size(f, buffer.place + offset, position))
 
+    def _start(self, f: Function, argument: Buffer) -> Value:
+        return self._pointer(f, _FIRST_ARGUMENT + sizes.evaluate(argument.place, {}))
+
     def _argument(self, f: Function, buffer: Buffer, position: Mapping[str, Index], scratch: Value | None) -> Value:
         """While a result is streamed, its start is moved so that the tile's rows fall into scratch."""
-        start = self._pointer(f, _FIRST_ARGUMENT + sizes.evaluate(buffer.place, {}))
-        region = self._tiled
+        start, region = self._start(f, buffer), self._tiled
         if region is not None and scratch is not None:
             for stream in region.streams:
                 if stream.buffer is buffer:
@@ -100,7 +102,7 @@ class ProgramCode:
         return start
 
     def _sends(self, f: Function, region: Region, stream: Stream, first_row: Index) -> Value:
-        rows, start = f.index(self._size(f, region.rows, {})), self._argument(f, stream.buffer, {}, None)
+        rows, start = f.index(self._size(f, region.rows, {})), self._start(f, stream.buffer)
         return streaming.is_streamed(start, rows * stream.row_bytes) & (rows - first_row >= region.tile)
 
     def _steps(
@@ -209,7 +211,7 @@ class ProgramCode:
             self._steps(f, region.per_tile, count, {CHUNK: chunk, FIRST_ROW: first_row}, scratch)
             for stream in region.streams:
                 source = scratch.at(self._size(f, stream.place, {}))
-                target = self._argument(f, stream.buffer, {}, None).at(first_row * stream.row_bytes)
+                target = self._start(f, stream.buffer).at(first_row * stream.row_bytes)
                 send = partial(streaming.send, source, target, region.tile * stream.row_bytes, self._processor)
                 f.when(self._sends(f, region, stream, first_row), send)
 
