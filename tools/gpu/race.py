@@ -88,9 +88,9 @@ def main():
                 "-m",
                 "pytest",
                 "-q",
-                "tests/test_matrix.py",
-                "tests/test_cuda.py",
-                "tests/test_cuda_memory.py",
+                "tests/ops/test_matrix.py",
+                "tests/engines/test_cuda.py",
+                "tests/engines/test_cuda_memory.py",
                 "-k",
                 "CUDAPlace",
             ]

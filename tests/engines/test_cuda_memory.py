@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import test_control_flow as control
+from control import test_control_flow as control
 from gpu_checks import RUNS, assert_agrees, signed
 from helpers import assert_close, build, feed
 from simulated_gpu.arrays import GpuArray

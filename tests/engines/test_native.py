@@ -156,7 +156,7 @@ def test_a_long_chain_shares_its_kernels():
 
 def test_any_number_of_threads_gives_the_same_bits():
     script = """
-from test_native import *
+from engines.test_native import *
 arrays = poisson_inputs(30_001, dtype="float32")
 program, outputs = poisson_program(arrays)
 print([y.tobytes().hex() for y in sd.Executor(engine="native").run(program, feed(*arrays), outputs)])

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from engines.test_native import assert_engines_agree, schedule_of
 from helpers import assert_close, build, dtypes, feed, random
-from test_native import assert_engines_agree, schedule_of
 
 import staticad as sd
 from staticad.compiler.kernels import Call, Region, all_steps

@@ -8,7 +8,7 @@ import staticad as sd
 
 
 def test_two_ranks_agree_with_one_process():
-    job = mpiexec("tests/on_two_ranks.py", "agreement")
+    job = mpiexec("tests/distributed/on_two_ranks.py", "agreement")
     assert (job.returncode, job.stdout.count("agreed")) == (0, 2), job.stderr
 
 
@@ -17,7 +17,7 @@ def test_two_ranks_agree_with_one_process():
     [("exception", "a fault of rank 1"), ("exit", "another rank has exited"), ("mismatch", "different collectives")],
 )
 def test_a_failure_on_one_rank_ends_the_job(how, message):
-    job = mpiexec("tests/on_two_ranks.py", how)
+    job = mpiexec("tests/distributed/on_two_ranks.py", how)
     assert job.returncode != 0
     assert message in job.stderr
 

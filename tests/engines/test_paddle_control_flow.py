@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from control.test_control_flow import X, branching, functions, newton, recurrent, swapping
 from helpers import assert_close, build, feed, random, run
-from test_control_flow import X, branching, functions, newton, recurrent, swapping
 from test_paddle import assert_engines_agree, reloaded
 
 import staticad as sd

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import test_control_flow as control
+from control import test_control_flow as control
 from gpu_checks import RUNS, assert_all_agree, job, signed
 from helpers import ROOT, assert_close, build, dtypes, feed, random
 from op_cases import CASES

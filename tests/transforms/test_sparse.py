@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
-import test_control_flow
+from control import test_control_flow
 from helpers import assert_close, build, engines, feed, modes, random, run
 
 import staticad as sd
