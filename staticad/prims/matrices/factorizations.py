@@ -1,0 +1,85 @@
+"""Factorizations, each with its factors packed in one array, one under another.
+
+A factor that is not used is then dead in every derivative, so that eigenvalues stay differentiable where
+eigenvectors are not.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from staticad.ir import Array, Node
+from staticad.prims.axes import reduce_sum, reshape
+from staticad.prims.elementwise import equal, select
+from staticad.prims.matrices.algebra import (
+    diagonal_offsets,
+    matrix_product,
+    stacked,
+    stacked_parts,
+    swapped,
+)
+from staticad.prims.matrices.base import MatrixFunction
+from staticad.prims.matrices.solving import solve
+
+
+def _diagonal_as_row(a: Node) -> Node:
+    total = reduce_sum(select(equal(diagonal_offsets(a.shape), 0), a, 0), [a.ndim - 2])
+    return reshape(total, (*a.shape[:-2], 1, a.shape[-1]))
+
+
+def _off_diagonal(a: Node) -> Node:
+    return select(equal(diagonal_offsets(a.shape), 0), 0, a)
+
+
+def _cholesky_jvp(a_dot: Node, lower: Node, a: Node) -> Node:
+    inner, offsets = solve(lower, swapped(solve(lower, a_dot))), diagonal_offsets(a.shape)
+    return select(
+        offsets > 0, 0, matrix_product(lower, select(offsets < 0, inner, select(offsets > 0, 0, 0.5 * inner)))
+    )
+
+
+def _eigh_kernel(a: Array) -> Any:
+    values, vectors = np.linalg.eigh(a)
+    return np.concatenate([values[..., None, :], vectors], -2)
+
+
+def _eigh_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
+    values, vectors = stacked_parts(packed, [1, a.shape[-1]])
+    rotated = matrix_product(swapped(vectors), a_dot, vectors)
+    turn = _off_diagonal(rotated * (1 / (values - swapped(values))))
+    return stacked(_diagonal_as_row(rotated), matrix_product(vectors, turn))
+
+
+def _qr_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
+    q, r = stacked_parts(packed, a.shape[-2:])
+    scaled = swapped(solve(swapped(r), swapped(a_dot)))
+    projected, offsets = matrix_product(swapped(q), scaled), diagonal_offsets(r.shape)
+    upper = select(offsets < 0, 0, projected) + swapped(select(offsets < 0, projected, 0))
+    return stacked(scaled - matrix_product(q, upper), select(offsets < 0, 0, matrix_product(upper, r)))
+
+
+def _svd_kernel(a: Array) -> Any:
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([u, s[..., None, :], np.swapaxes(vh, -1, -2)], -2)
+
+
+def _svd_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
+    m, n = a.shape[-2:]
+    u, s, v = stacked_parts(packed, [m, 1, n])
+    moved = matrix_product(a_dot, v)
+    rotated = matrix_product(swapped(u), moved)
+    common = _off_diagonal((rotated + swapped(rotated)) * (0.5 / (s - swapped(s))))
+    opposite = _off_diagonal((rotated - swapped(rotated)) * (0.5 / (s + swapped(s))))
+    u_dot = matrix_product(u, common + opposite)
+    if m != n:
+        u_dot = u_dot + (moved - matrix_product(u, rotated)) * (1 / s)
+    return stacked(u_dot, _diagonal_as_row(rotated), matrix_product(v, common - opposite))
+
+
+# `cholesky` and `eigh` take symmetric matrices, and `qr` and `svd` ones that are not wider than they are tall.
+cholesky = MatrixFunction("cholesky", np.linalg.cholesky, lambda m, n: (m, n), _cholesky_jvp)
+eigh = MatrixFunction("eigh", _eigh_kernel, lambda m, n: (1 + n, n), _eigh_jvp)
+qr = MatrixFunction("qr", lambda a: np.concatenate(np.linalg.qr(a), -2), lambda m, n: (m + n, n), _qr_jvp)
+svd = MatrixFunction("svd", _svd_kernel, lambda m, n: (m + 1 + n, n), _svd_jvp)
