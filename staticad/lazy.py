@@ -1,15 +1,34 @@
-"""Public names whose modules are loaded on first use, which keeps `import staticad` short."""
+"""Loading on first use, which keeps `import staticad` short."""
 
 from __future__ import annotations
 
+import functools
 import importlib
+import logging  # noqa: F401  Imports need its lock, so a fork must take that after ours: it has to register first.
+import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
-# Threads that import a package and one of its modules at the same time can each get half of the other's.
-_LOCK = threading.RLock()
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Held while modules or machine code are loaded. Threads that import a package and one of its modules at the same time
+# can each get half of the other's. A fork waits for it, as the child could not finish what another thread had begun.
+LOADING = threading.RLock()
+os.register_at_fork(before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release)
+
+
+def once(function: Function) -> Function:
+    """Like `functools.cache`, which would run `function` twice when threads race."""
+    first = functools.cache(function)
+
+    @functools.wraps(function)
+    def in_turn(*arguments: Any, **options: Any) -> Any:
+        with LOADING:
+            return first(*arguments, **options)
+
+    return cast(Function, functools.cache(in_turn))
 
 
 def on_demand(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -19,7 +38,7 @@ def on_demand(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], A
     def get(name: str) -> Any:
         if name not in own["__all__"]:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        with _LOCK:
+        with LOADING:
             module = importlib.import_module(homes.get(name, f"{package}.{name}"))
         return own.setdefault(name, getattr(module, name) if name in homes else module)
 

@@ -6,7 +6,7 @@ The order of its loops, and which of them fills the SIMD lanes, is left to the e
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -150,7 +150,7 @@ class Region:
     per_tile: list[Call]
     scratch: Buffer
     scratch_bytes: Dim  # Of each thread.
-    streams: Sequence[Stream]
+    streams: Mapping[Buffer, Stream]
 
     def buffers(self) -> Iterator[Buffer]:
         yield self.scratch
@@ -218,5 +218,5 @@ class Machine:
     """What the compiler has to know of where the kernels will run."""
 
     vector_bytes: int
-    threads: int
+    threads: Callable[[], int]  # Asked only for a program that has a region.
     is_gpu: bool = False  # Then every kernel runs on whole arrays, and factors stay in the order they have.

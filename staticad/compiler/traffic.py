@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from staticad.compiler.kernels import Access, Call, Map, Prefetch, Stream
 from staticad.compiler.memory import CACHE_LINE
-from staticad.compiler.views import FIRST_ROW, TILE_ROWS, Space, View
+from staticad.compiler.views import FIRST_ROW, TILE_ROWS, Buffer, Space, View
 from staticad.ir import Dim, sizes
 
 _FEWEST_LINES = 8
@@ -35,21 +36,23 @@ def with_prefetches(calls: Sequence[Call], tile: int) -> list[Call]:
     return calls
 
 
-def streams(calls: Sequence[Call], results: Sequence[View], tile: int, start: Dim) -> tuple[list[Stream], Dim]:
+def streams(calls: Sequence[Call], results: Sequence[View], tile: int, start: Dim) -> tuple[dict[Buffer, Stream], Dim]:
     """For those of a tile's `results` that are whole lines of an output. Their room in scratch is from `start` on.
 
     The end of that room comes with them.
     """
-    found = []
+    views_of: defaultdict[Buffer, list[View]] = defaultdict(list)  # The pieces of a concatenation share its buffer.
+    for call in calls:
+        for view in call.views:
+            views_of[view.buffer].append(view)
+    found = {}
     for result in results:
         nbytes, row = _bytes(result, tile), result.strides[result.shape.index(TILE_ROWS)]
         if result.buffer.space is not Space.ARGUMENT or not nbytes or nbytes % CACHE_LINE:
             continue
-        # The pieces of a concatenation share its buffer.
-        views = [result, *(view for call in calls for view in call.views if view.buffer is result.buffer)]
-        columns = [view.offset - sizes.symbol(FIRST_ROW) * row for view in views]
-        if columns[0] == 0 and all(isinstance(n, int) and sizes.at_most(n + 1, row) for n in columns):
-            found.append(Stream(result.buffer, nbytes // tile, start))
+        columns = (view.offset - sizes.symbol(FIRST_ROW) * row for view in (result, *views_of[result.buffer]))
+        if next(columns) == 0 and all(isinstance(n, int) and sizes.at_most(n + 1, row) for n in columns):
+            found[result.buffer] = Stream(result.buffer, nbytes // tile, start)
             start += 2 * nbytes  # What prefetches the next tile's rows then asks for the second half.
     return found, start
 

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import functools
+from types import ModuleType
 from typing import Any
 
 from staticad.engines.base import Accelerator, Engine, Executable, Runner, gpu_of
 from staticad.engines.reference import NumpyEngine
+from staticad.lazy import once
+
+
+@once
+def _cuda() -> ModuleType:
+    from staticad.engines import cuda  # Few programs need it.
+
+    return cuda
 
 
 def accelerator(gpu: int) -> Accelerator:
-    from staticad.engines import cuda  # Few programs need it.
-
-    return cuda.engine_on(gpu)
+    engine: Accelerator = _cuda().engine_on(gpu)
+    return engine
 
 
 def gpu_count() -> int:
-    from staticad.engines import cuda
-
-    return cuda.gpu_count()
+    return int(_cuda().gpu_count())
 
 
 def off_gpu(value: Any) -> Any:
@@ -30,6 +36,11 @@ def off_gpu(value: Any) -> Any:
 @functools.cache
 def get_engine(name: str, gpu: int | None = None) -> Engine:
     """The engine called `name`. `gpu` is the number of the device, for an engine that can use one."""
+    return accelerator(gpu or 0) if name == "cuda" else _the_engine(name, gpu)
+
+
+@once
+def _the_engine(name: str, gpu: int | None) -> Engine:
     if name == "numpy":
         return NumpyEngine()
     if name == "native":
@@ -40,6 +51,4 @@ def get_engine(name: str, gpu: int | None = None) -> Engine:
         from staticad.engines.paddle import PaddleEngine  # Paddle is optional, and slow to import.
 
         return PaddleEngine(gpu)
-    if name == "cuda":
-        return accelerator(gpu or 0)
     raise ValueError(f"unknown engine {name!r}; use 'native', 'numpy', 'cuda' or 'paddle'")

@@ -49,5 +49,8 @@ class Accelerator(abc.ABC):
 def gpu_of(value: Any) -> int | None:
     """The number of the GPU that holds `value`, if it is an array on one."""
     where = getattr(type(value), "__dlpack_device__", None)
-    kind, number = where(value) if where else (None, None)
+    try:
+        kind, number = where(value) if where else (None, None)
+    except BufferError:  # It is spread over several devices, so it is read through the host.
+        return None
     return number if kind in _DLPACK_GPUS else None

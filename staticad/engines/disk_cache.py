@@ -12,6 +12,8 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import platformdirs
+
 from staticad.version import VERSION
 
 _MOST_BYTES = 256 << 20
@@ -25,7 +27,7 @@ def _folder() -> Path | None:
     given = os.environ.get("STATICAD_CACHE_DIR")
     if given == "":
         return None
-    folder = Path(given or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "staticad"
+    folder = Path(given, "staticad") if given else platformdirs.user_cache_path("staticad", appauthor=False)
     with contextlib.suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.stat()

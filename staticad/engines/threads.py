@@ -11,7 +11,8 @@ def thread_count() -> int:
         raise ValueError(f"STATICAD_NUM_THREADS must be a positive integer, got {own!r}")
     if own or (shared.isdecimal() and int(shared) > 0):
         return int(own or shared)
-    cores = os.cpu_count() or 1
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    import joblib  # Slow to import. It knows the cores that this process may use, and a container's quota.
+
     neighbours = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or "1"
-    return max(1, min(usable, cores // int(neighbours)))  # The MPI ranks on one machine share its cores.
+    share = (os.cpu_count() or 1) // int(neighbours)  # The MPI ranks on one machine share its cores.
+    return max(1, min(int(joblib.cpu_count()), share))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from staticad.ir.caching import cached_property
 from staticad.ir.node import Node, Op, derive_from
 from staticad.ir.types import TensorType
 

@@ -54,7 +54,7 @@ def assert_gradients_match_differences(executor, made):
 
 def schedule_of(outputs):
     graph = Graph.of(lower([y._node for y in outputs], optimize=True))
-    return make_schedule(graph, Machine(vector_bytes=32, threads=2))
+    return make_schedule(graph, Machine(vector_bytes=32, threads=lambda: 2))
 
 
 def poisson_gradient(x, *weights):

@@ -176,10 +176,8 @@ def test_lines_are_saved_without_their_directories(tmp_path):
 
 
 def test_names_stay_text(tmp_path, program, monkeypatch):
-    name, sources, compiled = '../MARK"\n}; declare void @é() \\ \0 \ud800', [], native._machine_code
-    monkeypatch.setattr(
-        native, "_machine_code", lambda source, *rest: sources.append(source) or compiled(source, *rest)
-    )
+    name, sources, compiled = '../MARK"\n}; declare void @é() \\ \0 \ud800', [], native.machine_code
+    monkeypatch.setattr(native, "machine_code", lambda source, *rest: sources.append(source) or compiled(source, *rest))
     x, weight = sd.data(name, [None], "float64"), sd.create_parameter([], "float64", name * 2)
     y = sd.func.vmap(lambda r: sd.func.psum(r * weight, name), axis_name=name)(x)
     loaded, names, outputs = reloaded(tmp_path / "v1.2 modèle", program, y)

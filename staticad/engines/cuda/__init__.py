@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import functools
+import os
 
 from staticad.engines.cuda.engine import CudaEngine
 from staticad.engines.cuda.gpu import Gpu, gpu_count
+from staticad.lazy import once
 
 
-@functools.cache
+@once
 def engine_on(gpu: int) -> CudaEngine:
-    return CudaEngine(Gpu(gpu))
+    engine = CudaEngine(Gpu(gpu))
+    os.register_at_fork(after_in_child=engine.forget_turns)
+    return engine

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from staticad import prims
+from staticad.engines.failures import status_of
 from staticad.ir import Array, DType
 from staticad.prims import randomness
 
@@ -41,8 +42,9 @@ def expression(op: prims.Elementwise, dtype: DType, *operands: str) -> str:
     if op in _SPELLED:
         return _SPELLED[op].format(*operands, type=C_TYPES[dtype.name])
     if isinstance(op, prims.Check):
-        return f"op::{op.twin.name}({', '.join(operands)}, status, {1 + prims.CHECKS.index(op)})"
-    return f"{'op::' * (op in _IN_PRELUDE)}{op.libm or op.twin.name}({', '.join(operands)})"
+        return f"op::{op.twin.name}({', '.join(operands)}, status, {status_of(op)})"
+    namespace = "op::" if op in _IN_PRELUDE else ""
+    return f"{namespace}{op.libm or op.twin.name}({', '.join(operands)})"
 
 
 def literal(scalar: Array) -> str:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
-from staticad import prims
 from staticad.compiler.kernels import Call, Map, Recurrence, Repeat, Step, nested_steps
 from staticad.compiler.memory import whole_lines
 from staticad.engines.base import Accelerator, DeviceArray, Runner, gpu_of
@@ -19,9 +19,11 @@ from staticad.engines.cuda.frames import Frame, Sizes
 from staticad.engines.cuda.lowering import MACHINE, gpu_schedule, is_moving
 from staticad.engines.cuda.printer import Code, print_kernel, translation_unit
 from staticad.engines.cuda.steps import run_all
+from staticad.engines.failures import failures_of
 from staticad.ir import Array, DType, Graph
 
 _BYTE = np.dtype(np.uint8)
+_KEPT_KERNELS = 4096  # Beside those that executables hold.
 
 
 class CudaEngine(Accelerator):
@@ -32,7 +34,7 @@ class CudaEngine(Accelerator):
     def __init__(self, device: Device) -> None:
         self.device = device
         self._lock = threading.RLock()
-        self._kernels: dict[str, Any] = {}
+        self._kernels: LRUCache[str, Any] = LRUCache(_KEPT_KERNELS)
         self._workspace: DeviceArray | None = None
 
     def compile(self, graph: Graph) -> CudaExecutable:
@@ -51,6 +53,10 @@ class CudaEngine(Accelerator):
     def turn(self) -> Iterator[None]:
         with self._lock, self.device.session():
             yield
+
+    def forget_turns(self) -> None:
+        """In a forked child, the thread whose turn it was is gone."""
+        self._lock = threading.RLock()
 
     def resident(self, array: Any) -> DeviceArray:
         if isinstance(array, np.ndarray):
@@ -73,10 +79,12 @@ class CudaEngine(Accelerator):
     def kernels(self, codes: Sequence[Code]) -> dict[str, Any]:
         """Each kernel by its name. Those that no earlier program had are compiled together."""
         with self.turn():
-            if new := {code.name: code.text for code in codes if code.name not in self._kernels}:
+            found = {code.name: self._kernels[code.name] for code in codes if code.name in self._kernels}
+            if new := {code.name: code.text for code in codes if code.name not in found}:
                 loaded = self.device.load(translation_unit(new.values()), list(new))
-                self._kernels.update(zip(new, loaded, strict=True))
-            return {code.name: self._kernels[code.name] for code in codes}
+                found.update(zip(new, loaded, strict=True))
+                self._kernels.update(found)
+            return found
 
     @contextmanager
     def workspace(self, nbytes: int) -> Iterator[int]:
@@ -93,12 +101,14 @@ class CudaEngine(Accelerator):
 
 class CudaExecutable:
     def __init__(self, graph: Graph, engine: CudaEngine) -> None:
-        self._engine, self._schedule, self._outputs = engine, gpu_schedule(graph), [y.type for y in graph.outputs]
+        schedule = gpu_schedule(graph)
+        self._engine, self._outputs = engine, [y.type for y in graph.outputs]
+        self._steps, self._workspace_bytes = schedule.steps, schedule.workspace_bytes
         self._codes: dict[Hashable, Code] = {}
-        codes = list(self._printed(self._schedule.steps, frozenset()))
+        codes = list(self._printed(self._steps, frozenset()))
         self._kernels = engine.kernels(codes)
-        self._checks = [node for node in graph.all_nodes() if isinstance(node.op, prims.Check)]
-        self._constants = engine.put(np.frombuffer(self._schedule.constants, _BYTE))
+        self._failures = failures_of(graph)
+        self._constants = engine.put(np.frombuffer(schedule.constants, _BYTE))
 
     def _printed(self, steps: Sequence[Step], positions: frozenset[str]) -> Iterator[Code]:
         for step in steps:
@@ -123,9 +133,9 @@ class CudaExecutable:
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
         engine, device, size = self._engine, self._engine.device, Sizes(sizes)
         binder = Binder(size, self._kernel_of)
-        actions = binder.actions(self._schedule.steps)
+        actions = binder.actions(self._steps)
         outputs = [(tuple(map(size, shape)), dtype) for shape, dtype in self._outputs]
-        table = size(self._schedule.workspace_bytes)
+        table = size(self._workspace_bytes)
         partial = table + size(whole_lines(binder.table_bytes))
 
         def run(arrays: Sequence[Any]) -> list[DeviceArray]:
@@ -134,7 +144,7 @@ class CudaExecutable:
                 results = [engine.empty(shape, dtype, "a result") for shape, dtype in outputs]
                 with engine.workspace(partial + binder.partial_bytes) as start:
                     fixed = [0, device.address(self._constants), start, start + table, start + partial]
-                    frame = Frame(device, [*fixed, *map(device.address, (*inputs, *results))], self._checks)
+                    frame = Frame(device, [*fixed, *map(device.address, (*inputs, *results))], self._failures)
                     frame.clear_status()
                     run_all(actions, frame)
                     frame.raise_failure()

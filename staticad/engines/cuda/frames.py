@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from staticad import prims
 from staticad.compiler.views import Space, View
 from staticad.engines.cuda.device import Device
-from staticad.ir import INT32, Dim, DType, Node, sizes
+from staticad.engines.failures import Failures
+from staticad.ir import INT32, Dim, DType, sizes
 
 
 class Base(enum.IntEnum):
@@ -66,7 +66,7 @@ class Sizes:
 class Frame:
     device: Device
     bases: list[int]
-    checks: Sequence[Node]  # The ops that can fail.
+    failures: Failures
     positions: dict[str, int] = field(default_factory=dict)
 
     def locate(self, address: Address) -> int:
@@ -79,9 +79,9 @@ class Frame:
         return self.device.read(self.locate(address), (), dtype).item()
 
     def clear_status(self) -> None:
-        if self.checks:
+        if self.failures:
             self.device.write(self.locate(STATUS), np.zeros((), INT32))
 
     def raise_failure(self) -> None:
-        if self.checks and (status := self.scalar(STATUS, INT32)):
-            raise prims.CHECKS[status - 1].failure(self.checks)
+        if self.failures and (status := self.scalar(STATUS, INT32)):
+            raise self.failures[status]()

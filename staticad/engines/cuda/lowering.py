@@ -29,7 +29,7 @@ from staticad.compiler.views import Space, View, dense_strides
 from staticad.engines.cuda.printer import reduced_axes
 from staticad.ir import Dim, Graph, sizes
 
-MACHINE = Machine(vector_bytes=0, threads=0, is_gpu=True)
+MACHINE = Machine(vector_bytes=0, threads=lambda: 0, is_gpu=True)
 _SMALL_MATRIX = 1 << 16  # Elements. It is as quick to copy as to launch, and too few to fill a GPU with blocks.
 _SHORTEST_PART, _MOST_PARTS = 1024, 256
 

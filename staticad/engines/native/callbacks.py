@@ -3,78 +3,62 @@
 from __future__ import annotations
 
 import ctypes
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from staticad.compiler.kernels import HostKernel
 from staticad.engines.native import status
-from staticad.engines.native.assembly import I32, POINTER
+from staticad.engines.native.assembly import I64, POINTER, VOID, Value
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.ir import sizes
 from staticad.transforms.sizing import substitute_attrs
 
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))
-
 
 def emit_callback(code: KernelCode, number: int) -> None:
+    """Call that item of the header's tuple of callbacks. Through ctypes, an interrupt on the way in would be lost."""
     f = code.f
     pointers = f.emit(POINTER, f"alloca ptr, i32 {len(code.bases)}")
     for i, base in enumerate(code.bases):
         pointers.at(i, "ptr").store(base)
 
-    def call() -> None:
-        done = f.call(Header.field(code.header, Header.CALLBACK, POINTER), I32, [f.constant(I32, number), pointers])
-        status.report(code.status, status.CALLBACK_FAILED, done.differs(1))
+    def call() -> Value:
+        callbacks = Header.field(code.header, Header.CALLBACKS, POINTER)
+        callback = f.call("PyTuple_GetItem", POINTER, [callbacks, f.index(number)])
+        address = f.call("PyLong_FromVoidPtr", POINTER, [pointers])
+        returned = f.call("PyObject_CallOneArg", POINTER, [callback, address])
+        for owned in (address, returned):
+            f.call("Py_DecRef", VOID, [owned])
+        return returned.convert("ptrtoint", I64).equals(0)
 
-    f.when(status.is_clear(code.status), call)  # After a failure the operands mean nothing.
+    status.in_python(code.status, call)
     f.finish()
 
 
-class Callback:
-    """Serves `kernels` for one set of sizes. An exception cannot cross native frames, so it waits in `error`."""
+def callback_of(kernel: HostKernel, values: Mapping[str, int]) -> Callable[[int], None]:
+    """Serves `kernel` for one set of sizes. It is given the address of an array of pointers to the operands."""
+    layouts = [
+        {
+            "version": 3,
+            "typestr": access.dtype.str,
+            "shape": sizes.evaluate_all(shape, values),
+            "strides": tuple(sizes.evaluate(n, values) * access.dtype.itemsize for n in access.strides),
+        }
+        for shape, access in zip(kernel.shapes, kernel.operands, strict=True)
+    ]
+    attrs, pointers_at = substitute_attrs(dict(kernel.attrs), values), (ctypes.c_size_t * len(layouts)).from_address
 
-    def __init__(self, kernels: Sequence[HostKernel], values: Mapping[str, int]) -> None:
-        layouts = [
-            [
-                {
-                    "version": 3,
-                    "typestr": access.dtype.str,
-                    "shape": sizes.evaluate_all(shape, values),
-                    "strides": tuple(sizes.evaluate(n, values) * access.dtype.itemsize for n in access.strides),
-                }
-                for shape, access in zip(kernel.shapes, kernel.operands, strict=True)
-            ]
-            for kernel in kernels
+    def serve(address: int) -> None:
+        arrays = [
+            np.asarray(SimpleNamespace(__array_interface__={**layout, "data": (pointer, False)}))
+            for layout, pointer in zip(layouts, pointers_at(address)[:], strict=True)
         ]
-        attrs = [substitute_attrs(dict(kernel.attrs), values) for kernel in kernels]
-        raised = self._raised = threading.local()
+        outs, operands = arrays[: kernel.results], arrays[kernel.results :]
+        if any(out.size for out in outs):
+            with np.errstate(all="ignore"):
+                value = kernel.op.evaluate(*operands, **attrs)
+            for out, array in zip(outs, value if kernel.op.multiple_results else [value], strict=True):
+                out[...] = array
 
-        def serve(number: int, pointers: Any) -> int:
-            try:
-                kernel = kernels[number]
-                arrays = [
-                    np.asarray(SimpleNamespace(__array_interface__={**layout, "data": (pointers[i], False)}))
-                    for i, layout in enumerate(layouts[number])
-                ]
-                outs, operands = arrays[: kernel.results], arrays[kernel.results :]
-                if any(out.size for out in outs):
-                    with np.errstate(all="ignore"):
-                        value = kernel.op.evaluate(*operands, **attrs[number])
-                    for out, array in zip(outs, value if kernel.op.multiple_results else [value], strict=True):
-                        out[...] = array
-            except BaseException as error:
-                raised.error = error
-                return 0
-            return 1
-
-        self._function = _PROTOTYPE(serve)
-        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
-
-    def error(self) -> BaseException:
-        """What this thread's run raised. Only an interrupt can strike outside the `try`."""
-        error: BaseException = vars(self._raised).pop("error", KeyboardInterrupt())
-        return error
+    return serve

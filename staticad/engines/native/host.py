@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import functools
+import hashlib
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
+import cachetools
 import llvmlite.binding as llvm
 
 from staticad.engines import disk_cache
 from staticad.engines.native.assembly import Module
 from staticad.ir import DType
+from staticad.lazy import LOADING, once
+
+_KEPT_BYTES = 16 << 20  # Of the code that no executable may need any more.
+_LINKER_BYTES = 128 << 10  # What a piece of code takes beside itself, roughly.
 
 
 @dataclass(frozen=True)
@@ -48,48 +53,63 @@ class Processor:
         return Module(f'noinline "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"')
 
 
-@functools.cache
+@once
 def host_processor() -> Processor:
+    llvm.check_jit_execution()  # Where executable memory is forbidden, the first call would crash.
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return Processor(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
-class MachineCode:
-    """Compiled functions, whose addresses stay valid for as long as this object lives.
+@once
+def _target(processor: Processor) -> Any:
+    return llvm.Target.from_default_triple().create_target_machine(
+        cpu=processor.name, features=processor.features, opt=2, jit=True
+    )
 
-    The emitters write vector code directly, so LLVM's own optimisation pipeline, which would double
-    the time to compile, is not run.
+
+def _object_code(source: str, processor: Processor) -> bytes:
+    """The emitters write vector code, so LLVM's own optimisation pipeline, which would double the time, is not run."""
+    target = _target(processor)
+    # The global context would keep every constant for ever.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module, target.target_data as layout:
+        module.triple, module.data_layout = llvm.get_process_triple(), str(layout)
+        module.verify()
+        return bytes(target.emit_object(module))
+
+
+class MachineCode:
+    """Compiled functions. The `addresses` of those `exported` stay valid for as long as this object lives.
+
+    LLVM is only ever called with `LOADING` held, so a forked child never finds llvmlite's own lock taken.
     """
 
-    def __init__(self, source: str, processor: Processor) -> None:
-        machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu=processor.name, features=processor.features, opt=2, jit=True
-        )
-        self._context = llvm.create_context()  # The global one would keep every constant for ever.
-
-        def parsed(text: str) -> Any:
-            module = llvm.parse_assembly(text, self._context)
-            module.triple, module.data_layout = llvm.get_process_triple(), str(machine.target_data)
-            module.verify()
-            return module
-
-        def compiled() -> bytes:
-            with parsed(source) as module:
-                return bytes(machine.emit_object(module))
-
-        key = [source, processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)]
-        self._object = disk_cache.fetched(key, compiled)
-        self._engine = llvm.create_mcjit_compiler(parsed(""), machine)
-        # The engine must go before its context, and the garbage collector keeps no order.
-        weakref.finalize(self, _close, self._engine, self._context).atexit = False
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._object))
-        self._engine.finalize_object()
-
-    def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
+    def __init__(self, source: str, processor: Processor, *exported: str) -> None:
+        with LOADING:
+            key = [source, processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)]
+            code = disk_cache.fetched(key, lambda: _object_code(source, processor))
+            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name in exported:
+                builder.export_symbol(name)
+            linker = llvm.create_lljit_compiler(_target(processor))  # A shared one would keep a part of each library.
+            library = builder.link(linker, "staticad")
+            # The library must go before its linker, and the garbage collector keeps no order.
+            weakref.finalize(self, _close, library, linker).atexit = False
+        self.addresses: dict[str, int] = {name: library[name] for name in exported}
+        self.nbytes = len(code) + _LINKER_BYTES
 
 
 def _close(*resources: Any) -> None:
-    for resource in resources:
-        resource.close()
+    with LOADING:
+        for resource in resources:
+            resource.close()
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_KEPT_BYTES, getsizeof=lambda code: code.nbytes),
+    key=lambda source, *rest: (hashlib.sha256(source.encode()).digest(), *rest),
+    lock=LOADING,
+)
+def machine_code(source: str, processor: Processor, *exported: str) -> MachineCode:
+    """Arrays are arguments of the code, not part of it, so graphs of equal structure give equal text."""
+    return MachineCode(source, processor, *exported)

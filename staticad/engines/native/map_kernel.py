@@ -9,6 +9,7 @@ from staticad import prims
 from staticad.compiler.kernels import Apply, Indirection, Load, Map, Prefetch, Store
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.views import TILE_ROWS
+from staticad.engines.failures import status_of
 from staticad.engines.native import status
 from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import checked, compute
@@ -212,7 +213,7 @@ class MapEmitter:
                 case Apply(prims.Check() as op, arguments):
                     safe, failed = checked(op, *(values[i] for i in arguments))
                     failed = failed if lanes.mask is None else failed & lanes.mask
-                    status.report(self._code.status, status.of_check(op), failed.any())
+                    status.report(self._code.status, status_of(op), failed.any())
                     values.append(safe)
                 case Apply(op, arguments, dtype):
                     values.append(compute(op, dtype, *(values[i] for i in arguments)))

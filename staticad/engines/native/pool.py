@@ -18,6 +18,7 @@ from staticad.engines.native.host import Processor
 # The pool is an array of 64-bit words: the shared fields, then a record per worker, each on its own cache lines.
 _RECORD = 16
 _BUSY, _WORKERS, _TASK, _ARGUMENTS, _COUNT, _NEXT = 0, 1, 2, 3, 4, 8
+_ENVIRONMENT = 10  # The caller's `fenv_t`: how it rounds, and whether it flushes subnormal numbers. At most 32 bytes.
 _STATE, _LOCK, _POOL, _THREAD = range(4)
 _IDLE, _ASLEEP, _OFFERED, _WORKING = range(4)
 _SPINS = 5000
@@ -82,7 +83,9 @@ def _emit_worker(module: Module, processor: Processor) -> None:
         f.call("PyThread_acquire_lock", I32, [_word(record, _LOCK).load(POINTER), f.constant(I32, 1)])
 
     def work() -> None:
-        f.call("drain", VOID, [_word(record, _POOL).load(POINTER), _word(record, _THREAD).load(I64)])
+        pool = _word(record, _POOL).load(POINTER)
+        f.call("fesetenv", I32, [_word(pool, _ENVIRONMENT)])
+        f.call("drain", VOID, [pool, _word(record, _THREAD).load(I64)])
         _update(state, "xchg", _IDLE)
 
     def serve(_: list[Value]) -> list[Value]:
@@ -125,6 +128,7 @@ def _emit_run_chunks(module: Module, processor: Processor) -> None:
     def together() -> None:
         for field, value in ((_TASK, task), (_ARGUMENTS, arguments), (_COUNT, count), (_NEXT, f.index(0))):
             _word(pool, field).store(value)
+        f.call("fegetenv", I32, [_word(pool, _ENVIRONMENT)])
         helpers = _word(pool, _WORKERS).load(I64).intrinsic("smin", count - 1)
         f.loop(0, helpers, 1, offer)
         f.call("drain", VOID, [pool, f.index(0)])

@@ -1,4 +1,4 @@
-"""The code of a `Product`: a block of the result stays in registers for the whole sum, or BLAS is called."""
+"""The code of a `Product`: a block of the result stays in registers for the whole sum."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from staticad import prims
 from staticad.compiler.kernels import Product
-from staticad.engines.native.assembly import I32, POINTER, VOID, Index, Type, Value
+from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import compute
-from staticad.engines.native.lanes import Header, KernelCode, Lanes, fitting_width, stored_element
+from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
 from staticad.ir import sizes
 
 _OUT = 0
@@ -118,41 +118,3 @@ class ProductEmitter:
         if a.type.is_float:
             return a.intrinsic("fmuladd", b, total)
         return compute(prims.add, self._dtype, total, compute(prims.mul, self._dtype, a, b))
-
-
-def emit_blas_call(code: KernelCode, kernel: Product) -> None:
-    """Call Fortran's gemm, which takes everything by reference and stores matrices by columns."""
-    f, dtype, lead = code.f, kernel.operands[_OUT].dtype, len(kernel.extents) - 3
-    extents = [code.size(n) for n in kernel.extents]
-    rows, columns, inner, left, right = lead, lead + 1, lead + 2, 1, 2
-    if kernel.operands[_OUT].strides[rows] != 1:  # The result is dense by rows, so compute its transpose.
-        rows, columns, left, right = columns, rows, right, left
-
-    def by_reference(value: Value) -> Value:
-        cell = f.emit(POINTER, f"alloca {value.type}")
-        cell.store(value)
-        return cell
-
-    def integer(value: Index) -> Value:
-        return by_reference(f.index(value).convert("trunc", I32))
-
-    def layout(operand: int, down: int, across: int) -> tuple[Value, Value]:
-        plain = kernel.operands[operand].strides[down] == 1
-        leading = f.index(code.strides[operand][across if plain else down]).intrinsic("smax", 1)
-        return by_reference(f.constant(Type("i8"), ord("N" if plain else "T"))), integer(leading)
-
-    (op_a, ld_a), (op_b, ld_b), (_, ld_c) = (
-        layout(left, rows, inner),
-        layout(right, inner, columns),
-        layout(_OUT, rows, columns),
-    )
-    m, n, k = (integer(extents[axis]) for axis in (rows, columns, inner))
-    one, zero = (by_reference(f.constant(Type.of(dtype), value)) for value in (1, 0))
-    gemm = Header.field(code.header, Header.SGEMM if dtype.itemsize == 4 else Header.DGEMM, POINTER)
-
-    def call(offsets: list[Index], _: list[Value]) -> None:
-        a, b, c = (code.bases[i].at(offsets[i], stored_element(dtype)) for i in (left, right, _OUT))
-        f.call(gemm, VOID, [op_a, op_b, m, n, k, one, a, ld_a, b, ld_b, zero, c, ld_c])
-
-    code.nest(list(enumerate(extents[:lead])), [0, 0, 0], call)
-    f.finish()

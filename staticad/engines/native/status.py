@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from staticad import prims
 from staticad.engines.native.assembly import I32, I64, VOID, Index, Value
-from staticad.ir import Node
-from staticad.transforms.control import TapeFull
 
-CALLBACK_FAILED, INTERRUPTED = -1, -2
+RAISED = -1  # Python code has raised an exception, which waits on the thread until the run returns.
 _FUEL = 8  # The offset of the work that loops may still do before they next look for a signal.
 _WORK_BETWEEN_POLLS = 1 << 23
 
 
-def of_check(check: prims.Check) -> int:
-    return 1 + prims.CHECKS.index(check)
-
-
 def of_tape(number: int) -> int:
+    """It follows those of the checks."""
     return 1 + len(prims.CHECKS) + number
-
-
-def error(status: int, tapes: Sequence[str], checks: Sequence[Node]) -> Exception:
-    """For a positive `status`."""
-    return prims.CHECKS[status - 1].failure(checks) if status < of_tape(0) else TapeFull(tapes[status - of_tape(0)])
 
 
 def clear(status: Value) -> None:
@@ -46,16 +36,25 @@ def report(status: Value, code: int, failed: Value) -> None:
     f.when(failed, store)
 
 
+def in_python(status: Value, call: Callable[[], Value]) -> None:
+    """Make a `call` with the GIL held, unless the run has failed. It gives whether Python raised an exception."""
+    f = status.f
+
+    def holding_the_gil() -> None:
+        held = f.call("PyGILState_Ensure", I32, [])
+        report(status, RAISED, call())
+        f.call("PyGILState_Release", VOID, [held])
+
+    f.when(is_clear(status), holding_the_gil)
+
+
 def spend(status: Value, work: Index) -> None:
-    """Let Python's signal handlers run now and then. What they raise waits on the thread until the run returns."""
+    """Let Python's signal handlers run now and then."""
     f, fuel = status.f, status.at(_FUEL)
     left = fuel.load(I64) - work
 
     def poll() -> list[Value]:
-        held = f.call("PyGILState_Ensure", I32, [])
-        raised = f.call("PyErr_CheckSignals", I32, []).differs(0)
-        f.call("PyGILState_Release", VOID, [held])
-        f.when(raised, lambda: status.store(f.constant(I32, INTERRUPTED)))
+        in_python(status, lambda: f.call("PyErr_CheckSignals", I32, []).differs(0))
         return [f.index(_WORK_BETWEEN_POLLS)]
 
-    fuel.store(f.when((left < 0) & is_clear(status), poll, [left])[0])
+    fuel.store(f.when(left < 0, poll, [left])[0])

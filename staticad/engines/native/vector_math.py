@@ -6,7 +6,6 @@ falls below a rounding error. The coefficients are thus formulas, and serve both
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from staticad.engines.native.assembly import Type, Value
+from staticad.lazy import once
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")
@@ -201,7 +201,7 @@ def atan(x: Value) -> Value:
 _ERFC_PIVOT, _ERFC_LIMIT = 3.0, 28.0
 
 
-@functools.cache
+@once
 def _erfc_coefficients(bits: int) -> Sequence[float]:
     """No Taylor series serves erfc, so interpolate the slowly varying (1 + 2a) exp(a^2) erfc(a) instead."""
     import scipy.fft

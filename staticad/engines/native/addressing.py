@@ -1,0 +1,96 @@
+"""Finding sizes and addresses, from a function that calls kernels.
+
+Its first parameter is an array of pointers: the header, the workspace, the constants, the inputs and the outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from staticad.compiler.kernels import Region, Stream
+from staticad.compiler.views import FIRST_ROW, Buffer, Space, View
+from staticad.engines.native import streaming
+from staticad.engines.native.assembly import I64, POINTER, Function, Index, Type, Value
+from staticad.engines.native.lanes import Header
+from staticad.ir import Dim, sizes
+
+_HEADER, _WORKSPACE, _CONSTANTS, _FIRST_ARGUMENT = range(4)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in the function `f`, with what is known there."""
+
+    f: Function
+    table: Header
+    counters: Mapping[str, View] = field(default_factory=dict)  # Where each loop around it keeps its position.
+    position: Mapping[str, Index] = field(default_factory=dict)  # Of the chunk and the tile, inside a region.
+    rows: Index = 0  # Of the tile.
+    scratch: Value | None = None
+    tiled: Region | None = None  # The region whose tile is being written.
+
+    @property
+    def pointers(self) -> Value:
+        return self.f.parameters[0]
+
+    @property
+    def header(self) -> Value:
+        return Header.field(self.pointers, _HEADER, POINTER)
+
+    @property
+    def workspace(self) -> Value:
+        """It starts with the run's status."""
+        return Header.field(self.pointers, _WORKSPACE, POINTER)
+
+    def size(self, dim: Dim) -> Index:
+        """`dim` may be linear in the positions of the tile and of loops. All else comes from the header."""
+        if isinstance(dim, int):
+            return dim
+        position = {name: amount for name, amount in self.position.items() if name in dim.symbols}
+        for name in sorted(dim.symbols.intersection(self.counters)):
+            position[name] = self.address(self.counters[name]).load(I64)
+        origin = dict.fromkeys(position, 0)
+        fixed = sizes.substitute(dim, origin)
+        value = self.table.read(self.header, fixed)
+        for name, amount in position.items():
+            if (slope := sizes.substitute(dim, origin | {name: 1}) - fixed) != 0:
+                value = value + amount * self.table.read(self.header, slope)
+        return value
+
+    def address(self, view: View) -> Value:
+        buffer = view.buffer
+        if buffer.space is Space.COUNTER:
+            return self.f.index(self.size(view.offset))
+        offset = view.offset * buffer.dtype.itemsize
+        if buffer.space is Space.ARGUMENT:
+            return self._argument(buffer).at(self.size(offset))
+        if buffer.space is Space.SCRATCH:
+            return self.in_scratch(buffer.place + offset)
+        base = Header.field(self.pointers, _CONSTANTS, POINTER) if buffer.space is Space.CONSTANTS else self.workspace
+        return base.at(self.size(buffer.place + offset))
+
+    def in_scratch(self, place: Dim) -> Value:
+        assert self.scratch is not None
+        return self.scratch.at(self.size(place))
+
+    def is_true(self, view: View) -> Value:
+        return self.address(view).load(Type("i8")).differs(0)
+
+    def start_of(self, argument: Buffer) -> Value:
+        return Header.field(self.pointers, _FIRST_ARGUMENT + sizes.evaluate(argument.place, {}), POINTER)
+
+    def sends(self, stream: Stream) -> Value:
+        """Whether this tile of a result is made in scratch, and then streamed out."""
+        assert self.tiled is not None
+        rows = self.f.index(self.size(self.tiled.rows))
+        is_full = rows - self.position[FIRST_ROW] >= self.tiled.tile
+        return streaming.is_streamed(self.start_of(stream.buffer), rows * stream.row_bytes) & is_full
+
+    def _argument(self, buffer: Buffer) -> Value:
+        """While a result is streamed, its start is moved so that the tile's rows fall into scratch."""
+        stream = self.tiled and self.tiled.streams.get(buffer)
+        if not stream:
+            return self.start_of(buffer)
+        moved = self.in_scratch(stream.place).at(0 - self.position[FIRST_ROW] * stream.row_bytes)
+        return self.sends(stream).select(moved, self.start_of(buffer))

@@ -1,0 +1,53 @@
+"""The code of a `Region`: a function that runs one chunk's tiles, and the call that hands it to the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from staticad.compiler.kernels import Region, Step
+from staticad.compiler.views import CHUNK, FIRST_ROW
+from staticad.engines.native import streaming
+from staticad.engines.native.addressing import Site
+from staticad.engines.native.assembly import I64, POINTER, VOID, Index, Value
+from staticad.engines.native.host import Processor
+from staticad.engines.native.lanes import Header
+from staticad.ir import sizes
+
+
+def emit_region(
+    caller: Site, region: Region, processor: Processor, emit_steps: Callable[[Site, Sequence[Step]], None]
+) -> None:
+    module = caller.f.module
+    f = module.function(f"region{len(module.functions)}", VOID, [POINTER, I64, I64])
+    _, chunk, thread = f.parameters
+    site = replace(caller, f=f, position={CHUNK: chunk})
+    scratch = site.workspace.at(site.size(region.scratch.place) + thread * site.size(region.scratch_bytes))
+    site = replace(site, scratch=scratch)
+    rows, tiles, chunks = (
+        f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
+    )
+    start, stop = (tiles * edge // chunks * region.tile for edge in (chunk, chunk + 1))
+
+    def tile(first_row: Index, _: list[Value]) -> None:
+        count = (rows - first_row).intrinsic("smin", region.tile)
+        inside = replace(site, position={CHUNK: chunk, FIRST_ROW: first_row}, rows=count, tiled=region)
+        emit_steps(inside, region.per_tile)
+        for stream in region.streams.values():
+            source, target = (
+                site.in_scratch(stream.place),
+                site.start_of(stream.buffer).at(first_row * stream.row_bytes),
+            )
+            send = partial(streaming.send, source, target, region.tile * stream.row_bytes, processor)
+            f.when(inside.sends(stream), send)
+
+    emit_steps(site, region.per_chunk)
+    f.loop(start, stop, region.tile, tile)
+    if region.streams:
+        streaming.finish_sending(f, processor)
+    f.finish()
+
+    run_chunks, pool = (Header.field(caller.header, field, POINTER) for field in (Header.RUN_CHUNKS, Header.POOL))
+    task, count = Value(caller.f, POINTER, f"@{f.name}"), caller.f.index(caller.size(region.chunks))
+    caller.f.call(run_chunks, VOID, [pool, task, caller.pointers, count])
