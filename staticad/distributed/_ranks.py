@@ -29,19 +29,38 @@ def _mpi() -> ModuleType:
         raise ImportError(
             f'several ranks need mpi4py ({error}); from the source of staticad, pip install ".[mpi]"'
         ) from error
-    if MPI.COMM_WORLD.size > 1:
-        report = sys.excepthook
+    module: ModuleType = MPI
+    return module
 
-        def end_the_job(*exception: Any) -> None:
-            report(*exception)
+
+def _is_running() -> bool:
+    return bool(_mpi().Is_initialized() and not _mpi().Is_finalized())
+
+
+def _require_running() -> None:
+    """MPI itself would abort the process."""
+    if not _is_running():
+        raise RuntimeError("MPI is not running: ranks can only work together between MPI.Init() and MPI.Finalize()")
+
+
+@functools.cache
+def _whole_job() -> Ranks | None:
+    """Its rank and size are kept, so they can still be asked for when MPI is finalized."""
+    _require_running()
+    comm, report = _mpi().COMM_WORLD, sys.excepthook
+    if comm.size == 1:
+        return None
+
+    def end_the_job(*exception: Any) -> None:
+        report(*exception)
+        if _is_running():
             sys.stdout.flush()
             sys.stderr.flush()
             time.sleep(0.1)  # The launcher drops what it has not passed on yet.
-            MPI.COMM_WORLD.Abort(1)
+            comm.Abort(1)
 
-        sys.excepthook = end_the_job
-    module: ModuleType = MPI
-    return module
+    sys.excepthook = end_the_job
+    return _ranks_of(comm)
 
 
 class Ranks:
@@ -61,6 +80,7 @@ class Ranks:
         return self._comm.Iallreduce(self._mpi.IN_PLACE, extremes, self._mpi.MAX), extremes
 
     def _agree(self, *intent: Any) -> None:
+        _require_running()
         request, extremes = self._announce(zlib.crc32(repr(intent).encode()))
         request.Wait()
         if -extremes[1] == _LEAVING:
@@ -74,7 +94,7 @@ class Ranks:
 
     def _leave(self) -> None:
         """Tell any rank that is waiting for this one. `sys.exit` does not pass through `sys.excepthook`."""
-        if os.getpid() == self._process and not self._mpi.Is_finalized() and self._comm != self._mpi.COMM_NULL:
+        if os.getpid() == self._process and _is_running() and self._comm != self._mpi.COMM_NULL:
             self._farewell = request, _ = self._announce(_LEAVING)
             deadline = time.monotonic() + _FAREWELL_SECONDS
             while not request.Test() and time.monotonic() < deadline:
@@ -104,14 +124,21 @@ class Ranks:
 def ranks_of(comm: Any) -> Ranks:
     if not hasattr(comm, "Iallreduce"):
         raise TypeError(f"comm must be a communicator of mpi4py, such as MPI.COMM_WORLD, got {type(comm).__name__}")
+    _whole_job()  # From here on, an exception on one rank ends the job.
+    return _ranks_of(comm)
+
+
+def _ranks_of(comm: Any) -> Ranks:
     if comm.handle not in _known or _known[comm.handle]._comm != comm:
+        _require_running()
         _known[comm.handle] = Ranks(comm)
     return _known[comm.handle]
 
 
 def world() -> Ranks | None:
     """None in a process that is alone. It then never starts MPI, and needs no mpi4py."""
-    if "mpi4py.MPI" not in sys.modules and not any(name in os.environ for name in _LAUNCHER_VARIABLES):
-        return None
-    comm = _mpi().COMM_WORLD
-    return ranks_of(comm) if comm.size > 1 else None
+    is_launched = any(name in os.environ for name in _LAUNCHER_VARIABLES)
+    is_known = _whole_job.cache_info().currsize > 0
+    if is_known or is_launched or ("mpi4py.MPI" in sys.modules and _is_running()):
+        return _whole_job()
+    return None

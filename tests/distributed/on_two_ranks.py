@@ -69,6 +69,10 @@ def agreement():
         shards(edge)
     for edge in (2000, 3, 0):
         training(edge)
+    MPI.Finalize()
+    assert (distributed.get_rank(), distributed.get_world_size()) == (RANK, 2)
+    with np.testing.assert_raises_regex(RuntimeError, "MPI is not running"):
+        distributed.all_reduce(np.ones(2))
     print("agreed")
 
 

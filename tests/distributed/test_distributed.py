@@ -1,8 +1,11 @@
 """Real MPI ranks, and the same calls in a process that is alone."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from helpers import assert_close, mpiexec, random, run
+from helpers import ROOT, assert_close, mpiexec, random, run
 
 import staticad as sd
 
@@ -31,3 +34,15 @@ def test_a_process_that_is_alone_is_a_job_of_one():
     assert (sd.distributed.get_rank(), sd.distributed.get_world_size()) == (0, 1)
     assert_close(gathered, x[np.newaxis])
     assert_close(gradient, x / 2)
+
+
+def test_a_process_is_alone_before_mpi_starts_and_after_it_ends():
+    code = """if True:
+        import mpi4py, staticad
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+        for step in MPI.Init, MPI.Finalize, int:
+            print(staticad.distributed.get_rank(), staticad.distributed.get_world_size(), end=", ")
+            step()
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "0 1, 0 1, 0 1, "
