@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, UserDict, UserList, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from staticad.frontend.settings import unique_name
@@ -13,10 +15,24 @@ from staticad.nn._parameters import create_parameter
 from staticad.nn.initializer import Initializer
 
 
+def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+    """The keys and values inside a layer or a container. Other objects, such as an optimizer, have none."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+        return {**getattr(value, "__dict__", {}), **fields}.items()
+    if isinstance(value, Layer | SimpleNamespace):
+        return vars(value).items()
+    if isinstance(value, dict | UserDict):
+        return value.items()
+    if isinstance(value, list | tuple | deque | UserList):
+        return enumerate(value)
+    return ()
+
+
 class Layer:
     """A model, or a part of one. Subclasses define `forward`.
 
-    Its parameters are those among its attributes, and in the layers, lists and dicts among them.
+    Its parameters are those among its attributes, and in the layers, lists, dicts and dataclasses among them.
     """
 
     training = True
@@ -64,17 +80,20 @@ class Layer:
     def _members(self) -> Iterator[tuple[str, State | Layer]]:
         """This layer, and each state and layer inside it once, with its dotted path."""
         seen: set[int] = set()
+        paths: set[str] = set()
 
         def walk(path: str, value: Any) -> Iterator[tuple[str, State | Layer]]:
-            if not isinstance(value, State | Layer | list | tuple | dict) or id(value) in seen:
+            if id(value) in seen:
                 return
             seen.add(id(value))
+            if isinstance(value, State):
+                if path in paths:
+                    raise ValueError(f"two states have the path {path[1:]!r}; give one of them another key")
+                paths.add(path)
             if isinstance(value, State | Layer):
                 yield path[1:], value
-            if not isinstance(value, State):
-                members = vars(value) if isinstance(value, Layer) else value
-                for key, member in members.items() if isinstance(members, dict) else enumerate(members):
-                    yield from walk(f"{path}.{key}", member)
+            for key, part in _parts(value):
+                yield from walk(f"{path}.{key}", part)
 
         return walk("", self)
 
