@@ -82,7 +82,6 @@ def test_foreign_newer_and_swollen_archives_are_refused(any_file):
         (manifest, members, zipfile.ZIP_DEFLATED, "compressed"),
         (manifest, members | {first: npy(np.array([None]))}, "not a plain array"),
         (manifest, members | {first: huge}, "bytes that its shape needs"),
-        (manifest, members | {first: npy(np.array([2], "u1").view(bool))}, "neither 0 nor 1"),
     ]:
         pack(path, *parts)
         with refuses(path, words):

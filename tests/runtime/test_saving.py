@@ -296,8 +296,8 @@ def test_a_file_gives_back_types_and_order(tmp_path):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
-@pytest.mark.parametrize("bad", [{"a": {"b": "text"}}, {1: 2}, {"a": [1]}, {"a": np.array([None])}, sd.Program()])
-def test_a_tree_holds_only_numbers_and_arrays(bad, tmp_path):
+@pytest.mark.parametrize("bad", [{"a": {"b": b"bytes"}}, {1: 2}, {"a": [{1}]}, {"a": np.array([None])}, sd.Program()])
+def test_a_tree_holds_only_numbers_arrays_and_text(bad, tmp_path):
     with pytest.raises(TypeError, match="obj"):
         sd.save(bad, tmp_path / "state")
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import math
 import os
 import re
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,40 +28,69 @@ VERSION = 1
 ARRAY_KINDS = "biuf"
 _MANIFEST = "manifest.json"
 _SEAL, _DIGITS = b"staticad-sha256:", 64
+_CHUNK = 2**18  # Bytes pass in pieces of this size, so that no array is ever held twice.
 _ARRAY_START = b"\x93NUMPY\x01\x00"
 _ARRAY_HEADER = re.compile(
     rf"\{{'descr': '([<|][{ARRAY_KINDS}]\d\d?)', 'fortran_order': False, 'shape': \(([\d, ]*)\), \}} *\n".encode()
 )
 
 
-def with_suffix(prefix: PathLike, suffix: str) -> Path:
-    """The file that `prefix` names, which may have the suffix already."""
-    name = os.fspath(prefix)
+def _file_named(path: PathLike) -> Path:
+    name = os.fspath(path)
     if not os.path.basename(name):
         raise ValueError(f"the path must end in the name of a file, as in 'directory/model', got {name!r}")
-    return Path(name.removesuffix(suffix) + suffix)
+    return Path(os.path.expanduser(name))
+
+
+def with_suffix(prefix: PathLike, suffix: str) -> Path:
+    """The file that `prefix` names, which may have the suffix already."""
+    return Path(str(_file_named(prefix)).removesuffix(suffix) + suffix)
 
 
 def write(path: PathLike, format: str, content: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Replace the file at `path` at once, or not at all."""
     manifest = json.dumps({"format": format, "version": VERSION, **content}, allow_nan=False, separators=(",", ":"))
     limits.MANIFEST.check(len(manifest))
-    with _replacing(Path(path).resolve()) as file:  # Resolved, so that a link is written through.
+    target = _file_named(path)
+    is_stream = target.exists() and not target.is_file()
+    with _sending_to(target) if is_stream else _replacing(target) as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.comment = _SEAL + bytes(_DIGITS)
             # A bare ZipInfo has a fixed date, so equal contents give equal files.
             archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
             for name, array in arrays.items():
-                plain = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=plain.nbytes > 2**30) as member:
-                    np.lib.format.write_array(member, plain, (1, 0), allow_pickle=False)
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=array.nbytes > 2**30) as member:
+                    _write_array(member, array)
         digest = _digest(file, file.seek(-_DIGITS, os.SEEK_END))
         file.seek(-_DIGITS, os.SEEK_END)
         file.write(digest)
 
 
+def _write_array(member: IO[bytes], array: Array) -> None:
+    dtype = array.dtype.newbyteorder("<")
+    np.lib.format.write_array_header_1_0(member, {"descr": dtype.str, "fortran_order": False, "shape": array.shape})
+    pieces: Any = np.nditer(
+        array, ["external_loop", "buffered", "zerosize_ok"], None, [dtype], "C", buffersize=_CHUNK // dtype.itemsize
+    )
+    for piece in pieces:
+        # NumPy takes any byte but 0 for true. Pillow's masks hold 255.
+        member.write((piece.view(np.uint8) != 0 if dtype.kind == "b" else piece).tobytes())
+
+
+@contextlib.contextmanager
+def _sending_to(target: Path) -> Iterator[IO[bytes]]:
+    """For a pipe or a device, which must not be replaced, and in which the writer could not go back."""
+    with target.open("wb") as stream, tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        shutil.copyfileobj(draft, stream)
+
+
 @contextlib.contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    target = target.resolve()  # A link is written through.
+    if target.exists() and not os.access(target, os.W_OK):  # A rename would ignore the protection.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.parent / f".staticad-{os.urandom(8).hex()}.tmp"
     try:
@@ -75,17 +106,29 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
 
 
 def _digest(file: IO[bytes], length: int) -> bytes:
-    digest, step = hashlib.sha256(), 1 << 20
+    digest = hashlib.sha256()
     file.seek(0)
-    for start in range(0, length, step):
-        digest.update(file.read(min(step, length - start)))
+    for start in range(0, length, _CHUNK):
+        digest.update(file.read(min(_CHUNK, length - start)))
     return digest.hexdigest().encode()
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """An archive is read from its end, so what comes from a pipe is stored first."""
+    with path.open("rb") as file:
+        if file.seekable():
+            yield file
+        else:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(file, copy)
+                yield copy
 
 
 @contextlib.contextmanager
 def reading(path: PathLike, format: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """The content and the arrays of a file. Whatever goes wrong in the `with` block is blamed on the file."""
-    with Path(path).open("rb") as file:
+    with _opened(_file_named(path)) as file:
         try:
             size = _verified_size(file)
             with zipfile.ZipFile(file) as archive:
@@ -162,16 +205,19 @@ class Arrays:
         if f"{name}.npy" not in self._left:
             raise ValueError(f"the array {name!r} is missing, or is used twice")
         self._left.remove(f"{name}.npy")
-        # NumPy's own reader would evaluate the header, and allocate what that claims.
-        data, first = self._archive.read(f"{name}.npy"), len(_ARRAY_START) + 2
-        start = first + int.from_bytes(data[first - 2 : first], "little")
-        header = _ARRAY_HEADER.fullmatch(data, first, start)
-        if not data.startswith(_ARRAY_START) or header is None:
-            raise ValueError(f"{name!r} is not a plain array of real numbers")
-        dtype, shape = np.dtype(header[1].decode()), [int(n) for n in re.findall(rb"\d+", header[2])]
-        if math.prod(shape) * dtype.itemsize != len(data) - start:
-            raise ValueError(f"the array {name!r} does not have the bytes that its shape needs")
-        array = np.frombuffer(data, dtype, offset=start).reshape(shape)
-        if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
-            raise ValueError(f"the array {name!r} has bools that are neither 0 nor 1")
-        return array.astype(dtype.newbyteorder("="))
+        with self._archive.open(f"{name}.npy") as member:
+            # NumPy's own reader would evaluate the header, and allocate what that claims.
+            start, length = member.read(len(_ARRAY_START)), int.from_bytes(member.read(2), "little")
+            header = _ARRAY_HEADER.fullmatch(member.read(length))
+            if start != _ARRAY_START or header is None:
+                raise ValueError(f"{name!r} is not a plain array of real numbers")
+            dtype, shape = np.dtype(header[1].decode()), [int(n) for n in re.findall(rb"\d+", header[2])]
+            if math.prod(shape) * dtype.itemsize != self._archive.getinfo(member.name).file_size - member.tell():
+                raise ValueError(f"the array {name!r} does not have the bytes that its shape needs")
+            array = np.empty(shape, dtype)
+            data = array.reshape(-1).view(np.uint8)
+            for first in range(0, data.size, _CHUNK):
+                data.data[first : first + _CHUNK] = member.read(_CHUNK)
+        if dtype.kind == "b":
+            np.minimum(data, 1, out=data)  # Compiled code counts on 0 or 1.
+        return array.astype(dtype.newbyteorder("="), copy=False)
