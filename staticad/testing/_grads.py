@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,16 @@ from staticad.frontend.settings import prim_enabled
 from staticad.ir import Array
 from staticad.runtime.executor import Executor
 from staticad.runtime.places import CPUPlace, CUDAPlace
-from staticad.testing._mismatch import assert_within, name_of
-from staticad.testing._tolerances import TOLERANCE, Tolerances, limits_for
+from staticad.testing._mismatch import assert_within, distance, excess_over, name_of
+from staticad.testing._tolerances import TOLERANCE, Limits, Tolerances, limits_for
 from staticad.testing._trace import Modes, Trace, as_arrays, narrowest_float
 
 _Results = dict[Modes, dict[int, Array]]
-_Function = Callable[[Sequence[Array]], _Results]
+_Stencil = Mapping[int, float]  # The weight of the value at each number of steps from the point.
+
+_CENTRAL: _Stencil = {1: 0.5, -1: -0.5}
+_ONE_SIDED: _Stencil = {0: -1.5, 1: 2.0, 2: -0.5}
+_SOURCES = ("as differentiated", "by differences")
 
 
 def check_grads(
@@ -36,62 +41,106 @@ def check_grads(
     below. Those are taken in float64 on the NumPy engine, at two runs for each element of `args` and each order.
     Integer and bool arguments stay fixed, and such outputs are ignored. `prim` defaults to `prim_enabled()`.
 
-    An AssertionError names the order, mode and element that is off.
+    An AssertionError names the order, mode and element that is off. If the differences are too rough to tell,
+    as they are beside a kink, that is a ValueError.
     """
     arrays, prim = as_arrays(args), prim_enabled() if prim is None else prim
     trace = Trace(func, arrays, order, prim, seed)
     if not trace.seeds:
         raise TypeError("func has no float32 or float64 output, so there is no derivative to check")
-    got = trace.compile(Executor(place, engine), order)(arrays)
+    executor = Executor(place, engine)
+    got = trace.compile(executor, order)(arrays)
 
     dtype, point = narrowest_float(arrays), [x.astype("float64") if x.dtype.kind == "f" else x for x in arrays]
     precise = trace if dtype == "float64" else Trace(func, point, order, prim, seed)
+    in_float64 = functools.cache(lambda: precise.compile(executor, order)(point))
     for k in range(1, order + 1):
         limits = limits_for(tolerances, dtype, k)
         if limits["eps"] <= 0:
             raise ValueError(f"differences need a step, but eps is {limits['eps']} for order {k} in {dtype}")
-        below = precise.compile(Executor(engine="numpy"), k - 1)
-        seeds = {modes: seeds for modes, seeds in precise.seeds.items() if len(modes) == k}
-        with np.errstate(all="ignore"):
-            want = _pushed(below, point, seeds, limits["eps"]) | _pulled(below, point, seeds, limits["eps"])
-        for modes, differences in want.items():
-            for i, difference in differences.items():
+        differences = _Differences(precise, k, point, limits["eps"])
+        for modes, wanted in differences.central.items():
+            for i, want in wanted.items():
                 name = name_of(modes, i)
-                assert_within(limits, name, got[modes][i], difference, ("as differentiated", "by differences"))
-                if not np.isfinite(difference).all():
-                    element = np.argwhere(~np.isfinite(difference))[0].tolist()
-                    raise AssertionError(f"{name}, element {element}: not finite, so it cannot be checked here")
+                _require_finite(name, got[modes][i])
+                if (excess_over(limits, got[modes][i], want) > 0).any():
+                    _require_one_function(limits, got[()], in_float64()[()])
+                    _explain_mismatch(limits, name, got[modes][i], want, differences.doubt(modes, i))
+                # Within `atol`, any small derivative would pass. In float32 a right one may be lost to rounding.
+                tenth = np.abs(want).max(initial=0) / 10
+                if 0 < tenth < limits["atol"]:
+                    doubt = differences.doubt(modes, i).max()
+                    assert_within({**limits, "atol": tenth}, name, in_float64()[modes][i], want, _SOURCES, doubt)
 
 
-def _slopes(function: _Function, point: Sequence[Array], direction: Mapping[int, Array], step: float) -> _Results:
-    ahead, behind = (
-        function([x + move * direction[i] if i in direction else x for i, x in enumerate(point)])
-        for move in (step, -step)
+def _require_finite(name: str, got: Array) -> None:
+    if not np.isfinite(got).all():
+        element = np.argwhere(~np.isfinite(got))[0].tolist()
+        raise AssertionError(f"{name}, element {element}: not finite as differentiated")
+
+
+def _require_one_function(limits: Limits, values: Mapping[int, Array], again: Mapping[int, Array]) -> None:
+    """A function that draws from `np.random`, for one, is another function when it is traced again."""
+    for i, value in values.items():
+        assert_within(limits, name_of((), i), value, again[i], ("as first traced", "as traced again in float64"))
+
+
+def _explain_mismatch(limits: Limits, name: str, got: Array, want: Array, doubt: Array) -> None:
+    with np.errstate(invalid="ignore"):  # An infinite doubt excuses an infinite distance.
+        assert_within(limits, name, got, want, _SOURCES, doubt)
+    element = tuple(np.argwhere(excess_over(limits, got, want) > 0)[0].tolist())
+    raise ValueError(
+        f"{name}, element {list(element)} cannot be checked here: it is {got[element]} as differentiated, and"
+        f" {want[element]} by differences, but those change with their step. The point may be beside a kink or the"
+        f" end of a domain, func may round to float32, or eps={limits['eps']} may not suit the size of args"
     )
-    return {
-        modes: {i: np.asarray((y - behind[modes][i]) / (2 * step)) for i, y in ys.items() if y.dtype.kind == "f"}
-        for modes, ys in ahead.items()
-    }
 
 
-def _pushed(function: _Function, point: Sequence[Array], seeds: _Results, step: float) -> _Results:
-    """What the derivatives whose last step is forward should be."""
-    return {
-        modes: _slopes(function, point, direction, step)[modes[:-1]]
-        for modes, direction in seeds.items()
-        if modes[-1] == "forward"
-    }
+class _Differences:
+    """The derivatives of one order, by differences of the order below."""
+
+    def __init__(self, trace: Trace, order: int, point: Sequence[Array], step: float) -> None:
+        self._function, self._point, self._step = trace.compile(Executor(engine="numpy"), order - 1), point, step
+        self._seeds = {modes: seeds for modes, seeds in trace.seeds.items() if len(modes) == order}
+        self.central = self._by(_CENTRAL, step)
+
+    def doubt(self, modes: Modes, position: int) -> Array:
+        """How far the central differences may be off, judged by others from each side."""
+        apart = [distance(side[modes][position], self.central[modes][position]) for side in self._sides]
+        return np.asarray(10 * np.maximum(*apart))
+
+    @functools.cached_property
+    def _sides(self) -> list[_Results]:
+        # Steps that are no whole multiples of the central one meet other rounding errors.
+        return [self._by(_ONE_SIDED, factor * self._step) for factor in (3.7, -2.3)]
+
+    def _by(self, stencil: _Stencil, step: float) -> _Results:
+        slopes = functools.partial(self._slopes, stencil, step)
+        with np.errstate(all="ignore"):
+            pushed = {modes: slopes(seed)[modes[:-1]] for modes, seed in self._seeds.items() if modes[-1] == "forward"}
+            return pushed | _pulled(slopes, self._point, self._seeds)
+
+    def _slopes(self, stencil: _Stencil, step: float, direction: Mapping[int, Array]) -> _Results:
+        slopes: _Results = {}
+        for count, weight in stencil.items():
+            moved = [x + count * step * direction[i] if i in direction else x for i, x in enumerate(self._point)]
+            for modes, ys in self._function(moved).items():
+                sums = slopes.setdefault(modes, {})
+                sums.update({i: sums.get(i, 0) + weight * y for i, y in ys.items() if y.dtype.kind == "f"})
+        return {modes: {i: np.asarray(total / step) for i, total in sums.items()} for modes, sums in slopes.items()}
 
 
-def _pulled(function: _Function, point: Sequence[Array], seeds: _Results, step: float) -> _Results:
-    """What those whose last step is reverse should be. Moving one element at a time tells which is wrong."""
+def _pulled(
+    slopes_along: Callable[[Mapping[int, Array]], _Results], point: Sequence[Array], seeds: _Results
+) -> _Results:
+    """The derivatives whose last step is reverse. Moving one element at a time tells which is wrong."""
     floats = {i: x for i, x in enumerate(point) if x.dtype.kind == "f"}
     pulled = {modes: {i: np.zeros(x.shape) for i, x in floats.items()} for modes in seeds if modes[-1] == "reverse"}
     for i, x in floats.items():
         for element in np.ndindex(x.shape):
             unit = np.zeros(x.shape)
             unit[element] = 1
-            slopes = _slopes(function, point, {i: unit}, step)
+            slopes = slopes_along({i: unit})
             for modes, gradients in pulled.items():
                 gradients[i][element] = sum(np.vdot(w, slopes[modes[:-1]][j]) for j, w in seeds[modes].items())
     return pulled

@@ -11,9 +11,14 @@ from staticad.ir import Array
 from staticad.testing._trace import Modes, mode_name
 
 
+def _widened(x: Array) -> Array:
+    """float64 would drop the imaginary part of a complex number, and the last digits of a large integer."""
+    return x.astype(np.clongdouble if x.dtype.kind == "c" else np.longdouble)
+
+
 def distance(got: Array, want: Array) -> Array:
     """Zero between equal infinities and between NaNs, and infinite between a NaN and anything else."""
-    got, want = got.astype("float64"), want.astype("float64")
+    got, want = _widened(got), _widened(want)
     with np.errstate(all="ignore"):
         apart = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
     return np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0.0, apart)
@@ -24,10 +29,17 @@ def name_of(modes: Modes, position: int) -> str:
     return f"{derivative}, {'argument' if 'reverse' in modes else 'output'} {position}"
 
 
-def assert_within(limits: Mapping[str, Any], name: str, got: Array, want: Array, sources: tuple[str, str]) -> None:
-    """Raise an AssertionError that shows the element furthest beyond `atol + rtol * |want|`, if there is one."""
-    size = np.abs(np.nan_to_num(want.astype("float64"), posinf=0, neginf=0))
-    excess = distance(got, want) - (limits["atol"] + limits["rtol"] * size)
+def excess_over(limits: Mapping[str, Any], got: Array, want: Array) -> Array:
+    """By how much each element is beyond `atol + rtol * |want|`."""
+    size = np.abs(np.nan_to_num(_widened(want), posinf=0, neginf=0))
+    return np.asarray(distance(got, want) - (limits["atol"] + limits["rtol"] * size))
+
+
+def assert_within(
+    limits: Mapping[str, Any], name: str, got: Array, want: Array, sources: tuple[str, str], doubt: Array | float = 0.0
+) -> None:
+    """Raise an AssertionError that shows the element furthest beyond the limits and the `doubt` about `want`."""
+    excess = excess_over(limits, got, want) - doubt
     if (excess > 0).any():
         worst = np.unravel_index(excess.argmax(), excess.shape)
         raise AssertionError(

@@ -6,6 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from staticad.ir import as_dtype
@@ -59,12 +60,11 @@ def load_tolerances(path: str | os.PathLike[str]) -> Tolerances:
     The file has a table for float32, float64 or both. Each holds `first_order_grad` and `second_order_grad`,
     and each of those holds the numbers `rtol`, `atol` and `eps`.
     """
-    with open(os.fspath(path), "rb") as file:
-        try:
-            table = tomllib.load(file)
-            _check_table(table)
-        except ValueError as error:
-            raise ValueError(f"{os.fspath(path)} is not a TOML table of tolerances: {error}") from None
+    try:
+        table = tomllib.loads(Path(os.path.expanduser(path)).read_text("utf-8-sig"))
+        _check_table(table)
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)} is not a TOML table of tolerances: {error}") from None
     return _ByDtype(**table)
 
 

@@ -43,12 +43,14 @@ def mode_name(modes: Modes) -> str:
 
 
 @contextmanager
-def _prim_switch(on: bool) -> Iterator[None]:
-    before, SETTINGS.prim = SETTINGS.prim, on
+def _settings(prim: bool, seed: int) -> Iterator[None]:
+    """With a generator of its own, each trace of a function draws the same parameters and random keys."""
+    before = SETTINGS.prim, SETTINGS.generator
+    SETTINGS.prim, SETTINGS.generator = prim, np.random.default_rng([seed, 1])
     try:
         yield
     finally:
-        SETTINGS.prim = before
+        SETTINGS.prim, SETTINGS.generator = before
 
 
 class Trace:
@@ -62,7 +64,7 @@ class Trace:
             raise ValueError(f"order must be 1 or more, got {order}")
         self._program, self._generator = Program(), np.random.default_rng(seed)
         self.seeds: dict[Modes, dict[int, Array]] = {}
-        with _prim_switch(prim), program_guard(self._program, Program()):
+        with _settings(prim, seed), program_guard(self._program, Program()):
             self._inputs = [data(f"argument_{i}", x.shape, x.dtype) for i, x in enumerate(arrays)]
             # The function gets handles of its own, which item assignment may point elsewhere.
             outputs = as_list(func(*map(copy.copy, self._inputs)))
@@ -89,12 +91,17 @@ class Trace:
         return np.asarray(magnitude * self._generator.choice([-1, 1], shape))
 
     def compile(self, executor: Executor, order: int) -> Callable[[Sequence[Array]], dict[Modes, dict[int, Array]]]:
-        """A function from the arguments to the results up to `order`."""
+        """A function from the arguments to the results up to `order`. It changes no state and no random key."""
         wanted = {modes: ys for modes, ys in self._results.items() if len(modes) <= order}
         compiled = executor.compile(self._program, self._inputs, [y for ys in wanted.values() for y in ys.values()])
 
         def results_at(arrays: Sequence[Array]) -> dict[Modes, dict[int, Array]]:
-            flat = iter(compiled(*arrays))
+            stored = {cell: cell.array for cell in self._program._cells.values()}
+            try:
+                flat = iter(compiled(*arrays))
+            finally:
+                for cell, array in stored.items():
+                    cell.array = array
             return {modes: {i: next(flat) for i in ys} for modes, ys in wanted.items()}
 
         return results_at
