@@ -12,7 +12,7 @@ import numpy as np
 
 from staticad.ir import Array, Node
 from staticad.prims.axes import reduce_sum, reshape
-from staticad.prims.elementwise import equal, select
+from staticad.prims.elementwise import equal, select, stop_gradient
 from staticad.prims.matrices.algebra import (
     diagonal_offsets,
     matrix_product,
@@ -22,6 +22,9 @@ from staticad.prims.matrices.algebra import (
 )
 from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.solving import solve
+from staticad.prims.piecewise import abs, nan_unless, reduce_max
+
+_MARGIN = 16  # How many times its estimated error a gap must be.
 
 
 def _diagonal_as_row(a: Node) -> Node:
@@ -40,6 +43,19 @@ def _cholesky_jvp(a_dot: Node, lower: Node, a: Node) -> Node:
     )
 
 
+def _uncertainty(a: Node, right: Node, images: Node) -> Node:
+    """A row of bounds on the error of each computed value, given that `a @ right` should be `images`."""
+    a, right, images = map(stop_gradient, (a, right, images))
+    rounding = float(np.finfo(a.dtype).eps) * matrix_product(abs(a), abs(right))
+    worst = reduce_max(abs(matrix_product(a, right) - images) + rounding, [a.ndim - 2])
+    return reshape(_MARGIN * worst, (*a.shape[:-2], 1, right.shape[-1]))
+
+
+def _inverse_gap(gap: Node, uncertainty: Node) -> Node:
+    """A gap that may be rounding alone counts as none: dividing by it would give derivatives that are noise."""
+    return nan_unless(abs(gap) > uncertainty, gap.dtype) / gap
+
+
 def _eigh_kernel(a: Array) -> Any:
     values, vectors = np.linalg.eigh(a)
     return np.concatenate([values[..., None, :], vectors], -2)
@@ -48,7 +64,8 @@ def _eigh_kernel(a: Array) -> Any:
 def _eigh_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
     values, vectors = stacked_parts(packed, [1, a.shape[-1]])
     rotated = matrix_product(swapped(vectors), a_dot, vectors)
-    turn = _off_diagonal(rotated * (1 / (values - swapped(values))))
+    error = _uncertainty(a, vectors, vectors * values)
+    turn = _off_diagonal(rotated * _inverse_gap(values - swapped(values), error + swapped(error)))
     return stacked(_diagonal_as_row(rotated), matrix_product(vectors, turn))
 
 
@@ -70,11 +87,13 @@ def _svd_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
     u, s, v = stacked_parts(packed, [m, 1, n])
     moved = matrix_product(a_dot, v)
     rotated = matrix_product(swapped(u), moved)
-    common = _off_diagonal((rotated + swapped(rotated)) * (0.5 / (s - swapped(s))))
-    opposite = _off_diagonal((rotated - swapped(rotated)) * (0.5 / (s + swapped(s))))
+    error = _uncertainty(a, v, u * s)
+    pair_error = error + swapped(error)
+    common = _off_diagonal((rotated + swapped(rotated)) * (0.5 * _inverse_gap(s - swapped(s), pair_error)))
+    opposite = _off_diagonal((rotated - swapped(rotated)) * (0.5 * _inverse_gap(s + swapped(s), pair_error)))
     u_dot = matrix_product(u, common + opposite)
     if m != n:
-        u_dot = u_dot + (moved - matrix_product(u, rotated)) * (1 / s)
+        u_dot = u_dot + (moved - matrix_product(u, rotated)) * _inverse_gap(s, error)
     return stacked(u_dot, _diagonal_as_row(rotated), matrix_product(v, common - opposite))
 
 
