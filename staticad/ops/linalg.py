@@ -45,19 +45,37 @@ def _keep_only(term: _Term, needed: set[Hashable]) -> _Term:
     return prims.reduce_sum(x, dropped), [label for axis, label in enumerate(labels) if axis not in dropped]
 
 
+def _order(terms: Sequence[_Term], out: Sequence[Hashable], lengths: dict[Hashable, Dim]) -> Sequence[Sequence[int]]:
+    """Which terms to multiply at each step. Their product goes to the end of the list."""
+    if len(terms) <= 2:
+        return [range(len(terms))]
+    import opt_einsum  # Most programs never need it.
+
+    # Sets of strings iterate differently in each process, and would break ties differently.
+    number = {label: i for i, label in enumerate(lengths)}
+    inputs = [{number[label] for label in labels} for _, labels in terms]
+    estimates = {number[label]: sizes.estimate(n) for label, n in lengths.items()}
+    order: Sequence[Sequence[int]] = opt_einsum.paths.auto(inputs, {number[label] for label in out}, estimates)
+    return order
+
+
 def _contract(terms: Sequence[_Term], out: list[Hashable], stretchable: set[Hashable]) -> Node:
-    """The einsum of `terms`, two at a time from the left."""
-    (first, *rest), lengths = _fit(terms, stretchable)
+    """The einsum of `terms`, two at a time."""
+    pending, lengths = _fit(terms, stretchable)
 
-    def needed_after(position: int) -> set[Hashable]:
-        return {*out, *(label for _, labels in rest[position:] for label in labels)}
+    def needed_by(others: Sequence[_Term]) -> set[Hashable]:
+        return {*out, *(label for _, labels in others for label in labels)}
 
-    x, left = _keep_only(first, needed_after(0))
-    for position, term in enumerate(rest, 1):
-        later = needed_after(position)
-        y, right = _keep_only(term, later | set(left))
-        kept = out if position == len(rest) else [label for label in dict.fromkeys(left + right) if label in later]
-        x, left = prims.dot(x, y, left, right, kept), kept
+    pending = [_keep_only(term, needed_by(pending[:i] + pending[i + 1 :])) for i, term in enumerate(pending)]
+    for step in _order(pending, out, lengths):
+        (x, left), *factors = (pending[i] for i in sorted(step))
+        pending = [term for i, term in enumerate(pending) if i not in step]
+        while factors:
+            y, right = factors.pop(0)
+            later = needed_by(pending + factors)
+            kept = [label for label in dict.fromkeys(left + right) if label in later] if pending or factors else out
+            x, left = prims.dot(x, y, left, right, kept), kept
+        pending.append((x, left))
     return prims.align(x, left, out, [lengths[label] for label in out])
 
 
@@ -101,7 +119,7 @@ def outer(x: Node, y: Node) -> Node:
 
 @original()
 def einsum(equation: str, *operands: Node) -> Node:
-    """A sum of products in Einstein's notation, as `numpy.einsum`. Operands are multiplied from the left."""
+    """A sum of products in Einstein's notation, as `numpy.einsum`. Operands are multiplied in a cheap order."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     parts = inputs.split(",")
     if len(parts) != len(operands) or not all(
