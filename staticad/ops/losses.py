@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import INT64, Node, show_shape
+from staticad.ir import INT64, Node, Shape, show_shape
 from staticad.ops import reductions
 from staticad.ops.arguments import agree, as_float, one_axis, promote
 from staticad.ops.arithmetic import multiply
@@ -15,16 +15,40 @@ _FUNCTIONAL = ("functional",)
 
 
 def _reduced(losses: Node, reduction: str, weights: Node | None = None) -> Node:
-    """With `weights`, the mean is over their sum rather than over the count."""
+    """With `weights`, the mean is over their sum rather than over the count, and is zero if nothing has weight."""
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
     if reduction != "mean":
         return losses if reduction == "none" else reductions.sum(losses)
-    return reductions.mean(losses) if weights is None else reductions.sum(losses) / reductions.sum(weights)
+    if weights is None:
+        return reductions.mean(losses)
+    total = reductions.sum(weights)
+    return reductions.sum(losses) / prims.select(prims.equal(total, 0), 1, total)
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    """Counted from the back, as broadcasting pairs them."""
+    return [axis for axis in range(-len(shape), 0) if shape[axis] != 1]
+
+
+def _paired_with(x: Node, other: Node) -> Node:
+    """`other` at the shape of `x`, if it has more or fewer axes of length 1 and would so broadcast across `x`.
+
+    A column `[N, 1]` against `[N]` means N pairs, where broadcasting would make N * N.
+    """
+    own, others = _long_axes(x.shape), _long_axes(other.shape)
+    if x.ndim == other.ndim or own == others:
+        return other
+    fitted = agree(prims.reshape(other, [other.shape[axis] for axis in others]), tuple(x.shape[axis] for axis in own))
+    return other if fitted is None else prims.reshape(fitted, x.shape)
 
 
 def _pair(input: Node, label: Node) -> list[Node]:
-    return prims.conform(*promote(input, label, to_float=True))
+    return prims.conform(*promote(input, _paired_with(input, label), to_float=True))
+
+
+def _scaled(losses: Node, weight: Node | None) -> Node:
+    return losses if weight is None else multiply(losses, _paired_with(losses, weight))
 
 
 def _weighted(weight: Node, value: Node) -> Node:
@@ -69,7 +93,7 @@ def binary_cross_entropy(input: Node, label: Node, weight: Node | None = None, r
     """`-label * log(input) - (1 - label) * log(1 - input)`, times `weight`."""
     p, y = _pair(input, label)
     losses = -_weighted(y, prims.log(p)) - _weighted(1 - y, prims.log1p(-p))
-    return _reduced(losses if weight is None else multiply(losses, weight), reduction)
+    return _reduced(_scaled(losses, weight), reduction)
 
 
 @original(namespaces=_FUNCTIONAL)
@@ -78,9 +102,8 @@ def binary_cross_entropy_with_logits(
 ) -> Node:
     """`binary_cross_entropy` of `sigmoid(logit)`, accurate in the tails. `pos_weight` scales the positive term."""
     x, y = _pair(logit, label)
-    positive = _weighted(y, prims.softplus(-x))
-    losses = (positive if pos_weight is None else multiply(positive, pos_weight)) + _weighted(1 - y, prims.softplus(x))
-    return _reduced(losses if weight is None else multiply(losses, weight), reduction)
+    losses = _scaled(_weighted(y, prims.softplus(-x)), pos_weight) + _weighted(1 - y, prims.softplus(x))
+    return _reduced(_scaled(losses, weight), reduction)
 
 
 def _class_losses(scores: Node, label: Node, axis: int, weight: Node | None, ignore_index: int, reduction: str) -> Node:

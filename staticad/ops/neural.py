@@ -12,6 +12,7 @@ from staticad.ir import FLOAT32, Array, Node
 from staticad.ops import arithmetic, linalg
 from staticad.ops.arguments import as_float, integer
 from staticad.ops.original import original
+from staticad.prims.piecewise import nan_unless, with_nan_slope
 
 _FUNCTIONAL = ("functional",)
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
@@ -27,14 +28,14 @@ def linear(x: Node, weight: Node, bias: Node | None = None) -> Node:
 @original(namespaces=_FUNCTIONAL)
 def relu(x: Node) -> Node:
     """`max(x, 0)`. Its derivative at zero is zero."""
-    return prims.select(x <= 0, 0, x)
+    return prims.select(x <= 0, 0, with_nan_slope(x))
 
 
 @original(namespaces=_FUNCTIONAL)
 def leaky_relu(x: Node, negative_slope: float = 0.01) -> Node:
     """`x`, times `negative_slope` where it is negative. Its derivative at zero is one."""
     x = as_float(x)
-    return x * prims.select(x < 0, negative_slope, prims.constant(1, x.dtype))
+    return x * prims.select(x < 0, negative_slope, nan_unless(x >= 0, x.dtype))
 
 
 @original(namespaces=_FUNCTIONAL)
@@ -115,7 +116,7 @@ def celu(x: Node, alpha: float = 1.0) -> Node:
 def hardtanh(x: Node, min: float = -1.0, max: float = 1.0) -> Node:
     """`x` limited to `[min, max]`. At a bound the derivative is zero."""
     x = as_float(x)
-    return prims.select(x <= min, min, prims.select(x >= max, max, x))
+    return prims.select(x <= min, min, prims.select(x >= max, max, with_nan_slope(x)))
 
 
 @original(namespaces=_FUNCTIONAL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from staticad import prims
-from staticad.ir import Node, show_shape
+from staticad.ir import BOOL, Node, show_shape, sizes
 from staticad.ops import reductions
 from staticad.ops.arguments import agree, as_float, shape_of
 from staticad.ops.arithmetic import add, multiply
@@ -61,7 +61,7 @@ def batch_norm(
     *,
     is_training: IsTraining = None,
 ) -> list[Node]:
-    """The normalized `x`, and the running mean and variance after this batch."""
+    """The normalized `x`, and the running mean and variance after this batch. An empty one changes neither."""
     if x.ndim < 2 or data_format not in ("NC", "NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC"):
         raise ValueError(f"cannot find the channels of shape {show_shape(x.shape)} in format {data_format!r}")
     x, channels = as_float(x), [1 if data_format.startswith("NC") else x.ndim - 1]
@@ -69,8 +69,9 @@ def batch_norm(
     used = [_spread(x, prims.cast(prims.stop_gradient(value), x.dtype), channels) for value in running]
     if use_batch:
         others = prims.other_axes(x.ndim, channels)
+        learns = is_training & prims.scalar(sizes.product(x.shape[axis] for axis in others), BOOL)
         for i, value in enumerate([reductions.mean(x, others), reductions.var(x, others, unbiased=False)]):
-            used[i] = prims.select(is_training, _spread(x, value, channels), used[i])
+            used[i] = prims.select(learns, _spread(x, value, channels), used[i])
             blended = momentum * running[i] + (1 - momentum) * prims.cast(value, running[i].dtype)
-            running[i] = prims.select(is_training, blended, running[i])
+            running[i] = prims.select(learns, blended, running[i])
     return [_affine((x - used[0]) / prims.sqrt(used[1] + epsilon), weight, bias, channels), *running]

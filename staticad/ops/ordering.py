@@ -7,6 +7,7 @@ from staticad.ir import Node, show_shape, sizes
 from staticad.ops.arguments import integer, one_axis
 from staticad.ops.indexing import take_along_axis
 from staticad.ops.original import original
+from staticad.prims.piecewise import with_nan_slope
 
 
 @original()
@@ -21,7 +22,7 @@ def argsort(x: Node, axis: int = -1, descending: bool = False, stable: bool = Fa
 @original()
 def sort(x: Node, axis: int = -1, descending: bool = False, stable: bool = False) -> Node:
     """`x` in the order that `argsort` gives. Each element takes its derivative with it."""
-    return take_along_axis(x, argsort(x, axis, descending), axis)
+    return take_along_axis(with_nan_slope(x), argsort(x, axis, descending), axis)
 
 
 @original()
@@ -34,4 +35,4 @@ def topk(x: Node, k: int, axis: int | None = None, largest: bool = True, sorted:
         argsort(x, axis, largest), prims.replaced(x.shape, axis, sizes.maximum(x.shape[axis], k))
     )
     positions = prims.take_slice(order, axis, 0, k)
-    return [take_along_axis(x, positions, axis), positions]
+    return [take_along_axis(with_nan_slope(x), positions, axis), positions]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from staticad import prims
 from staticad.ir import FLOAT64, INT64, Dim, DType, Node, Operand, Shape, as_dtype
 from staticad.ops.arguments import as_float, integer, shape_of, some_axes
@@ -36,7 +38,11 @@ def uniform(
     """Random numbers, uniform on `[min, max)`."""
     chosen = _float_dtype(dtype or default)
     steps = 2.0 ** (24 if chosen.itemsize == 4 else 53)  # Rounding down keeps the cast from reaching 1.
-    return prims.cast(prims.floor(_fractions(key, shape_of(shape)) * steps) / steps, chosen) * (max - min) + min
+    fractions = prims.cast(prims.floor(_fractions(key, shape_of(shape)) * steps) / steps, chosen)
+    drawn = 2 * (fractions * (max / 2 - min / 2) + min / 2)  # The whole width may overflow.
+    # Scaling and shifting round again, which can reach `max`.
+    last = float(np.nextafter(chosen.type(max), chosen.type(min)))
+    return prims.minimum(drawn, last) if min < max else prims.maximum(drawn, last)
 
 
 @original()

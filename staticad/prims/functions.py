@@ -48,9 +48,11 @@ def _pow_partials(y: Node, base: Node, exponent: Node) -> list[Operand | None]:
     if known is not None:
         return [None if known == 0 else known * pow(base, known - 1), None]
     at_zero = equal(base, 0)
+    # At a zero base, each derivative of `y * log(base)` is zero or infinite, just as that of a slightly lower power is.
+    lower_power = pow(select(at_zero, base, 0), exponent * (1 - float(np.finfo(y.dtype).eps)))
     return [
         select(at_zero & equal(exponent, 0), 0, exponent * pow(base, exponent - 1)),
-        select(at_zero & (exponent > 0), 0, y * log(base)),
+        select(at_zero & (exponent > 0), -lower_power, y * log(base)),
     ]
 
 

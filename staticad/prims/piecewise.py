@@ -1,21 +1,33 @@
-"""Primitives with kinks or jumps. Ties share a derivative equally, and a jump has derivative zero."""
+"""Primitives with kinks or jumps. Ties share a derivative equally, a jump has derivative zero, and a NaN has NaN."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from staticad.ir import Array, DType, Node
-from staticad.prims.axes import Reduction, reduce_sum, unreduce, zeros_like
+from staticad.prims.axes import Reduction, full, reduce_sum, unreduce, zeros_like
 from staticad.prims.base import Tangents
 from staticad.prims.elementwise import Check, Elementwise, cast, equal, select
+
+
+def nan_unless(condition: Node, dtype: DType) -> Node:
+    """One where `condition` holds, else NaN. As a factor it reaches every derivative, which a selected NaN does not."""
+    return select(condition, 1, full(condition.shape, np.nan, dtype))
+
+
+def with_nan_slope(x: Node) -> Node:
+    """`x`, with derivative NaN where it is NaN: for ops that choose by comparisons, which a NaN fails silently."""
+    return x * nan_unless(equal(x, x), x.dtype) if x.dtype.kind == "f" else x
 
 
 class _Extremum(Elementwise):
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         a, b = node.inputs
         ta, tb = (zeros_like(node) if t is None else t for t in tangents)
+        a_wins, b_wins = (a > b, b > a) if self is maximum else (a < b, b < a)
+        shared = (ta + tb) * select(equal(a, b), 0.5, full(node.shape, np.nan, node.dtype))
         # Selecting, not multiplying by a mask, keeps an infinite slope of the loser out of the result.
-        return select(equal(a, b), 0.5 * (ta + tb), select(equal(node, a), ta, tb))
+        return select(a_wins, ta, select(b_wins, tb, shared))
 
 
 class _ReduceExtremum(Reduction):
@@ -28,8 +40,10 @@ class _ReduceExtremum(Reduction):
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         [x], [tangent], axes = node.inputs, tangents, node.attrs["axes"]
         assert tangent is not None
-        wins = equal(x, unreduce(node, x.shape, axes))
-        return reduce_sum(select(wins, tangent, 0), axes) * (1 / reduce_sum(cast(wins, x.dtype), axes))
+        best = unreduce(node, x.shape, axes)
+        wins = ~(x < best if self is reduce_max else x > best)  # Nothing loses to a NaN.
+        share = nan_unless(equal(node, node), x.dtype) / reduce_sum(cast(wins, x.dtype), axes)
+        return reduce_sum(select(wins, tangent, 0), axes) * share
 
 
 def _division_error() -> ZeroDivisionError:
