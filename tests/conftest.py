@@ -1,5 +1,9 @@
+import os
+import subprocess
+import sys
+
 import pytest
-from helpers import MATRIX
+from helpers import CHILD_SECONDS, MATRIX, ROOT
 from simulated_gpu.fixtures import gpu, simulated, simulated_engine  # noqa: F401
 
 import staticad as sd
@@ -7,6 +11,46 @@ from staticad.engines import get_engine
 from staticad.engines.native.engine import NativeEngine
 from staticad.engines.native.host import Processor, host_processor
 from staticad.ir.checker import check
+
+# A shell starts a background job with SIGINT ignored, and children inherit that.
+OWN_PROCESS = """
+import resource, signal, sys, pytest
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
+resource.setrlimit(resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--in-own-process", sys.argv[1]]))
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--in-own-process", action="store_true", help="run tests marked own_process in this one")
+
+
+def pytest_configure():
+    """The caller's settings change no result, and every child process imports the tree under test."""
+    for name in [name for name in os.environ if name.startswith("STATICAD_")]:
+        del os.environ[name]
+    paths = [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if pyfuncitem.config.getoption("in_own_process") or not pyfuncitem.get_closest_marker("own_process"):
+        return None
+    command = [sys.executable, "-c", OWN_PROCESS, f"{pyfuncitem.path}::{pyfuncitem.name}"]
+    subprocess.run(command, cwd=ROOT, timeout=CHILD_SECONDS, check=True)
+    return True
+
+
+@pytest.fixture(autouse=True)
+def default_settings():
+    """No test depends on those that ran before it."""
+    sd.seed(0)
+    yield
+    sd.disable_static()
+    sd.autograd.disable_prim()
+    sd.set_default_dtype("float32")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -18,6 +18,8 @@ DIFFERENCES = load_tolerances(ROOT / "configs" / "tolerances.toml")
 EXACT = load_tolerances(ROOT / "configs" / "exact.toml")
 MATRIX = tomllib.loads((ROOT / "configs" / "matrix.toml").read_text())
 
+CHILD_SECONDS = 200  # Under the limit on a test, so that a child that hangs is ended and not left behind.
+
 # What the assertions below allow, relative to the largest entry.
 TOLERANCES = {
     "exact": {dtype: EXACT[dtype]["first_order_grad"]["rtol"] for dtype in EXACT},
@@ -86,7 +88,7 @@ def mpiexec(*arguments):
     """Run Python on two ranks. The time limit only turns a hang into a failure."""
     launcher = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
     command = [launcher, "-n", "2", sys.executable, *arguments]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300, check=False)
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=CHILD_SECONDS, check=False)
 
 
 def feed(*arrays):

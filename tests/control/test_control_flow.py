@@ -215,6 +215,7 @@ def test_states_and_random_draws_inside_loops_and_branches():
     assert_close(total.value, X @ [4, 2, 1])
 
 
+@pytest.mark.own_process
 @engines
 def test_an_endless_loop_is_interrupted_and_an_endless_tape_refused(engine, monkeypatch):
     def f(x):

@@ -285,6 +285,7 @@ def test_check_nan_names_the_op_and_explain_lists_the_kernels(return_numpy, gpu)
     assert "one for each op" not in executor.explain(program, y)
 
 
+@pytest.mark.own_process
 def test_a_tape_grows_and_an_endless_loop_is_interrupted(gpu):
     def f(x):
         [y] = while_loop(lambda y: y < 8, lambda y: [y * x], [x])

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import saved_files
-from helpers import ROOT, assert_close, build, engines, feed, random
+from helpers import CHILD_SECONDS, ROOT, assert_close, build, engines, feed, random
 from saved_files import FROZEN, SAMPLES, SAVED, TREE, WEIGHT, X, joined, save_samples, train, training
 
 import staticad as sd
@@ -28,8 +28,7 @@ formats = pytest.mark.parametrize("directory", FORMATS, ids=lambda path: path.na
 
 def python(code, *arguments):
     command = [sys.executable, "-c", code, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
-    return subprocess.run(command, env=environment, check=False, timeout=300).returncode
+    return subprocess.run(command, check=False, timeout=CHILD_SECONDS).returncode
 
 
 def reloaded(path, program, outputs):
