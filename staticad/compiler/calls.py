@@ -147,6 +147,7 @@ class StageWriter:
                 arguments = tuple(argument(node, position) for position in range(len(node.inputs)))
                 values[node] = builder.value(Apply(node.op, arguments, node.dtype))
             else:
+                assert node.op is prims.gather, node
                 (table, index), axis = self._operands(node), node.attrs["axis"]
                 anchored = table.sliced(axis, 0, index.shape[axis], step=0)
                 values[node] = builder.load(anchored, builder.indirection(index, table.strides[axis]))

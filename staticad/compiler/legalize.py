@@ -1,4 +1,4 @@
-"""The last rewrites before scheduling: cheaper spellings, and a value of its own for every output."""
+"""The last rewrites before scheduling: spellings that are needed or cheaper, and a value of its own for every output."""
 
 from __future__ import annotations
 
@@ -7,15 +7,23 @@ import numpy as np
 from staticad import prims
 from staticad.compiler.views import is_computed, past_reshape
 from staticad.ir import INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
+from staticad.transforms import control
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
 
 copy = prims.Elementwise("copy", np.copy, kinds="fib")
 
+_KERNELS = {
+    *(prims.constant, prims.iota, prims.size_value, prims.concat, prims.gather, prims.dot, prims.recurrence),
+    *(control.loop, control.cond),
+    # Every compiling engine has code for these, which is better than their spellings.
+    *(prims.equal, prims.maximum, prims.minimum, prims.sign, prims.sech2, prims.sigmoid, prims.softplus, prims.afresh),
+}
+
 
 def legalize(graph: Graph) -> Graph:
-    with building(SharingBuilder(lambda node: _cheaper(node) or simplify(node))):
+    with building(SharingBuilder(lambda node: _cheaper(node) or _spelled(node) or simplify(node))):
         graph = graph.rewritten(lambda node, operands: node.with_inputs(operands))
     outputs: dict[Node, None] = {}
     with building(Builder()):
@@ -24,6 +32,21 @@ def legalize(graph: Graph) -> Graph:
             value = past_reshape(y)
             outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
     return Graph(graph.inputs, tuple(outputs))
+
+
+def _spelled(node: Node) -> Node | None:
+    """The spelling of a primitive that has no kernel."""
+    op = node.op
+    if not isinstance(op, prims.Primitive) or op in _KERNELS or op.on_host:
+        return None
+    if isinstance(op, prims.View | prims.Reduction | prims.Scatter):
+        return None
+    if isinstance(op, prims.Elementwise):
+        return None if op.libm else op.spelling(node)
+    spelled = op.spelling(node)
+    if spelled is None:
+        raise op.lacks(f"kernel in the compiler, and no spelling in other primitives\n  {node.source}")
+    return spelled
 
 
 def _cheaper(node: Node) -> Node | None:

@@ -1,13 +1,13 @@
-"""Buffers, and strided views of them. Slices, broadcasts, transposes and most reshapes cost nothing."""
+"""Buffers, and strided views of them. A primitive that is a view costs nothing."""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from staticad import prims
 from staticad.ir import Dim, DType, Node, Shape, sizes
+from staticad.prims import dense_strides as dense_strides
 
 # Sizes that change from tile to tile of a region.
 ROWS, FIRST_ROW, CHUNK = "tile.rows", "tile.first_row", "tile.chunk"
@@ -30,64 +30,12 @@ class Buffer:
     place: Dim = 0
 
 
-@dataclass(frozen=True)
-class View:
-    """Offsets and strides count elements."""
-
-    buffer: Buffer
-    shape: Shape
-    strides: Shape
-    offset: Dim = 0
-
-    def pick(self, axes: Sequence[int]) -> View:
-        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
-
-    def squeezed(self) -> View:
-        return self.pick([axis for axis, n in enumerate(self.shape) if n != 1])
-
-    def spread(self, shape: Shape, axes: Sequence[int]) -> View:
-        """The view as the `axes` of `shape`, repeated along the others."""
-        strides = dict(zip(axes, self.strides, strict=True))
-        return replace(self, shape=shape, strides=tuple(strides.get(axis, 0) for axis in range(len(shape))))
-
-    def sliced(self, axis: int, start: Dim, count: Dim, step: int = 1) -> View:
-        stride = self.strides[axis]
-        shape, strides = prims.replaced(self.shape, axis, count), prims.replaced(self.strides, axis, stride * step)
-        return View(self.buffer, shape, strides, self.offset + start * stride)
-
-    def reshaped(self, shape: Shape) -> View | None:
-        """None if only a copy can have that shape."""
-        runs: list[tuple[Dim, Dim]] = []
-        old = self.squeezed()
-        for n, stride in zip(old.shape, old.strides, strict=True):
-            if runs and runs[-1][1] == n * stride and TILE_ROWS not in (n, runs[-1][0]):
-                runs[-1] = (runs[-1][0] * n, stride)
-            else:
-                runs.append((n, stride))
-        single = len(runs) <= 1
-        strides: list[Dim] = []
-        covered: Dim = 1
-        for n in reversed(shape):
-            if not runs and n != 1 and not single:
-                return None
-            strides.append(runs[-1][1] * covered if runs else 0)
-            covered = covered * n
-            if not single and runs and covered == runs[-1][0]:
-                runs, covered = runs[:-1], 1
-        return replace(self, shape=shape, strides=tuple(reversed(strides))) if single or not runs else None
-
-
-def dense_strides(shape: Shape, innermost: int | None = None) -> Shape:
-    """Row-major strides, except that the axis `innermost` comes last."""
-    strides: list[Dim] = [0] * len(shape)
-    step: Dim = 1
-    for axis in sorted(range(len(shape)), key=lambda a: (a != innermost, -a)):
-        strides[axis], step = step, step * shape[axis]
-    return tuple(strides)
+class View(prims.Strided[Buffer]):
+    unjoinable = TILE_ROWS  # The last tile is shorter than its strides allow for.
 
 
 def is_view(node: Node) -> bool:
-    return node.op in (prims.broadcast, prims.transpose, prims.take_slice, prims.reshape)
+    return isinstance(node.op, prims.View)
 
 
 def is_computed(node: Node) -> bool:
@@ -96,14 +44,8 @@ def is_computed(node: Node) -> bool:
 
 def apply_view(node: Node, operand: View, shape: Shape) -> View | None:
     """The view `node` of its operand. `shape` is the node's, or that of one tile of it."""
-    attrs = node.attrs
-    if node.op is prims.broadcast:
-        return operand.spread(shape, attrs["axes"])
-    if node.op is prims.transpose:
-        return operand.pick(attrs["order"])
-    if node.op is prims.take_slice:
-        return operand.sliced(attrs["axis"], attrs["start"], attrs["count"], attrs["step"])
-    return operand.reshaped(shape)
+    assert isinstance(node.op, prims.View)
+    return node.op.viewed(operand, shape, node.attrs)
 
 
 def base_of(node: Node) -> Node:

@@ -19,7 +19,7 @@ from staticad.prims.axes import (
     unreduce,
     zeros_like,
 )
-from staticad.prims.base import PRIMITIVES, Labels, Linear, Masked, NotLinearError, Primitive, Tangents, Twin, replaced
+from staticad.prims.base import PRIMITIVES, Labels, Linear, Masked, Moving, NotLinearError, Primitive, Spelled, Tangents, Twin, replaced
 from staticad.prims.collectives import (
     ACROSS_RANKS,
     AcrossRanks,
@@ -41,6 +41,7 @@ from staticad.prims.elementwise import (
     conform,
     div,
     equal,
+    flat,
     less,
     less_equal,
     logical_not,
@@ -83,6 +84,7 @@ from staticad.prims.gamma import digamma, lgamma
 from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
 from staticad.prims.identities import Identity, afresh, after, gate, mark
 from staticad.prims.leaves import constant, iota, size_value
+from staticad.prims.masks import swept
 from staticad.prims.ordering import argsort
 from staticad.prims.piecewise import (
     abs,
@@ -103,5 +105,6 @@ from staticad.prims.products import as_sum_of_products, both, dot, factors, labe
 from staticad.prims.python_calls import py_func
 from staticad.prims.randomness import random_uniform
 from staticad.prims.recurrences import recurrence
-from staticad.prims.slicing import concat, flip, placed_pieces, take_slice
+from staticad.prims.slicing import AlongAxis, concat, flip, placed_pieces, take_slice
+from staticad.prims.strides import Strided, View, dense_strides
 from staticad.prims.structured import Batching, Flows, Pruning, Structured, close_bodies, gated, own_attrs

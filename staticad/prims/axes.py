@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import Array, Attrs, Dim, DType, Node, Requirement, Shape, TensorType, show_shape, sizes
-from staticad.prims.base import Labels, Linear, Primitive, Tangents
+from staticad.prims.base import Labels, Moving, Primitive, Tangents
 from staticad.prims.leaves import constant
+from staticad.prims.strides import S, View
 
 
 def other_axes(ndim: int, axes: Sequence[int]) -> tuple[int, ...]:
@@ -26,7 +27,7 @@ def _shifted(axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(axis + 1 for axis in axes)
 
 
-class Broadcast(Linear):
+class Broadcast(View):
     """Repeat along new axes. The operand's own axes become the ascending `axes` of the result, unchanged."""
 
     def __call__(self, x: Node, shape: Sequence[Dim], axes: Iterable[int] = ()) -> Node:
@@ -40,6 +41,9 @@ class Broadcast(Linear):
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         shape = attrs["shape"]
         return np.broadcast_to(np.expand_dims(arrays[0], other_axes(len(shape), attrs["axes"])), shape)
+
+    def viewed(self, operand: S, shape: Shape, attrs: Attrs) -> S | None:
+        return operand.spread(shape, attrs["axes"])
 
     def labels(self, node: Node) -> Labels:
         return Labels([node.attrs["axes"]], range(node.ndim))
@@ -81,12 +85,12 @@ class Reduction(Primitive):
         return {"axes": _shifted(attrs["axes"])}
 
 
-class ReduceSum(Reduction, Linear):
+class ReduceSum(Reduction, Moving):
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [unreduce(cotangent, node.inputs[0].shape, node.attrs["axes"])]
 
 
-class Reshape(Linear):
+class Reshape(View):
     def __call__(self, x: Node, shape: Sequence[Dim]) -> Node:
         return x if x.shape == tuple(shape) else self.bind(x, shape=tuple(shape))
 
@@ -101,6 +105,9 @@ class Reshape(Linear):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return arrays[0].reshape(attrs["shape"])
+
+    def viewed(self, operand: S, shape: Shape, attrs: Attrs) -> S | None:
+        return operand.reshaped(shape)
 
     def labels(self, node: Node) -> Labels:
         def runs(shape: Shape) -> list[tuple[Dim, Dim, Dim]]:
@@ -125,7 +132,7 @@ class AssumeShape(Reshape):
         return [Requirement(*pair) for pair in zip(node.shape, node.inputs[0].shape, strict=True)]
 
 
-class Transpose(Linear):
+class Transpose(View):
     def __call__(self, x: Node, order: Iterable[int]) -> Node:
         order = tuple(order)
         return x if order == tuple(range(x.ndim)) else self.bind(x, order=order)
@@ -136,6 +143,9 @@ class Transpose(Linear):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return arrays[0].transpose(attrs["order"])
+
+    def viewed(self, operand: S, shape: Shape, attrs: Attrs) -> S | None:
+        return operand.pick(attrs["order"])
 
     def labels(self, node: Node) -> Labels:
         return Labels([range(node.ndim)], node.attrs["order"])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import functools
+import operator
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from staticad.ir import Array, Attrs, Dim, Node, Op, Requirement, TensorType
@@ -26,7 +28,7 @@ class Labels(NamedTuple):
     """An op's independent axes, as in einsum.
 
     Axes with one label are walked together, and a label that the result lacks is reduced. An axis
-    along which the op mixes elements has the label None.
+    along which the op mixes elements has the label None. No other label is on two axes of one array.
     """
 
     inputs: Sequence[Sequence[Hashable]]
@@ -38,52 +40,99 @@ class NotLinearError(TypeError):
 
 
 class Primitive(Op):
-    """An op that every transform and engine knows. Its operands already agree in shape and dtype."""
+    """An op that every transform and engine knows. Its operands already agree in shape and dtype.
+
+    Whatever needs a rule that the primitive lacks raises an error that names both.
+    """
 
     on_host = False  # Whether compiled engines call `evaluate` too, as the op is no loop nest.
     is_pure = True  # Whether `evaluate` may be called while the program is compiled.
 
     def __init__(self, name: str) -> None:
+        if name in PRIMITIVES:
+            raise ValueError(f"there is already a primitive called {name!r}")
         super().__init__(f"{name}_p")
         self.twin = Twin(name, self)
         PRIMITIVES[name] = self
 
+    def lacks(self, what: str) -> NotImplementedError:
+        return NotImplementedError(f"the primitive {self.twin.name!r} has no {what}")
+
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         """The reference kernel. Symbolic sizes in `attrs` have been replaced by numbers."""
-        raise NotImplementedError
+        raise self.lacks("NumPy kernel")
+
+    def spelling(self, node: Node) -> Node | None:
+        """An equal of `node` in other primitives, for any engine that has no kernel for this one."""
+        return None
 
     def labels(self, node: Node) -> Labels:
-        return Labels([[None] * x.ndim for x in node.inputs], [None] * node.ndim)
+        raise self.lacks("labels for its axes")
 
     def batch(self, size: Dim, attrs: Attrs) -> Attrs:
         """The attributes that do the same when every operand has a new leading axis of length `size`."""
-        return attrs
+        raise self.lacks("batch rule")
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         """The result's tangent, linear in `tangents`, of which at least one is not zero."""
-        raise NotImplementedError
+        raise self.lacks("derivative")
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        """Each group of operands in which the op is linear: `[(0, 1)]` for a sum, `[(0,), (1,)]` for a product."""
+        return ()
+
+    def linear_group(self, node: Node, moving: Sequence[bool]) -> Collection[int] | None:
+        """The group that holds all the operands that are `moving`, if one does."""
+        positions = {i for i, moves in enumerate(moving) if moves}
+        return next((group for group in self.linear_in(node) if positions.issubset(group)), None)
+
+    def require_linear(self, node: Node, moving: Sequence[bool]) -> None:
+        if self.linear_group(node, moving) is None:
+            raise NotLinearError(f"{self.name} is not linear in the tangents that reach it\n  {node.source}")
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         """A cotangent for each operand in which the node is `linear`."""
-        raise NotLinearError(f"cannot transpose {self.name}: it is not linear in the tangent")
+        raise self.lacks("transpose")
 
-    def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
-        """Apply the node to masked values, which stand in for the operands in which it is linear."""
-        raise NotLinearError(f"{self.name} is not linear in the tangent")
+    def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked | None:
+        """The node on masked values, if the op knows more about the result's mask than its labels say."""
+        return None
+
+
+class Spelled(Primitive):
+    """A primitive with only a type and a spelling, which takes its place before any pass needs a rule."""
+
+    def bind(self, *inputs: Node, **attrs: Any) -> Node:
+        spelled = self.spelling(Node(self, inputs, attrs))
+        if spelled is None:
+            raise self.lacks("spelling")
+        return spelled
 
 
 class Linear(Primitive):
-    """A primitive that moves or adds up the elements of its first operand; further operands are indices."""
+    """Linear in its first operand, or in each that is a group of `linear_in` by itself. That gives its derivative."""
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return [(0,)]
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
-        return None if tangents[0] is None else node.with_inputs([tangents[0], *node.inputs[1:]])
+        terms = []
+        for i, tangent in enumerate(tangents):
+            if tangent is not None:
+                if (i,) not in self.linear_in(node):
+                    raise self.lacks(f"derivative by operand {i}")
+                terms.append(node.with_inputs(replaced(node.inputs, i, tangent)))
+        return functools.reduce(operator.add, terms)
+
+
+class Moving(Linear):
+    """It only moves or adds up the elements of its first operand, with no weights. Further operands are indices."""
 
     def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
         x, indices = operands[0], node.inputs[1:]
         assert isinstance(x, Masked)
         # Booleans add as "or", so the op itself carries the mask along.
-        live = None if x.live is None else node.with_inputs([x.live, *indices])
-        return Masked(node.with_inputs([x.value, *indices]), live)
+        return x.moved(lambda array: node.with_inputs([array, *indices]))
 
 
 class Twin(Op):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
 from staticad.ir import Array, Node
@@ -26,12 +26,17 @@ def _winners_mean(node: Node, tangent: Node | None, total: Identity) -> Node:
     return next(sums) * (1 / next(sums))
 
 
-class AcrossShards(Identity):
-    """`reduction` over the named `axis`, whose index is the second operand. Mapping over the axis removes it."""
-
+class _Collective(Identity):
     def __init__(self, name: str, reduction: Reduction) -> None:
         super().__init__(name)
         self.reduction = reduction
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return self.reduction.linear_in(node)
+
+
+class AcrossShards(_Collective):
+    """`reduction` over the named `axis`, whose index is the second operand. Mapping over the axis removes it."""
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         if self is pmax:
@@ -42,14 +47,10 @@ class AcrossShards(Identity):
         return [node.with_inputs([cotangent, node.inputs[1]]), None]
 
 
-class AcrossRanks(Identity):
+class AcrossRanks(_Collective):
     """`reduction` over `ranks`. The result is one value, of which each rank holds a copy."""
 
     on_host = True
-
-    def __init__(self, name: str, reduction: Reduction) -> None:
-        super().__init__(name)
-        self.reduction = reduction
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return attrs["ranks"].reduce(arrays[0], self.reduction.combiner, attrs.get("turn", 0))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from staticad.ir import BOOL, OPERATORS, Array, DType, Node, Operand, Scalar, Size, TensorType
+from staticad.ir import BOOL, OPERATORS, Array, Attrs, Dim, DType, Node, Operand, Scalar, Size, TensorType
 from staticad.prims.axes import broadcast_shapes, broadcast_to, full, zeros_like
-from staticad.prims.base import Labels, Linear, Masked, NotLinearError, Primitive, Tangents
+from staticad.prims.base import Labels, Masked, Primitive, Tangents
 from staticad.prims.leaves import constant, size_value
 
 Partials = Callable[..., Sequence["Operand | None"]]
@@ -47,12 +47,17 @@ def whole_power(x: Node, exponent: int) -> Node:
     return root * root * x if exponent % 2 else root * root
 
 
+def flat(y: Node, *operands: Node) -> list[None]:
+    """The derivative formula of a function that only jumps."""
+    return [None for _ in operands]
+
+
 class Elementwise(Primitive):
     """A function of scalars, applied at every position.
 
-    `partials(y, *operands)` is its one derivative formula; None in it is a symbolic zero, and so is no
-    formula at all. `kinds` are the dtype kinds it accepts. `libm` names the C function that a compiled
-    engine calls if it has no code of its own for the op, and `cost` is its time in additions.
+    `partials(y, *operands)` is its one derivative formula, in which None is a symbolic zero. `kinds` are the
+    dtype kinds it accepts. `libm` names the C function that a compiled engine calls if it has no code of its
+    own for the op, and `cost` is its time in additions. `spelling` is a function of the operands.
     """
 
     def __init__(
@@ -65,10 +70,12 @@ class Elementwise(Primitive):
         dtype: DType | None = None,
         libm: str | None = None,
         cost: int = 1,
+        linear_in: Sequence[Collection[int]] = (),
+        spelling: Callable[..., Node] | None = None,
     ) -> None:
         super().__init__(name)
         self.numpy, self.partials, self.libm, self.cost = numpy, partials, libm, cost
-        self._kinds, self._dtype = kinds, dtype
+        self._kinds, self._dtype, self._linear_in, self._spelling = kinds, dtype, linear_in, spelling
 
     def __call__(self, *operands: Operand) -> Node:
         return self.bind(*conform(*operands))
@@ -87,9 +94,18 @@ class Elementwise(Primitive):
     def labels(self, node: Node) -> Labels:
         return Labels([range(node.ndim)] * len(node.inputs), range(node.ndim))
 
+    def batch(self, size: Dim, attrs: Attrs) -> Attrs:
+        return attrs
+
+    def spelling(self, node: Node) -> Node | None:
+        return self._spelling(*node.inputs) if self._spelling else None
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return self._linear_in
+
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         if self.partials is None:
-            return None
+            raise self.lacks("derivative")
         pairs = zip(self.partials(node, *node.inputs), tangents, strict=True)
         return add_all(t * partial for partial, t in pairs if t is not None and partial is not None)
 
@@ -135,7 +151,8 @@ class _Sub(_Add):
 
 
 class _Neg(Elementwise):
-    jvp = Linear.jvp
+    def jvp(self, node: Node, tangents: Tangents) -> Node | None:
+        return tangents[0] and node.with_inputs([tangents[0]])
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [-cotangent]
@@ -162,11 +179,11 @@ class _Mul(Elementwise):
         return [cotangent * b, None] if linear[0] else [None, cotangent * a]
 
     def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
-        match operands:
-            case (Masked(value, live), Node() as factor) | (Node() as factor, Masked(value, live)):
-                # The masked multiply. Being a select, it masks the next order of derivative in turn.
-                return Masked(value * factor if live is None else select(live, value * factor, 0), live)
-        raise NotLinearError("cannot differentiate a product of two tangents")
+        flow, factor = operands if isinstance(operands[0], Masked) else reversed(operands)
+        assert isinstance(flow, Masked)
+        assert isinstance(factor, Node)
+        # The masked multiply. Being a select, it masks the next order of derivative in turn.
+        return Masked(flow.value * factor if flow.live is None else select(flow.live, flow.value * factor, 0), flow.live)
 
 
 class _Select(Elementwise):
@@ -202,17 +219,17 @@ def live_of(x: Masked) -> Node:
     return full(x.value.shape, True, BOOL) if x.live is None else x.live
 
 
-add = _Add("add", np.add, kinds="fib")
-sub = _Sub("sub", np.subtract, kinds="fi")
-neg = _Neg("neg", np.negative, kinds="fi")
-mul = _Mul("mul", np.multiply, lambda y, a, b: [b, a], kinds="fib")
-div = Elementwise("div", np.divide, lambda y, a, b: [1 / b, -(y / b)], cost=4)
-cast = _Cast("cast", lambda x, dtype: x.astype(dtype))
-select = _Select("select", np.where)
-equal = Elementwise("equal", np.equal, kinds="fib", dtype=BOOL)
+add = _Add("add", np.add, kinds="fib", linear_in=[(0, 1)])
+sub = _Sub("sub", np.subtract, kinds="fi", linear_in=[(0, 1)])
+neg = _Neg("neg", np.negative, kinds="fi", linear_in=[(0,)])
+mul = _Mul("mul", np.multiply, lambda y, a, b: [b, a], kinds="fib", linear_in=[(0,), (1,)])
+div = Elementwise("div", np.divide, lambda y, a, b: [1 / b, -(y / b)], cost=4, linear_in=[(0,)])
+cast = _Cast("cast", lambda x, dtype: x.astype(dtype), linear_in=[(0,)])
+select = _Select("select", np.where, linear_in=[(1, 2)])
+equal = Elementwise("equal", np.equal, kinds="fib", dtype=BOOL, spelling=lambda a, b: (a <= b) & (b <= a))
 less = Elementwise("less", np.less, kinds="fib", dtype=BOOL)
 less_equal = Elementwise("less_equal", np.less_equal, kinds="fib", dtype=BOOL)
 logical_not = Elementwise("not", np.logical_not, kinds="b")
-stop_gradient = Elementwise("stop_gradient", np.asarray, kinds="fib")
+stop_gradient = Elementwise("stop_gradient", np.asarray, flat, kinds="fib", spelling=lambda x: x)
 
 OPERATORS.update({op.twin.name: op for op in (add, sub, neg, mul, div, less, less_equal, logical_not)})

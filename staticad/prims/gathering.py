@@ -9,7 +9,7 @@ import numpy as np
 
 from staticad.ir import BOOL, INT64, Array, Attrs, Dim, Node, Requirement, TensorType, sizes
 from staticad.prims.axes import Reduction, full, reduce_sum
-from staticad.prims.base import Labels, Linear, Masked, Tangents, labels_except, replaced
+from staticad.prims.base import Labels, Masked, Moving, Primitive, Tangents, labels_except, replaced
 from staticad.prims.elementwise import Check, cast
 from staticad.prims.piecewise import reduce_max
 
@@ -41,7 +41,7 @@ def _room_for_a_bad_index(index: Node, length: Dim) -> Requirement:
     return Requirement(sizes.minimum(1, sizes.product(index.shape)), length, equal=False)
 
 
-class _Indexed(Linear):
+class _Indexed(Primitive):
     """`index` has the other operand's length on every axis but `axis`, as in `np.take_along_axis`."""
 
     def labels(self, node: Node) -> Labels:
@@ -54,7 +54,7 @@ class _Indexed(Linear):
         return {**attrs, "axis": attrs["axis"] + 1}
 
 
-class Gather(_Indexed):
+class Gather(_Indexed, Moving):
     def __call__(self, x: Node, index: Node, axis: int) -> Node:
         return self.bind(x, index, axis=axis)
 
@@ -102,7 +102,7 @@ class Scatter(_Indexed):
         return out
 
 
-class ScatterAdd(Scatter):
+class ScatterAdd(Scatter, Moving):
     """The transpose of `gather`."""
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from staticad.ir import Array, Node, TensorType
-from staticad.prims.base import Labels, Linear, Tangents
+from staticad.ir import Array, Attrs, Dim, Node, TensorType
+from staticad.prims.base import Labels, Moving, Tangents
 from staticad.prims.elementwise import Elementwise
 
 _serials = itertools.count()
 
 
-class Identity(Linear):
+class Identity(Moving):
     is_pure = False
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
@@ -20,6 +20,9 @@ class Identity(Linear):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return arrays[0]
+
+    def batch(self, size: Dim, attrs: Attrs) -> Attrs:
+        return attrs
 
     def labels(self, node: Node) -> Labels:
         return Labels([range(node.ndim), *([None] * x.ndim for x in node.inputs[1:])], range(node.ndim))
@@ -44,10 +47,13 @@ class _After(Identity):
 
     on_host = True
 
+    def spelling(self, node: Node) -> Node | None:
+        return node.inputs[0]
+
 
 mark = _Mark("mark")
 # gate(x, token) ties `x` to the branch whose binder is `token`, so that nothing computed from it leaves the branch.
 gate = Identity("gate")
 after = _After("after")
 # What is computed from afresh(x) is not shared with the same computed from `x`, which can then be freed early.
-afresh = Elementwise("afresh", lambda x: x, lambda y, x: [1], kinds="fib")
+afresh = Elementwise("afresh", lambda x: x, lambda y, x: [1], kinds="fib", linear_in=[(0,)], spelling=lambda x: x)

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import INT64, Array, Dim, DType, Literal, Node, TensorType
-from staticad.prims.base import Primitive
+from staticad.prims.base import Labels, Primitive
 
 
-class Constant(Primitive):
+class _Leaf(Primitive):
+    def labels(self, node: Node) -> Labels:
+        return Labels([], range(node.ndim))
+
+
+class Constant(_Leaf):
     def __call__(self, value: Any, dtype: DType | None = None) -> Node:
         with np.errstate(over="ignore"):
             return self.bind(value=Literal(np.asarray(value, dtype)))
@@ -23,7 +28,7 @@ class Constant(Primitive):
         return attrs["value"].array
 
 
-class Iota(Primitive):
+class Iota(_Leaf):
     """The integers from 0 up to `length`."""
 
     def __call__(self, length: Dim) -> Node:
@@ -36,7 +41,7 @@ class Iota(Primitive):
         return np.arange(attrs["length"], dtype=INT64)
 
 
-class SizeValue(Primitive):
+class SizeValue(_Leaf):
     """A symbolic size as a number."""
 
     def __call__(self, size: Dim) -> Node:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from staticad.ir import Array, Attrs, Dim, Node, TensorType
 from staticad.prims.axes import align, reduce_sum
-from staticad.prims.base import Labels, Masked, NotLinearError, Primitive, Tangents
+from staticad.prims.base import Labels, Masked, Primitive, Tangents
 from staticad.prims.elementwise import add_all, live_of, select
+from staticad.prims.masks import reach
 
 Subscripts = Sequence[Hashable]
 
@@ -56,6 +57,12 @@ class Dot(Primitive):
     def batch(self, size: Dim, attrs: Attrs) -> Attrs:
         return {"subscripts": tuple((0, *(label + 1 for label in labels)) for labels in attrs["subscripts"])}
 
+    def spelling(self, node: Node) -> Node | None:
+        return as_sum_of_products(node)
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return [(0,), (1,)]
+
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         (a, b), (ta, tb) = factors(node), tangents[:2]
         subscripts = node.attrs["subscripts"]
@@ -76,8 +83,6 @@ class Dot(Primitive):
         return cotangents
 
     def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
-        if isinstance(operands[0], Masked) and isinstance(operands[1], Masked):
-            raise NotLinearError("cannot differentiate a product of two tangents")
         a, b = (
             Masked(new.value, both(new.live, old.live)) if isinstance(new, Masked) else old
             for new, old in zip(operands[:2], factors(node), strict=True)
@@ -87,14 +92,8 @@ class Dot(Primitive):
 
 def masked_dot(a: Masked, b: Masked, left: Subscripts, right: Subscripts, out: Subscripts) -> Masked:
     product = dot(a, b, left, right, out)
-
-    def reach(x: Masked, labels: Subscripts) -> Node | None:
-        if x.live is None:
-            return None
-        anywhere = reduce_sum(x.live, [axis for axis, label in enumerate(labels) if label not in out])
-        return align(anywhere, [label for label in labels if label in out], out, product.shape)
-
-    return Masked(product, both(reach(a, left), reach(b, right)))
+    by_a, by_b = (x.live and reach(x.live, labels, out, product) for x, labels in ((a, left), (b, right)))
+    return Masked(product, both(by_a, by_b))
 
 
 def factors(node: Node) -> tuple[Masked, Masked]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from staticad.ir import BOOL, Array, Node, TensorType, sizes
 from staticad.prims.axes import full, uniform_value
-from staticad.prims.base import Masked, NotLinearError, Tangents, replaced
+from staticad.prims.base import Masked, Tangents, replaced
 from staticad.prims.elementwise import add_all, select
 from staticad.prims.slicing import AlongAxis, concat, flip, take_slice
 
@@ -37,6 +37,9 @@ class Recurrence(AlongAxis):
             y[i] += a[i] * y[i - 1]
         return np.moveaxis(y, 0, attrs["axis"])
 
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return [(1,)]
+
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         (a_dot, b_dot), axis = tangents, node.attrs["axis"]
         pushed = None if a_dot is None else _after_first(a_dot, axis) * delayed(node, axis)
@@ -51,8 +54,8 @@ class Recurrence(AlongAxis):
 
     def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
         (a, b), axis = operands, node.attrs["axis"]
-        if isinstance(a, Masked) or not isinstance(b, Masked):
-            raise NotLinearError("a recurrence is linear in its second operand alone")
+        assert isinstance(a, Node)
+        assert isinstance(b, Masked)
         if b.live is None:
             return Masked(recurrence(a, b.value, axis))
         live = recurrence(full(node.shape, True, BOOL), b.live, axis)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from staticad.ir import Array, Attrs, Dim, Node, Requirement, TensorType, sizes
+from staticad.ir import Array, Attrs, Dim, Node, Requirement, Shape, TensorType, sizes
 from staticad.prims.axes import broadcast, full, zeros_like
-from staticad.prims.base import Labels, Linear, Masked, Primitive, Tangents, labels_except, replaced
+from staticad.prims.base import Labels, Masked, Primitive, Tangents, labels_except, replaced
 from staticad.prims.elementwise import live_of, masked_or_dead
 from staticad.prims.gathering import scatter_add
 from staticad.prims.leaves import iota
+from staticad.prims.strides import S, View
 
 
 class AlongAxis(Primitive):
@@ -24,7 +25,7 @@ class AlongAxis(Primitive):
         return {**attrs, "axis": attrs["axis"] + 1}
 
 
-class Slice(AlongAxis, Linear):
+class Slice(AlongAxis, View):
     """`count` elements of `axis`, from `start`, `step` apart. All of them are in range."""
 
     def __call__(self, x: Node, axis: int, start: Dim, count: Dim, step: int = 1) -> Node:
@@ -47,6 +48,9 @@ class Slice(AlongAxis, Linear):
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         before = (slice(None),) * attrs["axis"]
         return arrays[0][(*before, slice(attrs["start"], None, attrs["step"]))][(*before, slice(attrs["count"]))]
+
+    def viewed(self, operand: S, shape: Shape, attrs: Attrs) -> S | None:
+        return operand.sliced(attrs["axis"], attrs["start"], attrs["count"], attrs["step"])
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         axis, start, count, step = (node.attrs[key] for key in ("axis", "start", "count", "step"))
@@ -72,6 +76,9 @@ class Concat(AlongAxis):
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return np.concatenate(arrays, attrs["axis"])
+
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return [range(len(node.inputs))]
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         return node.with_inputs([zeros_like(x) if t is None else t for x, t in zip(node.inputs, tangents, strict=True)])

@@ -85,19 +85,19 @@ class Structured(Primitive):
 
     def push(self, node: Node, tangents: Flows, lead: Shape) -> Flows:
         """A tangent for each result, from one for each operand. All have the leading axes `lead`."""
-        raise NotImplementedError
+        raise self.lacks("forward derivative")
 
     def pull(self, node: Node, cotangents: Flows, wanted: Sequence[bool], lead: Shape) -> Flows:
         """A cotangent for each `wanted` operand, from one for each result."""
-        raise NotImplementedError
+        raise self.lacks("reverse derivative")
 
     def batched(self, node: Node, operands: Sequence[Node], batching: Batching) -> Sequence[Node]:
         """The results, where some of the `operands` have a new leading axis."""
-        raise NotImplementedError
+        raise self.lacks("batch rule")
 
     def pruning(self, node: Node, used: Collection[int], prune: Callable[[Graph], Graph]) -> Pruning:
         """What is left if only the `used` results are needed."""
-        raise NotImplementedError
+        raise self.lacks("rule for pruning")
 
 
 def own_attrs(node: Node) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from staticad.transforms.control import TapeFull, is_tape
 from staticad.transforms.sequencing import communicates
 from staticad.transforms.sizing import substitute_attrs, symbols_in
 
-_MOVES = (prims.broadcast, prims.reshape, prims.transpose, prims.take_slice, prims.concat, prims.gather, prims.select)
+_MOVES = (prims.concat, prims.gather, prims.select)
 
 
 def checking(runner: Runner, graph: Graph, lengths: Mapping[str, int], names: Sequence[str]) -> Runner:
@@ -96,7 +96,7 @@ class _Blame:
                 *operands, **{**substitute_attrs(node.attrs, self._lengths), "bodies": bodies, "types": types}
             )
         kernel = kernel_of(node, self._lengths)
-        if op is result or op in _MOVES:
+        if op is result or op in _MOVES or isinstance(op, prims.View):
             return np.asarray(kernel(*operands))
         value = kernel(*(_plain(value, x.dtype) for value, x in zip(operands, node.inputs, strict=True)))
         if op.multiple_results:

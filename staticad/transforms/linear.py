@@ -116,7 +116,9 @@ class LinearMap:
                 totals = [unless_zero(prims.add_all(terms[node, i])) for i in range(len(node.types))]
                 pulled = deferred.transposed(node, totals)
             elif total := unless_zero(prims.add_all(terms.pop(node, ()))):
-                pulled = primitive_of(node).transpose(node, total, [x in linear for x in node.inputs])
+                op, moving = primitive_of(node), [x in linear for x in node.inputs]
+                op.require_linear(node, moving)
+                pulled = op.transpose(node, total, moving)
             for x, term in zip(node.inputs, pulled, strict=True):
                 terms[x].append(term)
         return LinearMap(cotangents, [prims.add_all(terms[x]) for x in self.inputs])
@@ -146,7 +148,7 @@ class LinearMap:
             elif node.op is result:
                 values[node] = several[node.inputs[0]][node.attrs["index"]]
             else:
-                values[node] = tidied(primitive_of(node).sweep(node, [values.get(x, x) for x in node.inputs]))
+                values[node] = tidied(prims.swept(node, [values.get(x, x) for x in node.inputs]))
         return [values.get(y) for y in self.outputs]
 
     def keeps_apart(self, axis: int) -> bool:
@@ -175,18 +177,10 @@ def followed(
 
 def is_plainly_linear(node: Node, moving: Collection[Node]) -> bool:
     """Whether `node` is linear in its operands that are `moving`, as its op alone shows."""
-    op, tangents = node.op, [x in moving for x in node.inputs]
-    if op in (prims.add, prims.sub, prims.concat, prims.select):
-        terms = node.inputs[op is prims.select :]
-        return not (op is prims.select and tangents[0]) and all(
-            x in moving or prims.uniform_value(x) == 0 for x in terms
-        )
-    if op in (prims.mul, prims.dot):
-        return sum(tangents) == 1
-    if op in (prims.matrices.solve, prims.recurrence):
-        return not tangents[0]
-    moves_first = op in (prims.div, prims.neg, prims.cast, prims.afresh) or isinstance(op, prims.Linear)
-    return moves_first and node.dtype.kind == "f" and not any(tangents[1:])
+    if not isinstance(node.op, Primitive) or node.op.multiple_results or node.dtype.kind != "f":
+        return False
+    group = node.op.linear_group(node, [x in moving for x in node.inputs])
+    return group is not None and all(node.inputs[i] in moving or prims.uniform_value(node.inputs[i]) == 0 for i in group)
 
 
 def tidied(x: Masked) -> Masked:

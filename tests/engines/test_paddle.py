@@ -31,7 +31,6 @@ def assert_engines_agree(function, *arrays, **options):
 
 def test_every_primitive_is_covered():
     from staticad.engines.paddle.emitter import KERNELS, REFUSED
-    from staticad.engines.paddle.spellings import SPELLINGS
 
     lowered_away = {
         "checkpoint",
@@ -45,7 +44,8 @@ def test_every_primitive_is_covered():
         "psum",
         "replicate",
     }
-    left = {name for name, op in prims.PRIMITIVES.items() if op not in KERNELS | SPELLINGS | REFUSED}
+    spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)} | {prims.after}
+    left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
     assert left <= lowered_away
 
 

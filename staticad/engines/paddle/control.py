@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import paddle
 
@@ -13,9 +12,7 @@ from staticad.engines.paddle.values import Kernel, Value, literal
 from staticad.ir import INT64, Graph, Node, Op, sizes
 from staticad.transforms import control
 from staticad.transforms.control.loops import LoopParts
-
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 
 def _cond(emitter: Emitter, node: Node, *operands: Value) -> list[Value]:
@@ -72,4 +69,4 @@ def _loop(emitter: Emitter, node: Node, *operands: Value) -> list[Value]:
     return results
 
 
-KERNELS: dict[Op, Kernel] = {control.cond: _cond, control.loop: _loop}
+KERNELS |= {control.cond: _cond, control.loop: _loop}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import paddle
@@ -12,10 +11,9 @@ from staticad import prims
 from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, plain, where
 from staticad.ir import BOOL, FLOAT64, INT64, Node, Op
 from staticad.prims import randomness
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
-
+# Paddle's `equal` has a tolerance, and its `maximum`, `minimum` and `sign` may drop a NaN, so those are spelled.
 _NAMESAKES = (
     "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf", "exp", "expm1",
     "floor", "less_equal", "lgamma", "log", "log1p", "pow", "sin", "sinh", "tan", "tanh", "trunc",
@@ -78,7 +76,7 @@ def _check_divisor(emitter: Emitter, node: Node, divisor: Value) -> Value:
     return emitter.checked(node, bad, where(bad, filled_like(divisor, 1), divisor))
 
 
-KERNELS: dict[Op, Kernel] = {
+KERNELS |= {
     **{prims.PRIMITIVES[name]: plain(getattr(paddle, name)) for name in _NAMESAKES},
     prims.add: _or_logical(paddle.add, paddle.logical_or),
     prims.mul: _or_logical(paddle.multiply, paddle.logical_and),

@@ -11,20 +11,13 @@ import numpy as np
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle import control, elementwise, layout, matrices, products
-from staticad.engines.paddle.spellings import respelled
+from staticad.engines.paddle.operands import respelled
 from staticad.engines.paddle.values import Kernel, Value, literal, where
 from staticad.ir import INT64, Builder, Dim, Graph, Node, Op, Size, building, result, sizes, toposort
 from staticad.transforms.sizing import symbols_in
 
-KERNELS: dict[Op, Kernel] = {
-    **control.KERNELS,
-    **elementwise.KERNELS,
-    **layout.KERNELS,
-    **matrices.KERNELS,
-    **products.KERNELS,
-    result: lambda emitter, node, values: values[node.attrs["index"]],
-}
+# Each file of kernels adds its own.
+KERNELS: dict[Op, Kernel] = {result: lambda emitter, node, values: values[node.attrs["index"]]}
 # Paddle 3's programs cannot call back into Python.
 REFUSED: dict[Op, str] = {
     prims.py_func: "py_func",
@@ -82,6 +75,8 @@ class Emitter:
                 f"{REFUSED[node.op]} cannot be part of a Paddle program; use the native engine\n  {node.source}"
             )
         other = respelled(node)
+        if other is None and node.op not in KERNELS and isinstance(node.op, prims.Primitive):
+            other = node.op.spelling(node)
         if other is not None:
             return self.value(other)
         if node.op not in KERNELS:

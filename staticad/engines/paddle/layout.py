@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 
 import paddle
 
 from staticad import prims
 from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, where
 from staticad.ir import BOOL, Node, Op, Shape, sizes
-
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 _HIGHEST_SLICED_RANK = 6
 
@@ -68,7 +65,7 @@ def _scatter(emitter: Emitter, node: Node, updates: Value, index: Value) -> Valu
 
 
 # The public `take_along_axis` and `put_along_axis` compare lengths that may be unknown.
-KERNELS: dict[Op, Kernel] = {
+KERNELS |= {
     prims.constant: lambda emitter, node: literal(node.attrs["value"].array, node.dtype),
     prims.iota: _iota,
     prims.size_value: lambda emitter, node: emitter.size(node.attrs["size"]),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import paddle
@@ -13,9 +12,7 @@ from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Kernel, Value, filled_like, where
 from staticad.ir import FLOAT64, Node, Op, sizes
 from staticad.prims import matrices
-
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 
 def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usable: Node | None = None) -> Value:
@@ -102,7 +99,7 @@ def _svd(positions: Value, a: Value) -> Value:
     return paddle.concat([u, paddle.unsqueeze(s, 1), paddle.transpose(vh, [0, 2, 1])], 1)
 
 
-KERNELS: dict[Op, Kernel] = {
+KERNELS |= {
     matrices.solve: _guarded(_solve),
     matrices.cholesky: _guarded(_cholesky),
     matrices.eigh: _guarded(_eigh),

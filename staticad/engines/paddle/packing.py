@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 
 import paddle
 
@@ -10,9 +9,7 @@ from staticad import prims
 from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Value, literal
 from staticad.ir import DType, TensorType, sizes
-
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.emitter import Emitter
 
 
 def packed(x: Value, dtype: DType) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import paddle
 
@@ -12,9 +11,7 @@ from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.packing import packed, unpacked
 from staticad.engines.paddle.values import Kernel, Value
 from staticad.ir import Node, Op, sizes
-
-if TYPE_CHECKING:
-    from staticad.engines.paddle.emitter import Emitter
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 
 def _transposed(x: Value, labels: Sequence[int], target: Sequence[int]) -> Value:
@@ -65,4 +62,4 @@ def _recurrence(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
     return _transposed(y, order, axes)
 
 
-KERNELS: dict[Op, Kernel] = {prims.dot: _dot, prims.recurrence: _recurrence}
+KERNELS |= {prims.dot: _dot, prims.recurrence: _recurrence}

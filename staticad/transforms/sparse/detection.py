@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -120,6 +122,7 @@ class _Detection:
             given = _stacked([self._patterns[x] for x in node.inputs], self._width)
             return {i: block @ given for i, block in zip(used, blocks, strict=True)}
         moving = [i for i, x in enumerate(node.inputs) if x in self._patterns]
+        primitive_of(node).require_linear(node, [x in self._patterns for x in node.inputs])
         if op in (prims.mul, prims.select):
             total = _empty(size_of(node), self._width)
             for i in moving:
@@ -142,12 +145,10 @@ class _Detection:
             return self._of(x)[sources.ravel()]
         if op is prims.recurrence:
             return self._prefixes(x, node.attrs["axis"])
-        links = self._exact_links(node, moving[0])
-        return (
-            self._by_labels(node, moving[0])
-            if links is None
-            else self._summed(_links(*links, (size_of(node), size_of(x))) @ self._of(x))
-        )
+        if (links := self._exact_links(node, moving[0])) is not None:
+            return self._summed(_links(*links, (size_of(node), size_of(x))) @ self._of(x))
+        parts = [self._by_labels(node, i) for i in moving]
+        return functools.reduce(operator.add, (_widened(part, self._width) for part in parts))
 
     def _prefixes(self, x: Node, axis: int) -> Pattern:
         """Each prefix is a few runs of a Fenwick tree, which are new inputs. Written out, they would be quadratic."""

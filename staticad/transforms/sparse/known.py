@@ -12,7 +12,6 @@ from staticad.ir import Array, Node, Shape, TensorType, sizes, toposort
 from staticad.transforms.control import is_tape
 from staticad.transforms.sizing import attribute_symbols, substitute_attrs
 
-_VIEWS = (prims.broadcast, prims.reshape, prims.transpose, prims.take_slice)
 
 
 def _without_tapes(shape: Shape) -> dict[str, int]:
@@ -35,6 +34,17 @@ def size_of(node: Node | TensorType) -> int:
 def _evaluate(node: Node, *operands: Array) -> Array:
     assert isinstance(node.op, prims.Primitive)
     return np.asarray(node.op.evaluate(*operands, **substitute_attrs(node.attrs, _without_tapes(node.shape))))
+
+
+def _viewed(node: Node, op: prims.View, array: Array) -> Array:
+    shape, dense = shape_of(node), np.asarray(array, order="C")
+    if 0 in shape:
+        return np.empty(shape, dense.dtype)
+    operand = prims.Strided(dense, dense.shape, prims.dense_strides(dense.shape))
+    view = op.viewed(operand, shape, substitute_attrs(node.attrs, _without_tapes(node.inputs[0].shape)))
+    assert view is not None
+    offset, *strides = (sizes.evaluate(n, {}) * dense.itemsize for n in (view.offset, *view.strides))
+    return np.ndarray(shape, dense.dtype, dense, offset, strides)
 
 
 def positions(node: Node) -> Array:
@@ -67,7 +77,7 @@ class Known:
         """Where `root` may be other than zero."""
 
         def operands(node: Node) -> tuple[Node, ...]:
-            keeps_zeros = node.op in (prims.mul, prims.neg, prims.select, *_VIEWS)
+            keeps_zeros = node.op in (prims.mul, prims.neg, prims.select) or isinstance(node.op, prims.View)
             return node.inputs if keeps_zeros and node not in self._supports else ()
 
         for node in toposort([root], operands):
@@ -79,17 +89,19 @@ class Known:
             elif node.op is prims.select:
                 condition = self.value(node.inputs[0])
                 support = parts[1] | parts[2] if condition is None else np.where(condition, *parts[1:])
+            elif isinstance(node.op, prims.View):
+                support = _viewed(node, node.op, parts[0])
             else:
-                support = parts[0] if node.op is prims.neg else _evaluate(node, *parts)
+                support = parts[0] & parts[1] if node.op is prims.mul else parts[0]
             self._supports[node] = np.asarray(support)
         return self._supports[root]
 
     def moved(self, node: Node, array: Array) -> Array | None:
         """`array` rearranged as `node` rearranges its first operand, if that is all it does and is known."""
-        indices: list[Any] = [self.value(x) for x in node.inputs[1:]] if node.op is prims.gather else []
-        if node.op not in (prims.gather, *_VIEWS) or any(index is None for index in indices):
-            return None
-        return _evaluate(node, array, *indices)
+        if isinstance(node.op, prims.View):
+            return _viewed(node, node.op, array)
+        index = self.value(node.inputs[1]) if node.op is prims.gather else None
+        return None if index is None else _evaluate(node, array, index)
 
 
 def _is_pure(node: Node) -> bool:

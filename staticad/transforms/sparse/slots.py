@@ -64,7 +64,7 @@ def _step(node: Node, slots: dict[Node | None, list[Slot]], known: Known, most: 
         operands = [
             given[i].flow if i in given else dead(x.type) if x in slots else x for i, x in enumerate(node.inputs)
         ]
-        return tidied(op.sweep(node, operands))
+        return tidied(prims.swept(node, operands))
 
     moving = {i: slots[x] for i, x in enumerate(node.inputs) if x in slots}
     if op is prims.concat:
