@@ -11,7 +11,7 @@ import numpy as np
 from staticad.ir import Array, Node, Operand
 from staticad.prims.axes import uniform_value
 from staticad.prims.elementwise import Elementwise, Partials, equal, select
-from staticad.prims.piecewise import abs, sign
+from staticad.prims.piecewise import abs, maximum, minimum, sign
 
 _OWN_CODE, _LIBRARY_CALL = 20, 200
 
@@ -25,12 +25,12 @@ def special(name: str) -> Callable[..., Any]:
     return kernel
 
 
-def _vectorised(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
-    return Elementwise(name, numpy, partials, cost=_OWN_CODE)
+def _vectorised(name: str, numpy: Callable[..., Any], partials: Partials, **facts: Any) -> Elementwise:
+    return Elementwise(name, numpy, partials, cost=_OWN_CODE, **facts)
 
 
-def from_libm(name: str, numpy: Callable[..., Any], partials: Partials) -> Elementwise:
-    return Elementwise(name, numpy, partials, libm=name, cost=_LIBRARY_CALL)
+def from_libm(name: str, numpy: Callable[..., Any], partials: Partials, **facts: Any) -> Elementwise:
+    return Elementwise(name, numpy, partials, libm=name, cost=_LIBRARY_CALL, **facts)
 
 
 def _sech2(x: Array) -> Any:
@@ -41,6 +41,27 @@ def _sech2(x: Array) -> Any:
 def _sigmoid(x: Array) -> Any:
     decay = np.exp(-np.abs(x))
     return np.where(x < 0, decay, 1) / (1 + decay)
+
+
+def _spelled_sech2(x: Node) -> Node:
+    decay = exp(-2 * abs(x))
+    return 4 * decay / ((1 + decay) * (1 + decay))
+
+
+def _spelled_sigmoid(x: Node) -> Node:
+    decay = exp(-abs(x))
+    return select(x < 0, decay, 1) / (1 + decay)
+
+
+def _spelled_softplus(x: Node) -> Node:
+    return maximum(x, 0) + log1p(exp(-abs(x)))
+
+
+def _spelled_hypot(a: Node, b: Node) -> Node:
+    a, b = abs(a), abs(b)
+    large = maximum(a, b)
+    ratio = minimum(a, b) / select(large > 0, large, 1)
+    return select((a >= np.inf) | (b >= np.inf), np.inf, large * sqrt(1 + ratio * ratio))
 
 
 def _pow_partials(y: Node, base: Node, exponent: Node) -> list[Operand | None]:
@@ -92,14 +113,14 @@ tan: Elementwise = _vectorised("tan", np.tan, lambda y, x: [1 + y * y])
 atan: Elementwise = _vectorised("atan", np.arctan, lambda y, x: [_atan_slope(x)])
 # 1 - tanh(x)^2 would round to zero in the tails, so the slope is a primitive too.
 tanh: Elementwise = _vectorised("tanh", np.tanh, lambda y, x: [sech2(x)])
-sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y])
-sigmoid: Elementwise = _vectorised("sigmoid", _sigmoid, lambda y, x: [0.25 * sech2(0.5 * x)])
-softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)])
+sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y], spelling=_spelled_sech2)
+sigmoid: Elementwise = _vectorised("sigmoid", _sigmoid, lambda y, x: [0.25 * sech2(0.5 * x)], spelling=_spelled_sigmoid)
+softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)], spelling=_spelled_softplus)
 erf: Elementwise = _vectorised("erf", special("erf"), lambda y, x: [_gaussian(x)])
 erfc: Elementwise = _vectorised("erfc", special("erfc"), lambda y, x: [-_gaussian(x)])
 pow: Elementwise = from_libm("pow", np.power, _pow_partials)
 hypot: Elementwise = from_libm(
-    "hypot", np.hypot, lambda y, a, b: [_direction_cosine(a, b, y), _direction_cosine(b, a, y)]
+    "hypot", np.hypot, lambda y, a, b: [_direction_cosine(a, b, y), _direction_cosine(b, a, y)], spelling=_spelled_hypot
 )
 atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials)
 asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt(_one_minus_square(x))])

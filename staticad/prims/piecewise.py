@@ -7,7 +7,7 @@ import numpy as np
 from staticad.ir import Array, DType, Node
 from staticad.prims.axes import Reduction, full, reduce_sum, unreduce, zeros_like
 from staticad.prims.base import Tangents
-from staticad.prims.elementwise import Check, Elementwise, cast, equal, select
+from staticad.prims.elementwise import Check, Elementwise, cast, equal, flat, select
 
 
 def nan_unless(condition: Node, dtype: DType) -> Node:
@@ -56,16 +56,16 @@ def _nonzero(divisor: Array) -> Array:
     return divisor
 
 
-maximum = _Extremum("maximum", np.maximum, kinds="fib")
-minimum = _Extremum("minimum", np.minimum, kinds="fib")
+maximum = _Extremum("maximum", np.maximum, kinds="fib", spelling=lambda a, b: select((a < b) | ~(b <= b), b, a))
+minimum = _Extremum("minimum", np.minimum, kinds="fib", spelling=lambda a, b: select((b < a) | ~(b <= b), b, a))
 reduce_max = _ReduceExtremum("reduce_max", "maximum", np.maximum)
 reduce_min = _ReduceExtremum("reduce_min", "minimum", np.minimum)
-sign = Elementwise("sign", np.sign, kinds="fi")
+sign = Elementwise("sign", np.sign, flat, kinds="fi", spelling=lambda x: select(x > 0, 1, select(x < 0, -1, x)))
 abs = Elementwise("abs", np.abs, lambda y, x: [sign(x)], kinds="fi")
-floor = Elementwise("floor", np.floor)
-ceil = Elementwise("ceil", np.ceil)
-trunc = Elementwise("trunc", np.trunc)
-rint = Elementwise("rint", np.rint)
+floor = Elementwise("floor", np.floor, flat)
+ceil = Elementwise("ceil", np.ceil, flat)
+trunc = Elementwise("trunc", np.trunc, flat)
+rint = Elementwise("rint", np.rint, flat)
 check_divisor = Check("check_divisor", _nonzero, _division_error, safe=1)
-floor_divide = Elementwise("floor_divide", np.floor_divide, kinds="fi", cost=50)
+floor_divide = Elementwise("floor_divide", np.floor_divide, flat, kinds="fi", cost=50)
 remainder = Elementwise("remainder", np.remainder, lambda y, a, b: [1, -floor_divide(a, b)], kinds="fi", cost=50)

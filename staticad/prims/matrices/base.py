@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.ir import Array, Dim, Node, Shape, TensorType, sizes
+from staticad.ir import Array, Attrs, Dim, Node, Shape, TensorType, sizes
 from staticad.prims.base import Labels, Primitive, Tangents
 
 
@@ -50,6 +50,9 @@ class MatrixFunction(Primitive):
     def labels(self, node: Node) -> Labels:
         batch = range(node.inputs[0].ndim - 2)
         return Labels([[*batch, None, None]] * len(node.inputs), [*batch, *[None] * (node.ndim - len(batch))])
+
+    def batch(self, size: Dim, attrs: Attrs) -> Attrs:
+        return attrs
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         assert self._rule is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,14 +29,8 @@ class _Solve(MatrixFunction):
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [None, solve(swapped(node.inputs[0]), cotangent)]
 
-    def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
-        a, b = operands
-        if isinstance(a, Masked) or not isinstance(b, Masked):
-            raise NotLinearError("a solution is linear in the right-hand side alone")
-        if b.live is None:
-            return Masked(solve(a, b.value))
-        live = unreduce(reduce_sum(b.live, [node.ndim - 2]), node.shape, [node.ndim - 2])
-        return Masked(select(live, solve(a, b.value), 0), live)
+    def linear_in(self, node: Node) -> Sequence[Collection[int]]:
+        return [(1,)]
 
 
 def _solve_kernel(a: Array, b: Array) -> Any:
