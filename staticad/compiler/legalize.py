@@ -1,4 +1,4 @@
-"""The last rewrites before scheduling: spellings that are needed or cheaper, and a value of its own for every output."""
+"""The last rewrites before scheduling: needed or cheaper spellings, and a value of its own for every output."""
 
 from __future__ import annotations
 

@@ -19,7 +19,19 @@ from staticad.prims.axes import (
     unreduce,
     zeros_like,
 )
-from staticad.prims.base import PRIMITIVES, Labels, Linear, Masked, Moving, NotLinearError, Primitive, Spelled, Tangents, Twin, replaced
+from staticad.prims.base import (
+    PRIMITIVES,
+    Labels,
+    Linear,
+    Masked,
+    Moving,
+    NotLinearError,
+    Primitive,
+    Spelled,
+    Tangents,
+    Twin,
+    replaced,
+)
 from staticad.prims.collectives import (
     ACROSS_RANKS,
     AcrossRanks,

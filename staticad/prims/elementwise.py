@@ -183,7 +183,9 @@ class _Mul(Elementwise):
         assert isinstance(flow, Masked)
         assert isinstance(factor, Node)
         # The masked multiply. Being a select, it masks the next order of derivative in turn.
-        return Masked(flow.value * factor if flow.live is None else select(flow.live, flow.value * factor, 0), flow.live)
+        return Masked(
+            flow.value * factor if flow.live is None else select(flow.live, flow.value * factor, 0), flow.live
+        )
 
 
 class _Select(Elementwise):

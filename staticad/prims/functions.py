@@ -115,7 +115,9 @@ atan: Elementwise = _vectorised("atan", np.arctan, lambda y, x: [_atan_slope(x)]
 tanh: Elementwise = _vectorised("tanh", np.tanh, lambda y, x: [sech2(x)])
 sech2: Elementwise = _vectorised("sech2", _sech2, lambda y, x: [-2 * tanh(x) * y], spelling=_spelled_sech2)
 sigmoid: Elementwise = _vectorised("sigmoid", _sigmoid, lambda y, x: [0.25 * sech2(0.5 * x)], spelling=_spelled_sigmoid)
-softplus: Elementwise = _vectorised("softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)], spelling=_spelled_softplus)
+softplus: Elementwise = _vectorised(
+    "softplus", lambda x: np.logaddexp(x, 0), lambda y, x: [sigmoid(x)], spelling=_spelled_softplus
+)
 erf: Elementwise = _vectorised("erf", special("erf"), lambda y, x: [_gaussian(x)])
 erfc: Elementwise = _vectorised("erfc", special("erfc"), lambda y, x: [-_gaussian(x)])
 pow: Elementwise = from_libm("pow", np.power, _pow_partials)

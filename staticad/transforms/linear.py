@@ -180,7 +180,9 @@ def is_plainly_linear(node: Node, moving: Collection[Node]) -> bool:
     if not isinstance(node.op, Primitive) or node.op.multiple_results or node.dtype.kind != "f":
         return False
     group = node.op.linear_group(node, [x in moving for x in node.inputs])
-    return group is not None and all(node.inputs[i] in moving or prims.uniform_value(node.inputs[i]) == 0 for i in group)
+    return group is not None and all(
+        node.inputs[i] in moving or prims.uniform_value(node.inputs[i]) == 0 for i in group
+    )
 
 
 def tidied(x: Masked) -> Masked:

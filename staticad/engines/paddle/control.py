@@ -7,12 +7,12 @@ from functools import partial
 import paddle
 
 from staticad import prims
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 from staticad.engines.paddle.packing import packed, unpacked
-from staticad.engines.paddle.values import Kernel, Value, literal
-from staticad.ir import INT64, Graph, Node, Op, sizes
+from staticad.engines.paddle.values import Value, literal
+from staticad.ir import INT64, Graph, Node, sizes
 from staticad.transforms import control
 from staticad.transforms.control.loops import LoopParts
-from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 
 def _cond(emitter: Emitter, node: Node, *operands: Value) -> list[Value]:

@@ -8,10 +8,10 @@ import numpy as np
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, plain, where
-from staticad.ir import BOOL, FLOAT64, INT64, Node, Op
-from staticad.prims import randomness
 from staticad.engines.paddle.emitter import KERNELS, Emitter
+from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, plain, where
+from staticad.ir import BOOL, FLOAT64, INT64, Node
+from staticad.prims import randomness
 
 # Paddle's `equal` has a tolerance, and its `maximum`, `minimum` and `sign` may drop a NaN, so those are spelled.
 _NAMESAKES = (

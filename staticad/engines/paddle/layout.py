@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-
 import paddle
 
 from staticad import prims
-from staticad.engines.paddle.values import Kernel, Value, filled_like, literal, where
-from staticad.ir import BOOL, Node, Op, Shape, sizes
 from staticad.engines.paddle.emitter import KERNELS, Emitter
+from staticad.engines.paddle.values import Value, filled_like, literal, where
+from staticad.ir import BOOL, Node, Shape, sizes
 
 _HIGHEST_SLICED_RANK = 6
 

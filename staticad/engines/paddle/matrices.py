@@ -8,11 +8,11 @@ import numpy as np
 import paddle
 
 from staticad import prims
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Kernel, Value, filled_like, where
-from staticad.ir import FLOAT64, Node, Op, sizes
+from staticad.ir import FLOAT64, Node, sizes
 from staticad.prims import matrices
-from staticad.engines.paddle.emitter import KERNELS, Emitter
 
 
 def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usable: Node | None = None) -> Value:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-
 import paddle
 
 from staticad import prims
+from staticad.engines.paddle.emitter import Emitter
 from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Value, literal
 from staticad.ir import DType, TensorType, sizes
-from staticad.engines.paddle.emitter import Emitter
 
 
 def packed(x: Value, dtype: DType) -> Value:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import paddle
 
 from staticad import prims
+from staticad.engines.paddle.emitter import KERNELS, Emitter
 from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.packing import packed, unpacked
-from staticad.engines.paddle.values import Kernel, Value
-from staticad.ir import Node, Op, sizes
-from staticad.engines.paddle.emitter import KERNELS, Emitter
+from staticad.engines.paddle.values import Value
+from staticad.ir import Node, sizes
 
 
 def _transposed(x: Value, labels: Sequence[int], target: Sequence[int]) -> Value:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import Array, Node
-from staticad.prims.axes import reduce_sum, unreduce
-from staticad.prims.base import Masked, NotLinearError, Tangents
-from staticad.prims.elementwise import add_all, select
+from staticad.prims.base import Tangents
+from staticad.prims.elementwise import add_all
 from staticad.prims.matrices.algebra import (
     identity_like,
     matrix_product,

@@ -13,7 +13,6 @@ from staticad.transforms.control import is_tape
 from staticad.transforms.sizing import attribute_symbols, substitute_attrs
 
 
-
 def _without_tapes(shape: Shape) -> dict[str, int]:
     """The rows of a tape are not told apart."""
     if unknown := [symbol for symbol in sizes.symbols(shape) if not is_tape(symbol)]:
