@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -40,13 +41,15 @@ def place_pieces(scope: Scope, stage: Stage) -> None:
 
 def _places(scope: Scope, node: Node) -> list[View]:
     whole, axis = scope.destination(node), node.attrs["axis"]
-    return [whole.sliced(axis, start, piece.shape[axis]) for start, piece in prims.placed_pieces(node)]
+    lengths = [piece.shape[axis] for piece in node.inputs]
+    return [whole.sliced(axis, start, n) for start, n in zip(sizes.running_totals(lengths), lengths, strict=True)]
 
 
 class StageWriter:
     def __init__(self, scope: Scope, stage: Stage, groups: Sequence[Sequence[Node]], exported: set[Node]) -> None:
         self._scope, self._tilings, self._groups = scope, stage.nodes, groups
         self._stored = stored_values(groups, exported)
+        self._places = functools.cache(functools.partial(_places, scope))
         # A piece of a concatenation is computed straight into its place there.
         self._hosts = {
             piece: (node, position)
@@ -92,16 +95,14 @@ class StageWriter:
 
     def _destination(self, node: Node) -> View:
         if node in self._hosts:
-            host, position = self._hosts[node]
-            whole, axis, row_axis = self._scope.destination(host), host.attrs["axis"], self._tilings[node].output
-            start, piece = list(prims.placed_pieces(host))[position]
-            place = whole.sliced(axis, start, piece.shape[axis]).squeezed()
+            (host, position), row_axis = self._hosts[node], self._tilings[node].output
+            place = self._places(host)[position].squeezed()
             shape = _tile_shape(node.shape, row_axis)
             self._scope.views[node, row_axis] = place.spread(shape, [i for i, n in enumerate(shape) if n != 1])
         return self._scope.destination(node)
 
     def _concat(self, node: Node) -> None:
-        for position, place in enumerate(_places(self._scope, node)):
+        for position, place in enumerate(self._places(node)):
             piece = self._operand(node, position)
             if piece.squeezed() != place.squeezed():
                 self._scope.copy(piece, place)

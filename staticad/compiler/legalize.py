@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.views import is_computed, past_reshape
-from staticad.ir import INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
+from staticad.compiler.views import is_computed, is_view, past_reshape
+from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.transforms import control
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
+_LONGEST_VIEW_CHAIN = 32
 
 copy = prims.Elementwise("copy", np.copy, kinds="fib")
 
@@ -27,11 +30,42 @@ def legalize(graph: Graph) -> Graph:
         graph = graph.rewritten(lambda node, operands: node.with_inputs(operands))
     outputs: dict[Node, None] = {}
     with building(Builder()):
+        graph = _without_long_chains(graph)
         for y in graph.outputs:
             derive_from(y)
             value = past_reshape(y)
             outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
     return Graph(graph.inputs, tuple(outputs))
+
+
+def _without_long_chains(graph: Graph) -> Graph:
+    """Nested concatenations would each copy all the earlier ones, and every reader of a view walks back to its base."""
+    uses = Counter([*(x for node in graph.nodes for x in node.inputs), *graph.outputs])
+    inner = {
+        x
+        for node in graph.nodes
+        if node.op is prims.concat
+        for x in node.inputs
+        if x.op is prims.concat and x.attrs == node.attrs and uses[x] == 1
+    }
+    views: dict[Node, int] = {}  # How many lie between a node and memory.
+    for node in filter(is_view, graph.nodes):
+        views[node] = views.get(node.inputs[0], 0) % _LONGEST_VIEW_CHAIN + 1
+    if not inner and _LONGEST_VIEW_CHAIN not in views.values():
+        return graph
+    new: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if node.op is not INPUT and node not in inner:
+            derive_from(node)
+            operands, pending = [], [*reversed(node.inputs)]
+            while pending:
+                if (x := pending.pop()) in inner:
+                    pending += reversed(x.inputs)
+                else:
+                    operands.append(new.get(x, x))
+            rebuilt = node.with_inputs(operands)
+            new[node] = copy.bind(rebuilt) if views.get(node) == _LONGEST_VIEW_CHAIN else rebuilt
+    return Graph(graph.inputs, tuple(new.get(y, y) for y in graph.outputs))
 
 
 def _spelled(node: Node) -> Node | None:

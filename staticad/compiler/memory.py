@@ -19,17 +19,17 @@ def whole_lines(nbytes: Dim) -> Dim:
 def _uses(steps: Sequence[Step]) -> list[list[Buffer]]:
     """The buffers of each step, in the order written. What a loop finds in place it needs until its end."""
     uses: list[list[Buffer]] = []
-    seen: set[Buffer] = set()
+    first_use: dict[Buffer, int] = {}
 
     def add(step: Step) -> None:
         start = len(uses)
         uses.append(list(step.buffers()))
-        seen.update(uses[-1])
-        earlier = seen.copy() if isinstance(step, Repeat) else ()
+        for buffer in uses[start]:
+            first_use.setdefault(buffer, start)
         for inner in nested_steps(step):
             add(inner)
-        if earlier:
-            uses.append([buffer for buffers in uses[start:] for buffer in buffers if buffer in earlier])
+        if isinstance(step, Repeat):
+            uses.append(list({b: None for buffers in uses[start:] for b in buffers if first_use[b] <= start}))
 
     for step in steps:
         add(step)
@@ -44,19 +44,22 @@ def place_buffers(steps: Sequence[Step], space: Space, start: Dim = 0) -> Dim:
     """
     used = [[buffer for buffer in dict.fromkeys(buffers) if buffer.space is space] for buffers in _uses(steps)]
     last_use = {buffer: i for i, buffers in enumerate(used) for buffer in buffers}
-    free: defaultdict[Dim, list[Dim]] = defaultdict(list)
-    placed: set[Buffer] = set()
-    end = start
+    rooms: list[Dim] = []  # Their sizes.
+    room_of: dict[Buffer, int] = {}
+    free: defaultdict[Dim, list[int]] = defaultdict(list)
     for i, buffers in enumerate(used):
         for buffer in buffers:
-            if buffer not in placed:
-                placed.add(buffer)
+            if buffer not in room_of:
                 nbytes = buffer.count * buffer.dtype.itemsize
                 if free[nbytes]:
-                    buffer.place = free[nbytes].pop()
+                    room_of[buffer] = free[nbytes].pop()
                 else:  # The spare line keeps arrays of a power-of-two size out of each other's cache sets.
-                    buffer.place, end = end, end + whole_lines(nbytes) + CACHE_LINE
+                    room_of[buffer] = len(rooms)
+                    rooms.append(whole_lines(nbytes) + CACHE_LINE)
         for buffer in buffers:
             if last_use[buffer] == i:
-                free[buffer.count * buffer.dtype.itemsize].append(buffer.place)
+                free[buffer.count * buffer.dtype.itemsize].append(room_of[buffer])
+    _, *places, end = sizes.running_totals([start, *rooms, 0])
+    for buffer, room in room_of.items():
+        buffer.place = places[room]
     return end

@@ -19,6 +19,7 @@ from staticad.compiler.views import FIRST_ROW, TILE_ROWS, Buffer, Space, View
 from staticad.ir import Dim, sizes
 
 _FEWEST_LINES = 8
+_MOST_STREAMS = 16  # Each has code of its own, and room in scratch.
 _MOST_BYTES = 64 << 10  # A longer burst is seen in time, and would not stay in cache.
 _LEAST_WORK_PER_LINE = 32  # Entries of a kernel's body, times its points.
 
@@ -46,7 +47,7 @@ def streams(calls: Sequence[Call], results: Sequence[View], tile: int, start: Di
         for view in call.views:
             views_of[view.buffer].append(view)
     found = {}
-    for result in results:
+    for result in sorted(results, key=lambda result: -_bytes(result, tile))[:_MOST_STREAMS]:
         nbytes, row = _bytes(result, tile), result.strides[result.shape.index(TILE_ROWS)]
         if result.buffer.space is not Space.ARGUMENT or not nbytes or nbytes % CACHE_LINE:
             continue
@@ -67,7 +68,7 @@ def _work(call: Call) -> int:
 
 def _bytes(view: View, tile: int) -> int:
     """Zero unless it is a tile's rows of a whole array, in one short piece."""
-    is_window = TILE_ROWS in view.shape and FIRST_ROW in sizes.symbols([view.offset])
+    is_window = TILE_ROWS in view.shape and sizes.mentions(view.offset, FIRST_ROW)
     if not is_window or view.buffer.space is Space.COUNTER:
         return 0
     row = view.strides[view.shape.index(TILE_ROWS)]

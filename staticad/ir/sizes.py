@@ -7,9 +7,8 @@ two of them equal; `!=` proves nothing, and `differ` is the test for "never equa
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 Dim: TypeAlias = "int | Size"
 Shape: TypeAlias = "tuple[Dim, ...]"
@@ -18,42 +17,23 @@ Shape: TypeAlias = "tuple[Dim, ...]"
 _TYPICAL_LENGTH = 1 << 14
 # Sizes can double with each op, and one that had grown beyond this would only stall the compiler.
 _HEAVIEST = 100_000
+_TERMS_PER_GROUP = 16
+
+_CLIP, _QUOTIENT, _ROOT = "clip", "floor_divide", "isqrt"  # Saved files have these names.
+_SHOWN = {_CLIP: "max({}, 0)", _QUOTIENT: "(({}) // ({}))", _ROOT: "isqrt({})"}
 
 
-@dataclass(frozen=True)
-class _Symbol:
-    name: str
+class _Applied(NamedTuple):
+    """A factor that is no polynomial."""
 
-    def __str__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class _Clipped:
-    value: Size
+    function: str
+    arguments: tuple[Dim, ...]
 
     def __str__(self) -> str:
-        return f"max({self.value}, 0)"
+        return _SHOWN[self.function].format(*self.arguments)
 
 
-@dataclass(frozen=True)
-class _Quotient:
-    numerator: Dim
-    denominator: Dim
-
-    def __str__(self) -> str:
-        return f"(({self.numerator}) // ({self.denominator}))"
-
-
-@dataclass(frozen=True)
-class _Root:
-    value: Size
-
-    def __str__(self) -> str:
-        return f"isqrt({self.value})"
-
-
-_Atom: TypeAlias = _Symbol | _Clipped | _Quotient | _Root
+_Atom: TypeAlias = str | _Applied  # A string is the name of an unknown.
 _Monomial: TypeAlias = tuple[_Atom, ...]
 
 
@@ -63,34 +43,41 @@ class Size:
     Its `weight` counts its terms and their factors, those of nested sizes included.
     """
 
-    __slots__ = ("_hash", "_text", "symbols", "terms", "weight")
+    __slots__ = ("_estimate", "_hash", "_symbols", "_text", "terms", "weight")
 
     def __init__(self, terms: dict[_Monomial, int]) -> None:
-        self.terms, self._text = terms, ""
-        self.weight: int = _bearable(len(terms) + sum(_atom_weight(a) for m in terms for a in m))
+        self.terms, self._text, self._estimate = terms, "", 0
+        self._symbols: frozenset[str] = frozenset()
+        nested = sum(x.weight for x in _nested(terms))
+        self.weight: int = _bearable(len(terms) + sum(map(len, terms)) + nested)
         self._hash = hash(frozenset(terms.items()))
-        self.symbols: frozenset[str] = frozenset().union(*(_atom_symbols(a) for m in terms for a in m))
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        if not self._symbols:
+            own = frozenset(atom for monomial in self.terms for atom in monomial if isinstance(atom, str))
+            self._symbols = own.union(*(x.symbols for x in _nested(self.terms)))
+        return self._symbols
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Size) and self.terms == other.terms
+        return self is other or (isinstance(other, Size) and self.terms == other.terms)
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
             return NotImplemented
-        return _collect([*self.terms.items(), *_terms(other).items()])
+        return self if other == 0 else _collect(_terms(other).items(), self.terms)
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
             return NotImplemented
-        if other == 1:
-            return self
-        if isinstance(other, Size):
-            _bearable(self.weight * len(other.terms) + other.weight * len(self.terms))
+        if isinstance(other, int):
+            return self if other == 1 else Size({m: a * other for m, a in self.terms.items()}) if other else 0
+        _bearable(self.weight * len(other.terms) + other.weight * len(self.terms))
         return _collect(
-            (tuple(sorted(m + n, key=str)), a * b) for m, a in self.terms.items() for n, b in _terms(other).items()
+            (tuple(sorted(m + n, key=str)), a * b) for m, a in self.terms.items() for n, b in other.terms.items()
         )
 
     __radd__ = __add__
@@ -124,11 +111,18 @@ class Size:
 
 def symbol(name: str) -> Size:
     """The unknown, non-negative length called `name`."""
-    return Size({(_Symbol(name),): 1})
+    return Size({(name,): 1})
+
+
+def mentions(dim: Dim, name: str) -> bool:
+    """Whether the unknown `name` is in `dim`. For one of `running_totals`, listing all its unknowns would be slow."""
+    return isinstance(dim, Size) and (
+        any(name in monomial for monomial in dim.terms) or any(name in x.symbols for x in _nested(dim.terms))
+    )
 
 
 def symbols(dims: Iterable[Dim]) -> set[str]:
-    return {name for dim in dims if isinstance(dim, Size) for name in dim.symbols}
+    return set().union(*(dim.symbols for dim in dims if isinstance(dim, Size)))
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -139,14 +133,30 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 0
-    for dim in dims:
-        result = result + dim
-    return result
+    return _collect(term for dim in dims for term in _terms(dim).items())
+
+
+def running_totals(lengths: Iterable[Dim]) -> Iterator[Dim]:
+    """The sum of the `lengths` before each one.
+
+    Written out, the sums of n unknowns would have n² terms in all. So a long run of them is kept as one factor,
+    `max(run, 0)`, which the later sums share. Such a sum has the right value, but is not `==` to the written-out one.
+    """
+    groups: list[Dim] = [0]  # The sum is theirs. Each is made of runs that filled the one before it.
+    for length in lengths:
+        yield groups[0] if len(groups) == 1 else total(groups)
+        groups[0] += length
+        for level, group in enumerate(groups):
+            if len(_terms(group)) > _TERMS_PER_GROUP:
+                if level + 1 == len(groups):
+                    groups.append(0)
+                groups[level], groups[level + 1] = 0, groups[level + 1] + _applied(_CLIP, group)
 
 
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether `a <= b` is certain."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a <= b
     return all(factor >= 0 and all(map(_never_negative, m)) for m, factor in _terms(b - a).items())
 
 
@@ -168,45 +178,81 @@ def ceil_div(a: Dim, b: Dim) -> Dim:
 
 
 def isqrt(a: Dim) -> Dim:
-    return math.isqrt(max(a, 0)) if isinstance(a, int) else Size({(_Root(a),): 1})
+    return math.isqrt(max(a, 0)) if isinstance(a, int) else _applied(_ROOT, a)
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     """`dim` with the unknowns in `values` replaced."""
-    if isinstance(dim, int) or dim.symbols.isdisjoint(values):
+    if isinstance(dim, int):
         return dim
-    return total(factor * product(_substitute_atom(a, values) for a in m) for m, factor in dim.terms.items())
+
+    def changes(atom: _Atom) -> bool:
+        if isinstance(atom, str):
+            return atom in values
+        return any(isinstance(x, Size) and not values.keys().isdisjoint(x.symbols) for x in atom.arguments)
+
+    def replaced(atom: _Atom) -> Dim:
+        if not changes(atom):
+            return Size({(atom,): 1})
+        if isinstance(atom, str):
+            return values[atom]
+        applied: Dim = _FUNCTIONS[atom.function](*(substitute(x, values) for x in atom.arguments))
+        return applied
+
+    kept = {m: factor for m, factor in dim.terms.items() if not any(map(changes, m))}
+    if len(kept) == len(dim.terms):
+        return dim
+    new = (factor * product(map(replaced, m)) for m, factor in dim.terms.items() if m not in kept)
+    return _collect((term for part in new for term in _terms(part).items()), kept)
+
+
+def evaluator(value_of: Callable[[str], int]) -> Callable[[Dim], int]:
+    """From a size to its value, given that of each unknown. What several sizes share is evaluated once."""
+    known: dict[_Atom, int] = {}
+
+    def value(dim: Dim) -> int:
+        if isinstance(dim, int):
+            return dim
+        result = 0
+        for monomial, factor in dim.terms.items():
+            for atom in monomial:
+                if atom not in known:
+                    known[atom] = (
+                        value_of(atom)
+                        if isinstance(atom, str)
+                        else _FUNCTIONS[atom.function](*map(value, atom.arguments))
+                    )
+                factor *= known[atom]
+            result += factor
+        return result
+
+    return value
 
 
 def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
-    result = substitute(dim, values)
-    assert isinstance(result, int), f"{dim} has an unbound size"
-    return result
+    return dim if isinstance(dim, int) else evaluator(values.__getitem__)(dim)
 
 
 def evaluate_all(dims: Iterable[Dim], values: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(evaluate(dim, values) for dim in dims)
+    return tuple(map(evaluator(values.__getitem__), dims))
 
 
 def estimate(*dims: Dim) -> int:
     """A typical value of the product of `dims`, for cost models. An unknown one is never taken to be zero."""
-    return math.prod(
-        dim if isinstance(dim, int) else abs(evaluate(dim, dict.fromkeys(dim.symbols, _TYPICAL_LENGTH))) or 1
-        for dim in dims
-    )
+    result = 1
+    for dim in dims:
+        if isinstance(dim, Size) and not dim._estimate:
+            dim._estimate = abs(evaluator(lambda _: _TYPICAL_LENGTH)(dim)) or 1
+        result *= dim._estimate if isinstance(dim, Size) else dim
+    return result
 
 
 def to_terms(size: Size) -> tuple[Any, ...]:
     """`size` as a sum of `(factor, *atoms)`, where an atom is an unknown's name or `(function, *arguments)`."""
-
-    def spelt(atom: _Atom) -> Any:
-        if isinstance(atom, _Quotient):
-            return "floor_divide", atom.numerator, atom.denominator
-        if isinstance(atom, _Symbol):
-            return atom.name
-        return "clip" if isinstance(atom, _Clipped) else "isqrt", atom.value
-
-    return tuple((factor, *map(spelt, monomial)) for monomial, factor in size.terms.items())
+    return tuple(
+        (factor, *(atom if isinstance(atom, str) else (atom.function, *atom.arguments) for atom in monomial))
+        for monomial, factor in size.terms.items()
+    )
 
 
 def from_terms(terms: Iterable[Any]) -> Size:
@@ -231,7 +277,7 @@ def from_terms(terms: Iterable[Any]) -> Size:
                 return product(map(atom, atoms)) * factor
         raise ValueError(f"{spelt!r} is not a term of a size")
 
-    size = _collect(item for spelt in terms for item in _terms(term(spelt)).items())
+    size = total(map(term, terms))
     if not isinstance(size, Size):
         raise ValueError("a symbolic size must have an unknown in it")
     return size
@@ -243,11 +289,12 @@ def _bearable(weight: int) -> int:
     return weight
 
 
-def _atom_weight(atom: _Atom) -> int:
-    if isinstance(atom, _Symbol):
-        return 1
-    inner = (atom.numerator, atom.denominator) if isinstance(atom, _Quotient) else (atom.value,)
-    return 1 + sum(dim.weight for dim in inner if isinstance(dim, Size))
+def _applied(function: str, *arguments: Dim) -> Size:
+    return Size({(_Applied(function, arguments),): 1})
+
+
+def _nested(terms: Iterable[_Monomial]) -> list[Size]:
+    return [x for m in terms for atom in m if not isinstance(atom, str) for x in atom.arguments if isinstance(x, Size)]
 
 
 def _terms(dim: Dim) -> dict[_Monomial, int]:
@@ -258,32 +305,17 @@ def _term_order(monomial: _Monomial) -> tuple[int, list[str]]:
     return -len(monomial), [str(atom) for atom in monomial]
 
 
-def _collect(terms: Iterable[tuple[_Monomial, int]]) -> Dim:
-    sums: dict[_Monomial, int] = {}
+def _collect(terms: Iterable[tuple[_Monomial, int]], start: Mapping[_Monomial, int] | None = None) -> Dim:
+    sums = dict(start or ())
     for monomial, factor in terms:
         sums[monomial] = sums.get(monomial, 0) + factor
-    sums = {monomial: factor for monomial, factor in sums.items() if factor}
+        if not sums[monomial]:
+            del sums[monomial]
     return Size(sums) if any(sums) else sums.get((), 0)
 
 
-def _atom_symbols(atom: _Atom) -> set[str]:
-    if isinstance(atom, _Symbol):
-        return {atom.name}
-    return symbols([atom.numerator, atom.denominator] if isinstance(atom, _Quotient) else [atom.value])
-
-
 def _never_negative(atom: _Atom) -> bool:
-    return not isinstance(atom, _Quotient) or (at_most(0, atom.numerator) and at_most(0, atom.denominator))
-
-
-def _substitute_atom(atom: _Atom, values: Mapping[str, Dim]) -> Dim:
-    if isinstance(atom, _Symbol):
-        return values[atom.name] if atom.name in values else symbol(atom.name)
-    if isinstance(atom, _Clipped):
-        return _clipped(substitute(atom.value, values))
-    if isinstance(atom, _Root):
-        return isqrt(substitute(atom.value, values))
-    return _quotient(substitute(atom.numerator, values), substitute(atom.denominator, values))
+    return isinstance(atom, str) or atom.function != _QUOTIENT or all(at_most(0, x) for x in atom.arguments)
 
 
 def _clipped(value: Dim) -> Dim:
@@ -299,9 +331,9 @@ def _clipped(value: Dim) -> Dim:
     # max(max(v, 0) - c, 0) = max(v - c, 0) for c >= 0, which keeps x[1:][1:][1:] flat.
     offset = value.terms.get((), 0)
     match list(_terms(value - offset).items()):
-        case [((_Clipped(inner),), 1)]:
+        case [((_Applied("clip", [inner]),), 1)]:
             return _clipped(inner + offset)
-    return Size({(_Clipped(value),): 1})
+    return _applied(_CLIP, value)
 
 
 def _quotient(a: Dim, b: Dim) -> Dim:
@@ -313,7 +345,12 @@ def _quotient(a: Dim, b: Dim) -> Dim:
         exact = [(m, factor // scale) for m, factor in quotients if m is not None and scale and factor % scale == 0]
         if len(exact) == len(quotients):
             return _collect(exact)
-    return Size({(_Quotient(a, b),): 1})
+    # (v // c + k) // b = (v + k * c) // (c * b) for positive b and c, which keeps x[::2][::2][::2] flat.
+    offset = _terms(a).get((), 0)
+    match b, [term for term in _terms(a).items() if term[0]]:
+        case int(b), [((_Applied("floor_divide", [inner, int(c)]),), 1)] if b > 0 and c > 0:
+            return _applied(_QUOTIENT, inner + offset * c, c * b)
+    return _applied(_QUOTIENT, a, b)
 
 
 def _without(monomial: _Monomial, divisor: _Monomial) -> _Monomial | None:
@@ -323,3 +360,6 @@ def _without(monomial: _Monomial, divisor: _Monomial) -> _Monomial | None:
             return None
         rest.remove(atom)
     return tuple(rest)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {_CLIP: _clipped, _QUOTIENT: _quotient, _ROOT: isqrt}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from staticad.ir import INPUT, Attrs, Dim, Graph, Node, Requirement, Size, TensorType, derive_from, placeholder, sizes
+from staticad.ir.partition import Partition
 from staticad.ops import map_nested
 
 
@@ -13,29 +14,33 @@ def requirements(nodes: Iterable[Node]) -> dict[Requirement, Node]:
     """Each requirement that is not certain to hold, with the first node that has it."""
     found: dict[Requirement, Node] = {}
     for node in nodes:
-        own = [n for type in node.types for n in type.shape if isinstance(n, Size)]
-        if own or attribute_symbols(node) or any(sizes.symbols(t.shape) for x in node.inputs for t in x.types):
+        own = _unknown_lengths(node)
+        if own or _attribute_sizes(node) or any(_unknown_lengths(x) for x in node.inputs):
             for need in [*node.op.requirements(node), *(Requirement(0, n, equal=False) for n in own)]:
                 if not (need.left == need.right if need.equal else sizes.at_most(need.left, need.right)):
                     found.setdefault(need, node)
     return found
 
 
-def attribute_symbols(node: Node) -> set[str]:
-    """The unknowns that `node` mentions in its attributes."""
-    found: set[str] = set()
+def _unknown_lengths(node: Node) -> list[Size]:
+    return [n for type in node.types for n in type.shape if isinstance(n, Size)]
+
+
+def _attribute_sizes(node: Node) -> list[Size]:
+    found: list[Size] = []
     if node.op is not INPUT:
         for value in node.attrs.values():
-            _map_sizes(lambda size: found.update(size.symbols), value)
+            _map_sizes(found.append, value)
     return found
 
 
+def attribute_symbols(node: Node) -> set[str]:
+    """The unknowns that `node` mentions in its attributes."""
+    return sizes.symbols(_attribute_sizes(node))
+
+
 def symbols_in(nodes: Iterable[Node]) -> set[str]:
-    return {
-        symbol
-        for node in nodes
-        for symbol in attribute_symbols(node) | sizes.symbols(n for type in node.types for n in type.shape)
-    }
+    return sizes.symbols({n for node in nodes for n in (*_attribute_sizes(node), *_unknown_lengths(node))})
 
 
 def _map_sizes(function: Callable[[Size], Any], value: Any) -> Any:
@@ -53,13 +58,15 @@ def substitute_attrs(attrs: Attrs, values: Mapping[str, Dim]) -> dict[str, Any]:
 
 def equal_symbols(needs: Iterable[Requirement]) -> dict[str, Size]:
     """For each unknown that has to equal an alphabetically earlier one, the earliest such."""
-    groups: dict[str, set[str]] = {}
+    groups: Partition[str] = Partition()
+    joined: set[str] = set()
     for left, right, equal in needs:
-        names = sizes.symbols([left, right])
-        if equal and {left, right} == {sizes.symbol(name) for name in names}:
-            group = set().union(*(groups.get(name, {name}) for name in names))
-            groups.update(dict.fromkeys(group, group))
-    return {name: sizes.symbol(min(group)) for name, group in groups.items() if name != min(group)}
+        if equal and all(isinstance(n, Size) and n == sizes.symbol(str(n)) for n in (left, right)):
+            groups.join(str(left), str(right))
+            joined.update((str(left), str(right)))
+    earliest: dict[str, str] = {}
+    firsts = {name: earliest.setdefault(groups.find(name), name) for name in sorted(joined)}
+    return {name: sizes.symbol(first) for name, first in firsts.items() if name != first}
 
 
 def rename_sizes(graph: Graph, values: Mapping[str, Dim]) -> Graph:

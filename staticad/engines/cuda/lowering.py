@@ -42,7 +42,7 @@ def gpu_schedule(graph: Graph) -> Schedule:
 
 def is_moving(view: View, positions: frozenset[str]) -> bool:
     """Whether its address differs from run to run, or from step to step of the loops at `positions`."""
-    return view.buffer.space is Space.ARGUMENT or not positions.isdisjoint(sizes.symbols([view.offset]))
+    return view.buffer.space is Space.ARGUMENT or any(sizes.mentions(view.offset, name) for name in positions)
 
 
 def without_repeats(view: View) -> View:

@@ -47,9 +47,12 @@ class Site:
         """`dim` may be linear in the positions of the tile and of loops. All else comes from the header."""
         if isinstance(dim, int):
             return dim
-        position = {name: amount for name, amount in self.position.items() if name in dim.symbols}
-        for name in sorted(dim.symbols.intersection(self.counters)):
-            position[name] = self.address(self.counters[name]).load(I64)
+        position = {name: amount for name, amount in self.position.items() if sizes.mentions(dim, name)}
+        for name, counter in self.counters.items():
+            if sizes.mentions(dim, name):
+                position[name] = self.address(counter).load(I64)
+        if not position:
+            return self.table.read(self.header, dim)
         origin = dict.fromkeys(position, 0)
         fixed = sizes.substitute(dim, origin)
         value = self.table.read(self.header, fixed)

@@ -152,6 +152,7 @@ class Module:
     def __init__(self, attributes: str = "") -> None:
         self.functions: dict[str, Function] = {}
         self.declarations: dict[str, str] = {}
+        self.inlined = 0  # How many long routines have been written out where they are used.
         self._attributes = attributes
 
     def function(self, name: str, result: Type, parameters: Sequence[Type], *, disjoint: bool = False) -> Function:
@@ -167,15 +168,22 @@ class Module:
 
 class Function:
     def __init__(self, module: Module, name: str, result: Type, parameters: Sequence[Type], disjoint: bool) -> None:
-        self.module, self.name = module, name
+        self.module, self.name, self._result, self._disjoint = module, name, result, disjoint
         self.parameters = [Value(self, type, f"%p{i}") for i, type in enumerate(parameters)]
-        listed = ", ".join(f"{p.type}{' noalias' * (disjoint and p.type == POINTER)} {p.text}" for p in self.parameters)
-        self._lines = [f"define {result} @{name}({listed}) #0 {{", "entry:"]
+        self._lines = ["entry:"]
         self._block, self._count = "entry", 0
         self._known: ChainMap[str, Value] = ChainMap()  # Pure values, by the blocks that dominate this one.
 
     def __str__(self) -> str:
-        return "\n".join([*self._lines, "}"])
+        return f"define {self._result} @{self.name}{self.unnamed_text()}"
+
+    def unnamed_text(self) -> str:
+        listed = [f"ptr noalias {p.text}" if self._disjoint and p.type == POINTER else str(p) for p in self.parameters]
+        return "\n".join([f"({', '.join(listed)}) #0 {{", *self._lines, "}"])
+
+    def add_parameter(self, type: Type) -> Value:
+        self.parameters.append(Value(self, type, f"%p{len(self.parameters)}"))
+        return self.parameters[-1]
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from staticad import prims
 from staticad.engines.native import vector_math
 from staticad.engines.native.assembly import Type, Value
 from staticad.ir import DType
 from staticad.prims import randomness
+
+_MOST_INLINED = 64
 
 
 def _cast(x: Value, target: Type) -> Value:
@@ -89,7 +92,20 @@ def compute(op: prims.Elementwise, dtype: DType, *operands: Value) -> Value:
     """A primitive that is not listed above and names no libm function has its namesake in `vector_math`."""
     if op is prims.cast:
         return _cast(operands[0], Type.of(dtype, operands[0].type.lanes))
-    if op.libm is not None:
-        return vector_math.by_lanes(op.libm, *operands)
-    code: Callable[..., Value] = _OWN_CODE.get(op) or getattr(vector_math, op.twin.name)
-    return code(*operands)
+    if op in _OWN_CODE:
+        return _OWN_CODE[op](*operands)
+    routine = getattr(vector_math, op.twin.name) if op.libm is None else partial(vector_math.by_lanes, op.libm)
+    return _inlined_or_called(op.twin.name, routine, operands)
+
+
+def _inlined_or_called(name: str, routine: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    """A routine takes LLVM milliseconds wherever it is written out, so a program that has very many shares the rest."""
+    f, type = operands[0].f, operands[0].type
+    f.module.inlined += 1
+    if f.module.inlined <= _MOST_INLINED:
+        return routine(*operands)
+    name = f"shared.{name}.{type.suffix}"
+    if name not in f.module.functions:
+        shared = f.module.function(name, type, [x.type for x in operands])
+        shared.finish(routine(*shared.parameters))
+    return f.call(name, type, operands, pure=True)

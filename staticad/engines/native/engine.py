@@ -80,7 +80,7 @@ class NativeExecutable:
             self._failures[status.of_tape(number)] = partial(TapeFull, tape)
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        header = np.array(self._fields + [evaluate(n, sizes) for n in self._sizes], np.int64)
+        header = np.array([*self._fields, *evaluate_all(self._sizes, sizes)], np.int64)
         header[Header.RELEASES_GIL] = evaluate(self._elements, sizes) > _SMALL_RUN
         callbacks = tuple(callback_of(kernel, sizes) for kernel in self._host_kernels)
         header[Header.CALLBACKS] = id(callbacks)

@@ -7,26 +7,34 @@ from staticad.engines.native.assembly import Module
 from staticad.engines.native.blas import emit_blas_call
 from staticad.engines.native.callbacks import emit_callback
 from staticad.engines.native.host import Processor
-from staticad.engines.native.lanes import Header, KernelCode
+from staticad.engines.native.lanes import KernelCode
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter
 from staticad.engines.native.recurrence_kernel import emit_recurrence
 from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
+from staticad.ir import Dim
 
 
 class KernelSet:
-    def __init__(self, module: Module, header: Header, processor: Processor) -> None:
+    def __init__(self, module: Module, processor: Processor) -> None:
         self.on_host: list[HostKernel] = []  # In the order of their callbacks.
         self.use_blas = False
-        self._module, self._header, self._processor = module, header, processor
-        self._names: dict[Kernel, str] = {}
+        self._module, self._processor = module, processor
+        self._functions: dict[Kernel, tuple[str, list[Dim]]] = {}
+        self._names: dict[str, str] = {}  # By their code.
 
-    def name_of(self, kernel: Kernel) -> str:
-        name = self._names.get(kernel)
-        if name is None:
-            name = self._names[kernel] = f"{type(kernel).__name__.lower()}{len(self._names)}"
-            self._emit(KernelCode(self._module, name, kernel.operands, self._header, self._processor), kernel)
-        return name
+    def function_of(self, kernel: Kernel) -> tuple[str, list[Dim]]:
+        """Its name, and the sizes that it takes after the operands."""
+        function = self._functions.get(kernel)
+        if function is None:
+            name = f"{type(kernel).__name__.lower()}{len(self._functions)}"
+            code = KernelCode(self._module, name, kernel.operands, self._processor)
+            self._emit(code, kernel)
+            first = self._names.setdefault(code.f.unnamed_text(), name)
+            if first != name:
+                del self._module.functions[name]
+            function = self._functions[kernel] = first, list(code.sizes)
+        return function
 
     def _emit(self, code: KernelCode, kernel: Kernel) -> None:
         if isinstance(kernel, Map):

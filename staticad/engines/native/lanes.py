@@ -47,19 +47,27 @@ def stored_element(dtype: DType) -> str:
 
 
 class KernelCode:
-    """One kernel's function: `(header, status, rows, operands...)`. A counter's operand is its first value."""
+    """One kernel's function: `(header, status, rows, operands..., sizes...)`. A counter's operand is its first value.
 
-    def __init__(
-        self, module: Module, name: str, operands: Sequence[Access], header: Header, processor: Processor
-    ) -> None:
+    The symbolic `sizes` are parameters, so that kernels that differ only in those have the same code.
+    """
+
+    def __init__(self, module: Module, name: str, operands: Sequence[Access], processor: Processor) -> None:
         types = [I64 if access.is_counter else POINTER for access in operands]
         self.f: Function = module.function(name, VOID, [POINTER, POINTER, I64, *types], disjoint=True)
         self.header, self.status, self.rows, *self.bases = self.f.parameters
-        self.operands, self.processor, self._table = operands, processor, header
+        self.operands, self.processor = operands, processor
+        self.sizes: dict[Dim, Value] = {}
         self.strides = [[self.size(stride) for stride in access.strides] for access in operands]
 
     def size(self, dim: Dim) -> Index:
-        return self.rows if dim == TILE_ROWS else self._table.read(self.header, dim)
+        if isinstance(dim, int):
+            return dim
+        if dim == TILE_ROWS:
+            return self.rows
+        if dim not in self.sizes:
+            self.sizes[dim] = self.f.add_parameter(I64)
+        return self.sizes[dim]
 
     def moved(self, offsets: Sequence[Index], axis: int, steps: Index) -> list[Index]:
         """Each operand's offset, `steps` further along `axis`."""

@@ -31,7 +31,7 @@ class ProgramCode:
         self.tapes: list[str] = []
         self.has_regions = False
         self._processor, self._module = processor, processor.new_module()
-        self.kernels = KernelSet(self._module, self.header, processor)
+        self.kernels = KernelSet(self._module, processor)
         site = Site(self._module.function(ENTRY, I32, [POINTER]), self.header)
         status.clear(site.workspace)
         self._steps(site, schedule.steps)
@@ -67,9 +67,10 @@ class ProgramCode:
         site.f.call(part.name, VOID, state)
 
     def _call(self, site: Site, call: Call) -> None:
-        f, operands = site.f, [site.address(view) for view in call.views]
+        f, (name, lengths) = site.f, self.kernels.function_of(call.kernel)
+        arguments = [*map(site.address, call.views), *(f.index(site.size(n)) for n in lengths)]
         start = None if self.timed_calls is None else f.call(self._processor.clock, I64, [])
-        f.call(self.kernels.name_of(call.kernel), VOID, [site.header, site.workspace, f.index(site.rows), *operands])
+        f.call(name, VOID, [site.header, site.workspace, f.index(site.rows), *arguments])
         if start is not None and self.timed_calls is not None:
             total = Header.field(site.header, Header.TICKS, POINTER).at(len(self.timed_calls), "i64")
             total.store(total.load(I64) + (f.call(self._processor.clock, I64, []) - start))

@@ -40,6 +40,7 @@ _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (layout.merge_slices, [prims.take_slice]),
     (layout.merge_concats, [prims.concat]),
     (layout.add_piecewise, [prims.add]),
+    (layout.add_to_last_batch, [prims.add]),
 ]
 _RULES_BY_OP: dict[Op, list[Callable[[Node], Node | None]]] = {
     op: [rule for rule, ops in _RULES if op in ops] for op in prims.PRIMITIVES.values()

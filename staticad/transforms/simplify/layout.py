@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from collections.abc import Callable
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -10,6 +13,27 @@ from staticad import prims
 from staticad.ir import Dim, Node, sizes
 from staticad.prims import Masked
 from staticad.transforms.simplify.broadcasts import core
+
+# A Python loop can make a concatenation as wide, or nest concatenations as deep, as it is long. Rules look only so far
+# into them, which keeps the time for each node bounded.
+_WIDEST, _DEEPEST = 64, 8
+_depth = ContextVar("depth", default=0)
+
+
+def _not_too_deep(rule: Callable[[Node], Node | None]) -> Callable[[Node], Node | None]:
+    """For a rule that builds a node to which it applies again."""
+
+    @functools.wraps(rule)
+    def limited(node: Node) -> Node | None:
+        if (depth := _depth.get()) == _DEEPEST:
+            return None
+        token = _depth.set(depth + 1)
+        try:
+            return rule(node)
+        finally:
+            _depth.reset(token)
+
+    return limited
 
 
 def merge_reshapes(node: Node) -> Node | None:
@@ -87,8 +111,12 @@ def merge_slices(node: Node) -> Node | None:
     if x.op is prims.take_slice:
         stride = x.attrs["step"]
         return prims.take_slice(x.inputs[0], axis, x.attrs["start"] + start * stride, count, step * stride)
-    if x.op is not prims.concat or step != 1:
-        return None
+    return _slice_of_concat(node) if x.op is prims.concat and step == 1 and len(x.inputs) <= _WIDEST else None
+
+
+@_not_too_deep
+def _slice_of_concat(node: Node) -> Node | None:
+    [x], axis, start, count = node.inputs, node.attrs["axis"], node.attrs["start"], node.attrs["count"]
     parts = []
     for at, piece in prims.placed_pieces(x):
         end = at + piece.shape[axis]
@@ -103,7 +131,10 @@ def merge_slices(node: Node) -> Node | None:
 
 def merge_concats(node: Node) -> Node | None:
     axis = node.attrs["axis"]
-    flat = [p for x in node.inputs for p in (x.inputs if _is_padded(x) and x.attrs["axis"] == axis else [x])]
+    flat: list[Node] = []
+    for x in node.inputs:
+        opens = x.op is prims.concat and x.attrs["axis"] == axis and len(x.inputs) <= _WIDEST and _is_padded(x)
+        flat.extend(x.inputs if opens else [x])
     pieces: list[Node] = []
     for filler, run in itertools.groupby(flat, lambda x: None if prims.uniform_value(x) is None else core(x)[0]):
         if filler is None:
@@ -118,16 +149,35 @@ def _is_padded(node: Node) -> bool:
     return node.op is prims.concat and any(prims.uniform_value(x) == 0 for x in node.inputs)
 
 
+def _is_wide(node: Node) -> bool:
+    return node.op is prims.concat and len(node.inputs) > _WIDEST
+
+
+def _add_up_piecewise(a: Node, b: Node) -> bool:
+    if a.op is not prims.concat or b.op is not prims.concat or a.attrs != b.attrs or _is_wide(a) or _is_wide(b):
+        return False
+    return _is_padded(a) or _is_padded(b)
+
+
+def add_to_last_batch(node: Node) -> Node | None:
+    """(wide + a) + b -> wide + (a + b). Once a sum is too wide to take more pieces, the next ones form a new batch."""
+    for total, b in (node.inputs, node.inputs[::-1]):
+        if total.op is prims.add and b.op is prims.concat:
+            for earlier, a in (total.inputs, total.inputs[::-1]):
+                last = earlier.inputs if earlier.op is prims.add else [earlier]
+                if any(map(_is_wide, last)) and _add_up_piecewise(a, b):
+                    return earlier + (a + b)
+    return None
+
+
 def add_piecewise(node: Node) -> Node | None:
     """concat(a, 0) + concat(0, b) -> concat(a, b). The gradients of x[0], x[1], ... add up like this."""
+    return _added_piecewise(node) if _add_up_piecewise(*node.inputs) else None
+
+
+@_not_too_deep
+def _added_piecewise(node: Node) -> Node | None:
     a, b = node.inputs
-    if (
-        a.op is not prims.concat
-        or b.op is not prims.concat
-        or a.attrs != b.attrs
-        or not (_is_padded(a) or _is_padded(b))
-    ):
-        return None
     axis = a.attrs["axis"]
     stacks: list[list[tuple[Dim, Node]]] = [[(0, x) for x in reversed(side.inputs)] for side in (a, b)]
     pieces = []
