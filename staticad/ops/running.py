@@ -22,7 +22,7 @@ def cumsum(x: Node, axis: int | None = None, dtype: DTypeLike = None) -> Node:
     return prims.recurrence(prims.full(terms.shape, 1, terms.dtype), terms, axis)
 
 
-def _products_from_one(x: Node, axis: int) -> Node:
+def products_from_one(x: Node, axis: int) -> Node:
     """1, x[0], x[0] * x[1], ... along `axis`."""
     one = prims.full(prims.replaced(x.shape, axis, 1), 1, x.dtype)
     return prims.recurrence(prims.concat([one, x], axis), prims.concat([one, prims.zeros_like(x)], axis), axis)
@@ -32,7 +32,7 @@ def _products_from_one(x: Node, axis: int) -> Node:
 def cumprod(x: Node, dim: int | None = None, dtype: DTypeLike = None) -> Node:
     """The running product along `dim`, or of the flattened array."""
     factors, axis = _along(x, dim, dtype)
-    return prims.take_slice(_products_from_one(factors, axis), axis, 1, factors.shape[axis])
+    return prims.take_slice(products_from_one(factors, axis), axis, 1, factors.shape[axis])
 
 
 @original()
@@ -42,5 +42,5 @@ def prod(x: Node, axis: Axes = None, keepdim: bool = False, dtype: DTypeLike = N
     kept = prims.other_axes(x.ndim, axes)
     shape, count = [x.shape[a] for a in kept], sizes.product(x.shape[a] for a in axes)
     factors, last = _along(prims.reshape(prims.transpose(x, [*kept, *axes]), [*shape, count]), -1, dtype)
-    total = prims.take_slice(_products_from_one(factors, last), last, count, 1)
+    total = prims.take_slice(products_from_one(factors, last), last, count, 1)
     return keep_dims(prims.reshape(total, shape), x.shape, axes, keepdim)

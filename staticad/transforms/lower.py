@@ -26,18 +26,19 @@ from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
+from staticad.transforms.stabilize import stabilized
 
 
 def lower(
     outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None
 ) -> list[Node]:
-    """Decompose original ops, expand derivative requests and close blocks.
+    """Stabilize and decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
     They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
     was expanded.
     """
-    graph, notes = Graph.of(unrolled(outputs)), {} if notes is None else notes
+    graph, notes = Graph.of(stabilized(unrolled(outputs))), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
@@ -51,7 +52,8 @@ def expanded_operands(operands: Operands) -> Operands:
     """A request's operands as its expansion would see them."""
     nodes = [x for group in operands for x in group]
     counts = {"counts": tuple(map(len, operands[:3]))}
-    graph = Graph.of(unrolled(nodes, beyond=1))
+    named = Operands.of(unrolled_nodes := unrolled(nodes, beyond=1), counts)
+    graph = Graph.of(stabilized(unrolled_nodes, [*named.inputs, *named.cuts]))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
 
@@ -81,9 +83,11 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
 
 def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict[Node, str]) -> dict[Node, Node]:
     """`orig2prim`: each of the single-valued `nodes` in primitives, but for ops of the `kept_types`."""
-    lowered = dict(zip(nodes, lower(nodes, optimize=True, prim=True, notes=notes), strict=True))
+    primitives = lower(nodes, optimize=True, prim=True, notes=notes)
     if not kept_types:
-        return lowered
+        return dict(zip(nodes, primitives, strict=True))
+    stable = stabilized(nodes, opaque=kept_types)
+    lowered = dict(zip(stable, primitives, strict=True))
 
     def visit(node: Node, operands: list[Node]) -> Node:
         if node.op is result and isinstance(node.inputs[0].op, Request | blocks.Block) and node in lowered:
@@ -92,8 +96,8 @@ def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict
         return node.with_inputs(operands) if kept else decompose(node, operands)
 
     with building(Builder()):
-        new = rewrite(toposort(nodes), visit)
-    return {node: new[node] for node in nodes}
+        new = rewrite(toposort(stable), visit)
+    return {node: new[equal] for node, equal in zip(nodes, stable, strict=True)}
 
 
 def raise_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Node, Node]:

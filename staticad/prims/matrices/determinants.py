@@ -95,7 +95,7 @@ def _balanced(entries: _Entries) -> _Entries:
 def determinant(a: Node) -> Node:
     n = a.shape[-1]
     if not isinstance(n, int) or n > SMALL_DETERMINANT:
-        return _det(a)
+        return det(a)
     if n == 0:
         return full(a.shape[:-2], 1, a.dtype)
     # float64 holds products of float32 numbers with range and digits to spare for what cancels.
@@ -144,4 +144,4 @@ def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
 
 
 slogdet = MatrixFunction("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), lambda m, n: (2,), _slogdet_jvp)
-_det = MatrixFunction("det", np.linalg.det, lambda m, n: (), _det_jvp)
+det = MatrixFunction("det", np.linalg.det, lambda m, n: (), _det_jvp)

@@ -1,0 +1,82 @@
+"""Rewrites the obvious spelling of a function into one whose value and derivatives survive floating point.
+
+The pass runs on the source graph, before anything is differentiated. It matches each op's decomposition, so
+`x * x`, `square(x)` and `x ** 2` are alike to it, and a `log` inside a loss is as visible as the user's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from staticad import prims
+from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, rewrite, toposort
+from staticad.ops import Original
+from staticad.transforms.blocks import Block, binders_of
+from staticad.transforms.decompose import decompose
+from staticad.transforms.requests import Operands, Request, copy_of
+from staticad.transforms.stabilize import cancellation, kinks, logarithms, quotients, zero_bases
+from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen
+
+_RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
+    prims.add: [cancellation.complement, kinks.ramp_and_tail],
+    prims.sub: [cancellation.complement, kinks.ramp_and_tail],
+    prims.mul: [kinks.product],
+    prims.div: [quotients.logistic, quotients.softmax, zero_bases.saturation, quotients.rescaled],
+    prims.pow: [kinks.power, zero_bases.scaled_power],
+    prims.cos: [kinks.even_function],
+    prims.cosh: [kinks.even_function],
+    prims.log: [logarithms.log],
+    prims.log1p: [logarithms.log1p],
+}
+
+
+def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: Collection[str] = ()) -> Sequence[Node]:
+    """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite.
+
+    No rewrite looks past a value that a request differentiates by or cuts at, past one of the further `pinned`
+    values, or into an op whose name is `opaque`.
+    """
+    nodes = toposort(outputs)
+    if not any(isinstance(node.op, Original) for node in nodes):
+        return outputs
+    roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
+    pinned = {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
+    numbers = {node for node in nodes if node.op is INPUT and not node.shape}.difference(pinned, binders_of(nodes))
+    rewriter = _Rewriter(pinned, opaque, Facts(numbers))
+    with building(SharingBuilder()):
+        new = rewrite(nodes, rewriter.visit)
+    return [new[y] for y in outputs] if rewriter.has_fired else outputs
+
+
+class _Rewriter:
+    def __init__(self, pinned: Collection[Node], opaque: Collection[str], facts: Facts) -> None:
+        self._pinned, self._opaque, self._facts = pinned, opaque, facts
+        self._stable: dict[Node, Node] = {}
+        self.has_fired = False
+
+    def visit(self, node: Node, operands: list[Node]) -> Node:
+        if isinstance(node.op, Request | Block) or node.op.name in self._opaque:
+            new = Node(node.op, tuple(operands), node.attrs, node.source)
+        else:
+            new = decompose(node, operands, keep_composites=True)
+            if isinstance(node.op, Original):  # Bare primitives come from an earlier lowering, and are stable already.
+                new = self._settled(new)
+        self._stable.setdefault(new, new)
+        if node in self._pinned:
+            with building(Builder(node.source)):  # No rule knows a copy, and this one equals no other.
+                new = copy_of(new)
+            self._stable[new] = new
+        return new
+
+    def _settled(self, built: Node) -> Node:
+        stable = self._stable
+        for node in toposort([built], lambda x: () if x in stable else x.inputs):
+            if node not in stable:
+                operands = tuple(stable[x] for x in node.inputs)
+                plain = node if operands == node.inputs else node.with_inputs(operands)
+                rules = _RULES.get(plain.op, ())
+                stable[node] = plain
+                if rules and plain.dtype.kind == "f":
+                    stable[node] = chosen((found for rule in rules for found in rule(plain, self._facts)), plain)
+                    self.has_fired |= stable[node] is not plain
+        return stable[built]

@@ -1,0 +1,170 @@
+"""Smooth functions that are spelled with kinks, whose conventions at zero would spoil the derivatives there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Node
+from staticad.ops import norms
+from staticad.prims.piecewise import nan_unless, with_nan_slope
+from staticad.transforms.stabilize.matching import (
+    LONGEST_PATH,
+    Facts,
+    Rewrite,
+    argument,
+    is_move,
+    known,
+    signed,
+    times,
+)
+
+_SERIES_TERMS = 6
+_MOST_FACTORS = 4  # Or terms, between the two parts of a pattern. Each doubles the search.
+
+
+def _is_root(x: Node) -> bool:
+    return x.op is prims.sqrt or (x.op is prims.pow and known(x.inputs[1]) == 0.5)
+
+
+def _has_convention(x: Node) -> bool:
+    """Whether its derivative at zero is zero. That of the other magnitudes is not finite."""
+    return x.op in (prims.abs, norms.euclidean_norm)
+
+
+def _square(magnitude: Node) -> Node:
+    x = magnitude.inputs[0]
+    if _is_root(magnitude):
+        return x * nan_unless(x >= 0, x.dtype)
+    if magnitude.op is prims.hypot:
+        return prims.pow(x, 2) + prims.pow(magnitude.inputs[1], 2)
+    return prims.reduce_sum(prims.pow(x, 2), magnitude.attrs.get("axes", ()))
+
+
+class _Factor(NamedTuple):
+    """A `magnitude` in which some value is linear. The `path` to it has each node and the operand to follow."""
+
+    magnitude: Node
+    path: Sequence[tuple[Node, int]] = ()
+
+    @property
+    def moves(self) -> list[Node]:
+        return [node for node, _ in self.path if is_move(node)]
+
+    @property
+    def is_scaled(self) -> bool:
+        return any(node.op in (prims.mul, prims.div) for node, _ in self.path)
+
+    def moved(self) -> Node:
+        """The magnitude at the shape of the value."""
+        return _Factor(self.magnitude, [(move, 0) for move in self.moves]).replaced(self.magnitude)
+
+    def replaced(self, new: Node) -> Node:
+        for node, position in reversed(self.path):
+            new = node.with_inputs(prims.replaced(node.inputs, position, new))
+        return new
+
+    def times(self, other: _Factor) -> Node:
+        """The product of the two values, which have the same magnitude as a factor."""
+        square = self.replaced(_square(self.magnitude))
+        if not other.path:
+            return square
+        return square * other.replaced(prims.full(self.magnitude.shape, 1, self.magnitude.dtype))
+
+    def is_safe_to_square(self) -> Node:
+        """Other factors may make up for a magnitude whose own square would be out of range."""
+        size = self.moved()
+        bound = math.pow(np.finfo(self.magnitude.dtype).max, 0.25)
+        return prims.equal(size, 0) | ((size > 1 / bound) & (size < bound))
+
+
+def _factors(x: Node, path: Sequence[tuple[Node, int]] = (), products: int = 0) -> Iterator[_Factor]:
+    if _has_convention(x) or _is_root(x) or x.op is prims.hypot:
+        yield _Factor(x, path)
+    elif len(path) < LONGEST_PATH and (is_move(x) or x.op in (prims.neg, prims.div)):
+        yield from _factors(x.inputs[0], [*path, (x, 0)], products)
+    elif x.op is prims.mul and products < _MOST_FACTORS:
+        for position, operand in enumerate(x.inputs):
+            yield from _factors(operand, [*path, (x, position)], products + 1)
+
+
+def product(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """`r * r`, also with other factors between them."""
+    lefts = list(_factors(node.inputs[0]))
+    for right in _factors(node.inputs[1]) if lefts else ():
+        for left in lefts:
+            if left.magnitude is right.magnitude and left.moved() is right.moved():
+                yield Rewrite(
+                    left.times(right), left.is_safe_to_square() if left.is_scaled or right.is_scaled else None
+                )
+
+
+def power(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """An even power of a magnitude; and any above the first of a root, whose infinite slope would meet a zero."""
+    base, exponent = node.inputs
+    number = known(exponent)
+    for factor in _factors(base):
+        square = factor.times(factor)
+        is_root = _is_root(factor.magnitude) and not factor.is_scaled and signed(base)[1] > 0
+        if number is None:
+            is_smooth = exponent > 1 if is_root else (exponent > 0) & prims.equal(prims.remainder(exponent, 2), 0)
+            where = prims.equal(factor.moved(), 0) & is_smooth
+            yield Rewrite(prims.pow(prims.select(where, square, 0), 0.5 * exponent), where)
+        elif number > 1 and (is_root or number % 2 == 0):
+            value = square if number == 2 else prims.pow(square, number / 2)
+            yield Rewrite(value, factor.is_safe_to_square() if factor.is_scaled else None)
+
+
+def even_function(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """At zero, `cos` or `cosh` of a magnitude is its series in the square."""
+    for factor in _factors(node.inputs[0]):
+        if _has_convention(factor.magnitude):
+            step, series = times(-1 if node.op is prims.cos else 1, factor.times(factor)), prims.zeros_like(node)
+            for n in reversed(range(_SERIES_TERMS)):
+                series = series * step + 1 / math.factorial(2 * n)
+            yield Rewrite(series, prims.equal(factor.moved(), 0))
+
+
+def _terms(x: Node, sign: int, depth: int = 0) -> Iterator[tuple[Node, int]]:
+    if x.op is prims.neg:
+        x, sign = x.inputs[0], -sign
+    if x.op in (prims.add, prims.sub) and depth < _MOST_FACTORS:
+        yield from _terms(x.inputs[0], sign, depth + 1)
+        yield from _terms(x.inputs[1], sign if x.op is prims.add else -sign, depth + 1)
+    else:
+        yield x, sign
+
+
+def _ramp(x: Node) -> tuple[Node, int] | None:
+    """`(z, 1)` for `max(z, 0)` and `(z, -1)` for `min(z, 0)`, however they are spelled."""
+    if x.op in (prims.maximum, prims.minimum):
+        a, b = x.inputs
+        return (b if known(a) == 0 else a, 1 if x.op is prims.maximum else -1) if 0 in (known(a), known(b)) else None
+    if x.op is not prims.select or x.inputs[0].op not in (prims.less, prims.less_equal):
+        return None
+    (z, zero), (below, above) = x.inputs[0].inputs, x.inputs[1:]
+    if known(z) == 0:
+        z, zero, below, above = zero, z, above, below
+    for side, flat, sloped in ((1, below, above), (-1, above, below)):
+        if known(zero) == known(flat) == 0 and sloped in (z, with_nan_slope(z)):
+            return z, side
+    return None
+
+
+def ramp_and_tail(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """`max(z, 0) + log1p(exp(-abs(z)))` is `softplus(z)`. At zero their difference, which is zero, is added."""
+    left, right = list(_terms(node.inputs[0], 1)), list(_terms(node.inputs[1], 1 if node.op is prims.add else -1))
+    for tails, ramps in ((left, right), (right, left)):
+        for tail, tail_sign in tails:
+            distance = tail.op is prims.softplus and argument(tail.inputs[0], prims.neg)
+            if not distance or not (kinked := argument(distance, prims.abs)):
+                continue
+            for ramp, sign in ramps:
+                z, side = _ramp(ramp) or (ramp, 0)
+                if signed(z)[0] is signed(kinked)[0] and sign * side == tail_sign:
+                    missing = prims.softplus(times(side, z)) - times(side, ramp) - tail
+                    yield Rewrite(node + times(tail_sign, missing), prims.equal(z, 0))
