@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from staticad import prims
-from staticad.ir import INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
+from staticad.ir import BOOL, INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
 from staticad.ops.indexing import Span
 from staticad.prims import Flows, Masked, NotLinearError
 from staticad.transforms import requests
 from staticad.transforms.blocks import chunk_loop, vmap
 from staticad.transforms.control.flows import slice_of
+from staticad.transforms.independence import rows_are_apart
 from staticad.transforms.linear import LinearMap, deferred, linearize
 from staticad.transforms.requests import Operands
+from staticad.transforms.row_by_row import NOTE, on_rows, row_by_row
 from staticad.transforms.sweep import Sweep
 
 
@@ -32,8 +34,7 @@ def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], 
 
         return [nonzeros(derivative, operands, note, **options)]
     if request is requests.laplacian:
-        note("forward over forward mode, for each column")
-        return _laplacian(derivative, operands)
+        return _laplacian(derivative, operands, note)
     targets = operands.outputs
     if request is requests.vjp:
         derivative, targets = derivative.transposed([y.type for y in operands.outputs]), operands.inputs
@@ -45,15 +46,27 @@ def _values(flows: Flows, like: Sequence[Node]) -> list[Node]:
     return [flow.value if flow else prims.zeros_like(x) for flow, x in zip(flows, like, strict=True)]
 
 
-def _laplacian(derivative: LinearMap, operands: Operands) -> list[Node]:
-    [x], column = operands.inputs, placeholder(TensorType((), INT64))
+def _laplacian(derivative: LinearMap, operands: Operands, note: Callable[[str], None]) -> list[Node]:
+    [x], cuts, column = operands.inputs, set(operands.cuts), placeholder(TensorType((), INT64))
     count = sizes.product(x.shape[1:])
-    live = prims.unreduce(prims.reshape(prims.equal(prims.iota(count), column), x.shape[1:]), x.shape, [0])
-    seed = Masked(prims.cast(live, x.dtype), live)
-    first = _values(derivative.apply([seed]), operands.outputs)
-    second = _values(linearize(first, [x], set(operands.cuts)).apply([seed]), first)
-    each = vmap.lower([prims.iota(count)], [Body([column], second)], [True] * len(second), None, None, None)
-    return [prims.reduce_sum(y, [0]) for y in each]
+    in_column = prims.unreduce(prims.reshape(prims.equal(prims.iota(count), column), x.shape[1:]), x.shape, [0])
+
+    def along(linear: LinearMap, live: Node) -> list[Node]:
+        return _values(linear.apply([Masked(prims.cast(live, x.dtype), live)]), operands.outputs)
+
+    def summed(live: Node) -> list[Node]:
+        second = along(linearize(along(derivative, live), [x], cuts), live)
+        each = vmap.lower([prims.iota(count)], [Body([column], second)], [True] * len(second), None, None, None)
+        return [prims.reduce_sum(y, [0]) for y in each]
+
+    # A custom rule may keep rows apart in the first derivative, and let them interact in the second.
+    slopes = along(derivative, prims.full(x.shape, True, BOOL))
+    if rows_are_apart([*operands.outputs, *slopes], [x], cuts):
+        note("forward over forward mode, for each column")
+        return summed(in_column)
+    note(f"forward over forward mode, for each column; {NOTE}")
+    values = row_by_row([derivative, linearize(slopes, [x], cuts)], lambda rows: summed(in_column & on_rows(rows, x)))
+    return [prims.assume_shape(value, y.shape) for value, y in zip(values, operands.outputs, strict=True)]
 
 
 def _jacobian(
@@ -68,29 +81,32 @@ def _jacobian(
 ) -> Node:
     """One sweep with a direction for each row or each column, or a loop over `chunk` directions at a time."""
     if forward is None:
-        # A batched Jacobian is defined by reverse mode. Forward mode agrees only if rows do not interact.
-        fewer = sizes.estimate(columns.count) <= sizes.estimate(rows.count)
-        forward = fewer and (not batched or derivative.keeps_apart(0))
+        forward = sizes.estimate(columns.count) <= sizes.estimate(rows.count)
         try:
             return _jacobian(derivative, operands, note, rows, columns, batched, forward, chunk)
         except NotLinearError:  # A custom rule may serve one mode alone.
-            if batched:
-                raise
             forward = not forward
     swept, kept = (columns, rows) if forward else (rows, columns)
-    note(
-        f"{'forward' if forward else 'reverse'} mode, {swept.count} directions{f', {chunk} at a time' if chunk else ''}"
-    )
+    apart = not batched or rows_are_apart(operands.outputs, operands.inputs, set(operands.cuts))
+    way = f"{'forward' if forward else 'reverse'} mode, {swept.count} directions"
+    if chunk:
+        way += f", {chunk} at a time"
+    note(way if apart else f"{way}; {NOTE}")
     sweep = Sweep(derivative, operands, forward=forward, batched=batched)
 
-    def along(directions: Node) -> Node:
-        return prims.take_slice(sweep(directions * swept.step + swept.start, prims.iota), 1 + batched, *kept)
+    def matrix(seeded: Node | None) -> Node:
+        def along(directions: Node) -> Node:
+            return prims.take_slice(
+                sweep(directions * swept.step + swept.start, prims.iota, seeded), 1 + batched, *kept
+            )
 
-    if chunk is None or sizes.at_most(swept.count, chunk):
-        matrix = along(prims.iota(swept.count))
-    else:
-        count = sizes.ceil_div(swept.count, chunk)
-        stack = prims.reshape(prims.iota(count * chunk), (count, chunk))
-        directions = slice_of(stack)
-        [matrix] = chunk_loop([stack], [directions], [along(directions)], swept.count)
-    return prims.transpose(matrix, [*range(1, 1 + batched), *((1 + batched, 0) if forward else (0, 1 + batched))])
+        if chunk is None or sizes.at_most(swept.count, chunk):
+            lines = along(prims.iota(swept.count))
+        else:
+            count = sizes.ceil_div(swept.count, chunk)
+            stack = prims.reshape(prims.iota(count * chunk), (count, chunk))
+            directions = slice_of(stack)
+            [lines] = chunk_loop([stack], [directions], [along(directions)], swept.count)
+        return prims.transpose(lines, [*range(1, 1 + batched), *((1 + batched, 0) if forward else (0, 1 + batched))])
+
+    return matrix(None) if apart else row_by_row([sweep.map], lambda seeded: [matrix(seeded)])[0]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -150,29 +150,6 @@ class LinearMap:
             else:
                 values[node] = tidied(prims.swept(node, [values.get(x, x) for x in node.inputs]))
         return [values.get(y) for y in self.outputs]
-
-    def keeps_apart(self, axis: int) -> bool:
-        """Whether position i on `axis` of every output provably depends on that of the inputs alone."""
-        row_axis = followed(dict.fromkeys(self.inputs, axis), self.steps)
-        return all(row_axis[y] == axis for y in self.outputs if y is not None)
-
-
-def followed(
-    start: Mapping[Node, int], steps: Iterable[Node], decomposed: Callable[[Node], Node] | None = None
-) -> dict[Node, int | None]:
-    """For each of the sorted `steps`, its axis that is walked together with the axes `start`; None if rows mix."""
-    axes: dict[Node, int | None] = dict(start)
-    for node in steps:
-        axes[node] = None
-        if isinstance(node.op, Original) and decomposed is not None:
-            axes[node] = axes[decomposed(node)]
-        elif isinstance(node.op, Primitive) and not node.op.multiple_results:
-            labels = node.op.labels(node)
-            reached = [(axes[x], own) for x, own in zip(node.inputs, labels.inputs, strict=True) if x in axes]
-            label, *others = {None if axis is None else own[axis] for axis, own in reached}
-            if not others and label is not None and label in labels.output:
-                axes[node] = labels.output.index(label)
-    return axes
 
 
 def is_plainly_linear(node: Node, moving: Collection[Node]) -> bool:

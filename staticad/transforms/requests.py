@@ -70,7 +70,8 @@ class _Push(Request):
 class _Jacobian(Request):
     """The `rows` and `columns` of the Jacobian of all outputs, flattened and joined, by all inputs likewise.
 
-    If `batched`, every output and input has the batch as its first axis, and so has the result.
+    If `batched`, every output and input has the batch as its first axis, and so has the result, which holds
+    the derivative of each row by the same row.
     """
 
     def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
@@ -85,9 +86,13 @@ class _Jacobian(Request):
 
 
 class _Laplacian(_Push):
-    """The sum over the columns of the one input of each output's second derivative, all rows moving together."""
+    """In each row of each output, the sum of its second derivatives by the elements of the one input's same row."""
 
     order = 2
+
+    def requirements(self, node: Node) -> Sequence[Requirement]:
+        outputs, [x], *_ = Operands.of(node.inputs, node.attrs)
+        return [Requirement(y.shape[0], x.shape[0]) for y in outputs]
 
 
 class _SparseJacobian(Request):

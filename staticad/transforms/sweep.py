@@ -9,28 +9,36 @@ from staticad.ir import Dim, Node, sizes
 from staticad.prims import Masked
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
+from staticad.transforms.row_by_row import on_rows
 
 
 class Sweep:
     """Many products with a Jacobian at once, each with a vector of ones and dead zeros."""
 
     def __init__(self, derivative: LinearMap, operands: Operands, *, forward: bool, batched: bool) -> None:
-        self._map = derivative if forward else derivative.transposed([y.type for y in operands.outputs])
+        self.map = derivative if forward else derivative.transposed([y.type for y in operands.outputs])
         self._targets = operands.outputs if forward else operands.inputs
         self._dtype, self._batched = operands.widest_input.dtype, batched
 
-    def __call__(self, directions: Node, labelled: Callable[[Dim], Node]) -> Node:
-        """A direction has ones where the labels, which `labelled` gives for the joined length, equal its number."""
+    def __call__(self, directions: Node, labelled: Callable[[Dim], Node], rows: Node | None = None) -> Node:
+        """A direction has ones where the labels, which `labelled` gives for the joined length, equal its number.
+
+        Of a batch it has them in all rows, or in the `rows` that are true.
+        """
         [count], batched = directions.shape, self._batched
-        lengths = [sizes.product(x.shape[batched:]) for x in self._map.inputs]
+        lengths = [sizes.product(x.shape[batched:]) for x in self.map.inputs]
         labels, seeds = labelled(sizes.total(lengths)), []
-        for i, (x, length) in enumerate(zip(self._map.inputs, lengths, strict=True)):
+        for i, (x, length) in enumerate(zip(self.map.inputs, lengths, strict=True)):
             own, grid = prims.take_slice(labels, 0, sizes.total(lengths[:i]), length), (count, length)
             live = prims.equal(prims.broadcast(directions, grid, [0]), prims.broadcast(own, grid, [1]))
-            live = prims.unreduce(prims.reshape(live, (count, *x.shape[batched:])), (count, *x.shape), [1] * batched)
+            live = prims.reshape(live, (count, *x.shape[batched:]))
+            if batched:
+                live = prims.unreduce(live, (count, *x.shape), [1])
+            if rows is not None:
+                live = live & on_rows(rows, x)
             seeds.append(Masked(prims.cast(live, x.dtype), live))
         blocks = []
-        for flow, target in zip(self._map.batched(count).apply(seeds), self._targets, strict=True):
+        for flow, target in zip(self.map.batched(count).apply(seeds), self._targets, strict=True):
             shape = (count, *target.shape[:batched], sizes.product(target.shape[batched:]))
             block = prims.reshape(flow.value, shape) if flow else prims.full(shape, 0, self._dtype)
             blocks.append(prims.cast(block, self._dtype))

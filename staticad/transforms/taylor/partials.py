@@ -10,7 +10,8 @@ from typing import Any
 from staticad import prims
 from staticad.ir import Node, toposort
 from staticad.prims import Masked
-from staticad.transforms.linear import followed, is_dead, is_plainly_linear, linearize
+from staticad.transforms.independence import followed
+from staticad.transforms.linear import is_dead, is_plainly_linear, linearize
 from staticad.transforms.taylor.operators import Operator
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from staticad import prims
 from staticad.ir import INPUT, Attrs, Dim, Node, Op, depending_on, sizes, substituted, toposort
 from staticad.transforms import requests
-from staticad.transforms.linear import followed
+from staticad.transforms.independence import followed, rows_are_apart
 from staticad.transforms.requests import Operands
 from staticad.transforms.taylor.families import Family
 from staticad.transforms.taylor.operators import Operator
@@ -71,11 +71,11 @@ class Planner:
                 results = self._gradients(ys, roots, steps, operands.seeds, family)
             elif op is requests.jvp:
                 results = self._tangents(ys, roots, operands.seeds)
-            elif op is requests.laplacian:
+            elif op is requests.laplacian and rows_are_apart(ys, roots):
                 squares = [(i, i) for i in self._columns(roots[0], (0,), math.inf)]
                 results = [partial(y, Operator.of((m, 1) for m in squares)[1]) for y in ys]
             elif op is requests.jacobian:
-                results = [self._jacobian(ys, roots, steps, attrs, family)]
+                results = [self._jacobian(ys, roots, attrs, family)]
             else:
                 return None
         except _Unsuitable:
@@ -170,9 +170,7 @@ class Planner:
         directions = [self._number(Direction(root, vector=seed)) for root, seed in zip(roots, seeds, strict=True)]
         return [partial(y, Operator.of(((i,), 1) for i in directions)[1]) for y in ys]
 
-    def _jacobian(
-        self, ys: Sequence[Node], roots: Sequence[Node], steps: Sequence[Sequence[Node]], attrs: Attrs, family: Family
-    ) -> Node:
+    def _jacobian(self, ys: Sequence[Node], roots: Sequence[Node], attrs: Attrs, family: Family) -> Node:
         batched, dtype = attrs["batched"], max(root.dtype for root in roots)
         spans: list[Any] = [attrs["rows"], attrs["columns"]]
         if not all(isinstance(n, int) for span in spans for n in span) or any(y.dtype != dtype for y in ys):
@@ -180,9 +178,8 @@ class Planner:
         rows, columns = ([span.start + i * span.step for i in range(span.count)] for span in spans)
         if not 0 < len(rows) * len(columns) <= _MOST_ENTRIES or (family.order == 1 and len(columns) > 1):
             raise _Unsuitable
-        for root, own in zip(roots, steps, strict=True):
-            if batched and any(self._axes(root, 0, own).get(y, 0) != 0 for y in ys):
-                raise _Unsuitable
+        if batched and not rows_are_apart(ys, roots):
+            raise _Unsuitable
         every = [i for root in roots for i in self._columns(root, (0,) * batched, _MOST_ENTRIES)]
         batch = ys[0].shape[:batched]
         flat = prims.concat([prims.reshape(y, (*batch, sizes.product(y.shape[batched:]))) for y in ys], len(batch))
