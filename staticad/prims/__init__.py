@@ -16,6 +16,7 @@ from staticad.prims.axes import (
     reshape,
     transpose,
     uniform_value,
+    unless_empty,
     unreduce,
     zeros_like,
 )

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from staticad.ir import Array, Attrs, Dim, DType, Node, Requirement, Shape, TensorType, show_shape, sizes
-from staticad.prims.base import Labels, Moving, Primitive, Tangents
-from staticad.prims.leaves import constant
+from staticad.ir import BOOL, Array, Attrs, Dim, DType, Node, Requirement, Shape, TensorType, show_shape, sizes
+from staticad.prims.base import Labels, Masked, Moving, Primitive, Tangents
+from staticad.prims.leaves import constant, size_value
 from staticad.prims.strides import S, View
 
 
@@ -88,6 +88,10 @@ class Reduction(Primitive):
 class ReduceSum(Reduction, Moving):
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [unreduce(cotangent, node.inputs[0].shape, node.attrs["axes"])]
+
+    def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
+        total, live = super().sweep(node, operands)
+        return Masked(total, live or unless_empty([node.inputs[0].shape[a] for a in node.attrs["axes"]], node.shape))
 
 
 class Reshape(View):
@@ -177,6 +181,14 @@ def uniform_value(node: Node) -> Any:
     while node.op is broadcast:
         node = node.inputs[0]
     return node.attrs["value"].array.item() if node.op is constant and not node.shape else None
+
+
+def unless_empty(summed: Iterable[Dim], shape: Shape) -> Node | None:
+    """The mask, of `shape`, of a sum over axes with the `summed` lengths. A sum of no terms is dead."""
+    count = sizes.product(n for n in summed if not sizes.at_most(1, n))
+    if isinstance(count, int):
+        return None if count else full(shape, False, BOOL)
+    return broadcast(size_value(count) > 0, shape)
 
 
 def unreduce(x: Node, shape: Shape, axes: Sequence[int]) -> Node:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import Array, Attrs, Dim, Node, TensorType
-from staticad.prims.axes import align, reduce_sum
+from staticad.prims.axes import align, reduce_sum, unless_empty
 from staticad.prims.base import Labels, Masked, Primitive, Tangents
 from staticad.prims.elementwise import add_all, live_of, select
 from staticad.prims.masks import reach
@@ -93,7 +93,8 @@ class Dot(Primitive):
 def masked_dot(a: Masked, b: Masked, left: Subscripts, right: Subscripts, out: Subscripts) -> Masked:
     product = dot(a, b, left, right, out)
     by_a, by_b = (x.live and reach(x.live, labels, out, product) for x, labels in ((a, left), (b, right)))
-    return Masked(product, both(by_a, by_b))
+    summed = [n for n, label in zip(a.value.shape, left, strict=True) if label not in out]
+    return Masked(product, both(by_a, by_b) or unless_empty(summed, product.shape))
 
 
 def factors(node: Node) -> tuple[Masked, Masked]:

@@ -163,7 +163,15 @@ def is_plainly_linear(node: Node, moving: Collection[Node]) -> bool:
 
 
 def tidied(x: Masked) -> Masked:
-    return Masked(x.value) if x.live is not None and prims.uniform_value(x.live) is True else x
+    """`x` without a mask that holds wherever it has elements."""
+    core = x.live
+    while core is not None and core.op is prims.broadcast:
+        core = core.inputs[0]
+    if core is not None and core.op is prims.less and prims.uniform_value(core.inputs[0]) == 0:
+        length = core.inputs[1]  # A sum over the rows that is spread over them again is as live as they are.
+        if length.op is prims.size_value and length.attrs["size"] in x.value.shape:
+            return Masked(x.value)
+    return Masked(x.value) if core is not None and prims.uniform_value(core) is True else x
 
 
 def primitive_of(node: Node) -> Primitive:

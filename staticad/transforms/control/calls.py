@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from staticad import prims
-from staticad.ir import Body, Graph, Node, Shape, TensorType, depending_on, pack, placeholder, results
-from staticad.ops import Original
+from staticad.ir import Body, Graph, Node, Shape, TensorType, pack, placeholder, results
 from staticad.prims import Batching, Flows, Masked, NotLinearError
 from staticad.transforms.batching import Batcher
 from staticad.transforms.control.flows import Linearized, added
+from staticad.transforms.control.linearity import non_linear_step
 from staticad.transforms.control.loops import LoopParts, loop, segmented_scan
-from staticad.transforms.linear import dead, is_plainly_linear
+from staticad.transforms.linear import dead
 
 
 class Call(prims.Structured):
@@ -75,7 +75,7 @@ class Custom(Call):
 
     def __init__(self, name: str, *, backward: bool) -> None:
         super().__init__(name)
-        self._backward = backward
+        self.backward = backward
 
     def push(self, node: Node, tangents: Flows, lead: Shape) -> Flows:
         own = len(node.inputs) - node.attrs["captured"]
@@ -101,44 +101,22 @@ class Custom(Call):
             raise TypeError(f"{self.twin.name}: {name} {node.attrs['missing']}\n  {node.source}")
         rule = node.attrs["bodies"][1]
         seeds = rule.inputs[own : len(rule.inputs) - node.attrs["captured"]]
-        floats = [x for x in seeds if x.dtype.kind == "f"]
-        steps = depending_on(floats, rule.outputs)
-        moving = {*floats, *steps}
-        unseeded = [y for y in rule.outputs if y not in moving and y.dtype.kind == "f"]
-        is_linear = all(is_plainly_linear(x, moving) for x in steps) and all(
-            prims.uniform_value(y) == 0 for y in unseeded
-        )
-        if not is_linear and backward == self._backward:
-            return _literally(rule, node.inputs[:own], flows, node.inputs[own:], lead)
-        fault = _non_linear_step(rule, floats)
-        if fault is not None:
-            mode = "reverse" if backward else "forward"
+        own_mode = backward == self.backward
+        if fault := non_linear_step(node, trusting=not own_mode):
+            if own_mode:
+                return _literally(rule, node.inputs[:own], flows, node.inputs[own:], lead)
+            seed = "cotangent" if self.backward else "tangent"
             raise NotLinearError(
-                f"{mode} mode needs the rule of {name} to be linear in its {'co' * self._backward}tangents, but"
-                f" {fault.op.name} is not; compute the other factors from the primals\n  {fault.source}"
+                f"{'reverse' if backward else 'forward'} mode needs the rule of {name} to be linear in its {seed}s, but"
+                f" {fault.op.name} is not. Every term needs one {seed} as a factor; compute the other factors,"
+                f" and when a loop stops or a branch is taken, from the primals\n  {fault.source or node.source}"
             )
         # A linear map is its own derivative, and as that it can be transposed and can carry masks.
         arguments = [*node.inputs[:own], *map(prims.zeros_like, seeds), *node.inputs[own:]]
-        linear = Linearized(rule, arguments, [x in floats for x in rule.inputs])
-        if backward == self._backward:
+        linear = Linearized(rule, arguments, [x in seeds and x.dtype.kind == "f" for x in rule.inputs])
+        if own_mode:
             return linear.push([*[None] * own, *flows], lead)
         return linear.pull(flows, lead)[own : own + len(seeds)]
-
-
-def _non_linear_step(graph: Graph, seeds: Sequence[Node]) -> Node | None:
-    """A step that is certainly not linear. Sums with other values, and sub-graphs, get the benefit of the doubt."""
-    steps = depending_on(seeds, graph.outputs)
-    moving = {*seeds, *steps}
-    for step in steps:
-        op = step.op
-        trusted = op in (prims.add, prims.sub, prims.concat, prims.select) or not isinstance(
-            op, prims.Primitive | Original
-        )
-        if isinstance(op, prims.Structured):
-            return None  # Which of its results depend on the seeds is not known.
-        if not trusted and not is_plainly_linear(step, moving):
-            return step
-    return None
 
 
 def _literally(rule: Graph, arguments: Sequence[Node], flows: Flows, captured: Sequence[Node], lead: Shape) -> Flows:
@@ -151,7 +129,7 @@ def _literally(rule: Graph, arguments: Sequence[Node], flows: Flows, captured: S
         outputs = list(map(batcher.lifted, rule.inline(values, batcher.visit), rule.outputs))
     else:
         outputs = rule.inline(values)
-    masks = [flow.live for flow in given]
+    masks = [flow.live or prims.unless_empty(flow.value.shape, flow.value.shape) for flow in given]
     live = None
     if all(masks):
         live = prims.add_all(prims.reduce_sum(mask, range(len(lead), mask.ndim)) for mask in filter(None, masks))

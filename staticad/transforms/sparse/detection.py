@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -17,6 +18,7 @@ from staticad.ir import BOOL, Array, Graph, Node, TensorType, placeholder, resul
 from staticad.memory import require_memory
 from staticad.prims import Masked
 from staticad.transforms import control
+from staticad.transforms.control.linearity import non_linear_step
 from staticad.transforms.linear import LinearMap, deferred, linearize, primitive_of
 from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
 
@@ -222,12 +224,13 @@ def _of_structured(node: Node, sources: Sequence[int], targets: Sequence[int]) -
 def _of_rule(node: Node, sources: Sequence[int], outputs: Sequence[Node]) -> Pattern:
     assert isinstance(node.op, prims.Structured)
     seeds = {i: placeholder(node.inputs[i].type) for i in sources}
-    try:
-        flows = node.op.push(node, [Masked(seeds[i]) if i in seeds else None for i in range(len(node.inputs))], ())
-        tangents = [flow.value if flow else prims.zeros_like(y) for flow, y in zip(flows, outputs, strict=True)]
-        return pattern_of(linearize(tangents, list(seeds.values())), outputs)
-    except TypeError:  # The rule is opaque, or serves reverse mode alone.
-        return _ones(sum(map(size_of, outputs)), sum(map(size_of, seeds.values())))
+    by_rule = min(sources) < len(node.inputs) - node.attrs["captured"] and len(node.attrs["bodies"]) > 1
+    if not by_rule or non_linear_step(node, trusting=True) is None:
+        with contextlib.suppress(TypeError):  # A function without a derivative, or with one for reverse mode alone.
+            flows = node.op.push(node, [Masked(seeds[i]) if i in seeds else None for i in range(len(node.inputs))], ())
+            tangents = [flow.value if flow else prims.zeros_like(y) for flow, y in zip(flows, outputs, strict=True)]
+            return pattern_of(linearize(tangents, list(seeds.values())), outputs)
+    return _ones(sum(map(size_of, outputs)), sum(map(size_of, seeds.values())))
 
 
 def _of_loop(node: Node, sources: Sequence[int], targets: Sequence[int]) -> list[Pattern]:
