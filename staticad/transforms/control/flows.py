@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from staticad import prims
@@ -12,6 +14,17 @@ from staticad.prims.elementwise import live_of
 from staticad.transforms.linear import LinearMap, dead, is_dead, linearize
 
 T = TypeVar("T")
+_refinement: ContextVar[Callable[[LinearMap], LinearMap]] = ContextVar("refinement", default=lambda linear: linear)
+
+
+@contextmanager
+def refining(refine: Callable[[LinearMap], LinearMap]) -> Iterator[None]:
+    """Pass the derivative of every sub-graph through `refine` before it is applied."""
+    token = _refinement.set(refine)
+    try:
+        yield
+    finally:
+        _refinement.reset(token)
 
 
 class Linearized:
@@ -22,7 +35,7 @@ class Linearized:
         self._marks = {i: prims.mark(x) for i, (x, on) in enumerate(zip(arguments, active, strict=True)) if on}
         self._count = len(arguments)
         self.outputs = graph.inline([self._marks.get(i, x) for i, x in enumerate(arguments)])
-        self._map = linearize(self.outputs, list(self._marks.values()))
+        self._map = _refinement.get()(linearize(self.outputs, list(self._marks.values())))
         self.moving = [tangent is not None for tangent in self._map.outputs]
 
     def push(self, tangents: Flows, lead: Shape) -> Flows:

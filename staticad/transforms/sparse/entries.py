@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse
 
 from staticad import prims
-from staticad.ir import INT64, Array, DType, Literal, Node, rewrite, toposort
+from staticad.ir import INT64, Array, Builder, DType, Literal, Node, building, rewrite, sizes, toposort
 from staticad.prims import Masked, NotLinearError
+from staticad.transforms.control.flows import refining
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
 from staticad.transforms.sparse.colouring import Colouring, coloured, in_both_modes, row_of_each_entry
@@ -43,22 +44,21 @@ def nonzeros(
     except TooManySlots:
         pass
     colouring, derivative = coloured(pattern, symmetric=symmetric), _with_dead_zeros(derivative)
-    try:
-        return _by_colours(derivative, operands, colouring, note)
-    except NotLinearError:  # A custom rule may serve one mode alone.
-        backward = np.full(pattern.nnz, bool(colouring.counts[0]))
-        return _by_colours(derivative, operands, in_both_modes(pattern, backward), note)
+    with refining(_with_dead_zeros):
+        try:
+            return _by_colours(derivative, operands, colouring, note)
+        except NotLinearError:  # A custom rule may serve one mode alone.
+            backward = np.full(pattern.nnz, bool(colouring.counts[0]))
+            return _by_colours(derivative, operands, in_both_modes(pattern, backward), note)
 
 
 def _with_dead_zeros(linear: LinearMap) -> LinearMap:
     """The pattern leaves out a product with a constant zero. Were it 0 * inf, it would spoil others of its colour."""
-    if any(step.op.multiple_results for step in linear.steps):
-        return linear  # A loop's derivative must not lose its operands to simplification.
     known, moving = Known(), {*linear.inputs, *linear.steps}
 
     def visit(node: Node, operands: list[Node]) -> Node:
         new = node.with_inputs(operands)
-        if node.op not in (prims.mul, prims.dot):
+        if node.op not in (prims.mul, prims.dot) or sizes.symbols(n for x in node.inputs for n in x.shape):
             return new
         side = int(node.inputs[0] in moving)
         if (support := known.support(node.inputs[side])).all():
@@ -70,7 +70,8 @@ def _with_dead_zeros(linear: LinearMap) -> LinearMap:
         factors[side] = Masked(operands[side], prims.both(factors[side].live, live))
         return prims.dot(factors[0], factors[1], *node.attrs["subscripts"])
 
-    new = rewrite(linear.steps, visit)
+    with building(Builder()):  # Simplification could take its operands from the derivative of a loop.
+        new = rewrite(linear.steps, visit)
     return LinearMap(linear.inputs, [y and new.get(y, y) for y in linear.outputs])
 
 

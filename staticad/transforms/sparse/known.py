@@ -57,8 +57,13 @@ class Known:
         self._supports: dict[Node, Array] = {}
 
     def value(self, root: Node) -> Array | None:
-        for node in toposort([root], lambda x: () if x in self._values or not _is_pure(x) else x.inputs):
-            if node not in self._values:
+        def operands(node: Node) -> tuple[Node, ...]:
+            return node.inputs if node not in self._values and (_is_pure(node) or node.op is prims.gate) else ()
+
+        for node in toposort([root], operands):
+            if node.op is prims.gate:
+                self._values[node] = self._values[node.inputs[0]]
+            elif node not in self._values:
                 self._values[node] = self._evaluated(node) if _is_pure(node) else None
         return self._values[root]
 
@@ -76,7 +81,7 @@ class Known:
         """Where `root` may be other than zero."""
 
         def operands(node: Node) -> tuple[Node, ...]:
-            keeps_zeros = node.op in (prims.mul, prims.neg, prims.select) or isinstance(node.op, prims.View)
+            keeps_zeros = node.op in (prims.mul, prims.neg, prims.select, prims.gate) or isinstance(node.op, prims.View)
             return node.inputs if keeps_zeros and node not in self._supports else ()
 
         for node in toposort([root], operands):
