@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from staticad import prims
 from staticad.ir import Graph, Node, Shape, TensorType, placeholder
@@ -15,6 +15,7 @@ from staticad.transforms.linear import LinearMap, dead, is_dead, linearize
 
 T = TypeVar("T")
 _refinement: ContextVar[Callable[[LinearMap], LinearMap]] = ContextVar("refinement", default=lambda linear: linear)
+_widest: ContextVar[dict[Hashable, Any] | None] = ContextVar("widest", default=None)
 
 
 @contextmanager
@@ -84,15 +85,32 @@ def widened(flows: Flows, others: Flows) -> Flows:
     return [wide(flow, other) for flow, other in zip(flows, others, strict=True)]
 
 
-def settled(initial: Flows, step: Callable[[Flows], tuple[Flows, T]]) -> tuple[Flows, Flows, Flows, T]:
+@contextmanager
+def widest_carries() -> Iterator[dict[Hashable, Any]]:
+    """What the carries of each loop have been widened to, while a rule of the outermost loop runs.
+
+    A loop's rule writes its body again until the carries keep their form. If the loops in that body started
+    from scratch each time, the work would multiply with each level.
+    """
+    known = _widest.get()
+    token = _widest.set(known := {} if known is None else known)
+    try:
+        yield known
+    finally:
+        _widest.reset(token)
+
+
+def settled(key: Hashable, initial: Flows, step: Callable[[Flows], tuple[Flows, T]]) -> tuple[Flows, Flows, Flows, T]:
     """Widen a loop's carries until `step` keeps their form. Gives their first values, binders and next values."""
-    while True:
-        binders = moved(initial, lambda x: placeholder(x.type))
-        following, rest = step(binders)
-        wider = widened(initial, following)
-        if len(flattened(wider)) == len(flattened(initial)):
-            return initial, binders, widened(following, initial), rest
-        initial = wider
+    with widest_carries() as known:
+        initial = widened(initial, known.get(key, initial))
+        while True:
+            known[key] = binders = moved(initial, lambda x: placeholder(x.type))
+            following, rest = step(binders)
+            wider = widened(initial, following)
+            if len(flattened(wider)) == len(flattened(initial)):
+                return initial, binders, widened(following, initial), rest
+            initial = wider
 
 
 def added(a: Masked | None, b: Masked | None) -> Masked | None:

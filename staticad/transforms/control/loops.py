@@ -38,6 +38,7 @@ from staticad.transforms.control.flows import (
     settled,
     shaped_like,
     slice_of,
+    widest_carries,
 )
 
 T = TypeVar("T")
@@ -152,7 +153,9 @@ class Loop(prims.Structured):
             pushed = body.push(given, lead)
             return pushed[:n], (body.outputs[:n], pushed[n:])
 
-        initial, carry_dots, following, (values, stacked) = settled(dots.carries, step)
+        initial, carry_dots, following, (values, stacked) = settled(
+            ("push", node.attrs["bodies"], lead), dots.carries, step
+        )
         body = Body(
             [*binders[: 1 + n], *flattened(carry_dots), *binders[1 + n :], *flattened(slice_dots)],
             [*values, *flattened(following), *flattened(stacked)],
@@ -181,7 +184,7 @@ class Loop(prims.Structured):
             return pulled.carries, pulled
 
         seeds = [seed if on else None for seed, on in zip(cotangents, reached, strict=False)]
-        initial, carry_seeds, following, pulled = settled(seeds, step)
+        initial, carry_seeds, following, pulled = settled(("pull", graph, lead, *active), seeds, step)
         zeros = moved(pulled.captured, prims.zeros_like)
         sums = moved(zeros, lambda x: placeholder(x.type))
         history = {
@@ -213,16 +216,24 @@ class Loop(prims.Structured):
         [graph], n, tape = node.attrs["bodies"], len(carries), node.attrs["tape"]
         stacks = [_moved_axis(x, x.ndim - before.ndim, 0) for x, before in zip(stacks, old.slices, strict=True)]
         index, slices = placeholder(graph.inputs[0].type), [slice_of(x) for x in stacks]
-        while True:
-            ragged = bool(count.ndim or (tape is not None and carries[0].ndim))
-            if ragged:
-                carries = [batching.lifted(x, before) for x, before in zip(carries, old.carries, strict=True)]
-            own = [placeholder(x.type) for x in carries]
-            inner = batching.among(index < count if count.ndim else own[0]) if ragged else batching
-            outputs = graph.inline([index, *own, *slices, *captured], inner.visit)
-            if all(y.ndim <= x.ndim for x, y in zip(own, outputs, strict=False)):
-                break
-            carries = [batching.lifted(x, x) if y.ndim > x.ndim else x for x, y in zip(carries, outputs, strict=False)]
+        with widest_carries() as known:
+            mapped = known.setdefault(("batch", graph, batching.size), set())
+            mapped.update(
+                i for i, (x, before) in enumerate(zip(carries, old.carries, strict=True)) if x.ndim > before.ndim
+            )
+            while True:
+                ragged = bool(count.ndim or (tape is not None and 0 in mapped))
+                carries = [
+                    batching.lifted(x, before) if ragged or i in mapped else x
+                    for i, (x, before) in enumerate(zip(carries, old.carries, strict=True))
+                ]
+                own = [placeholder(x.type) for x in carries]
+                inner = batching.among(index < count if count.ndim else own[0]) if ragged else batching
+                outputs = graph.inline([index, *own, *slices, *captured], inner.visit)
+                grown = {i for i, (x, y) in enumerate(zip(own, outputs, strict=False)) if y.ndim > x.ndim}
+                if not grown:
+                    break
+                mapped.update(grown)
         following = [batching.lifted(y, y) if y.ndim < x.ndim else y for x, y in zip(own, outputs, strict=False)]
         if ragged:
             assert inner.active is not None
