@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import Array, Node
-from staticad.prims.base import Tangents
+from staticad.prims.base import Labels, Tangents
 from staticad.prims.elementwise import add_all
 from staticad.prims.matrices.algebra import (
     identity_like,
@@ -27,6 +27,11 @@ class _Solve(MatrixFunction):
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [None, solve(swapped(node.inputs[0]), cotangent)]
+
+    def labels(self, node: Node) -> Labels:
+        batch = range(node.ndim - 2)
+        columns = [*batch, None, "column"]
+        return Labels([[*batch, None, None], columns], columns)
 
     def linear_in(self, node: Node) -> Sequence[Collection[int]]:
         return [(1,)]
