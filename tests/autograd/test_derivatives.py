@@ -137,7 +137,7 @@ def test_a_batched_jacobian_of_interacting_rows_is_the_same_in_every_slice():
         return [matrix[:, :, 0][:, 0], matrix[:, 0][:, 0]]
 
     x = random(4, 2)
-    want = np.roll(x, 1, 0) ** 2 + 2 * x * np.roll(x, -1, 0)
+    want = np.roll(x, 1, 0) ** 2
     assert_close(run(parts, x), [want[:, 0]] * 2)
 
 

@@ -51,6 +51,12 @@ def test_no_rows_under_a_rule_that_is_not_linear():
     assert run(gradient, np.ones(0), np.array(0.0), any_batch=True) == 1
 
 
+def test_a_column_of_a_solution_that_is_not_used():
+    a, b = np.array([[2.0, 1], [1, 3]]), np.array([[1.0, 0], [4, 0]])
+    got = func.grad(lambda b: sd.linalg.solve(a, sd.sqrt(b))[:, 0].sum())(b)
+    assert_close(got, [[0.2, 0], [0.05, 0]])
+
+
 def test_one_row_still_shows_an_infinite_slope():
     assert (
         run(lambda x, w: ad.grad(OVER_ROWS["sum"](x, w), w), np.ones((1, 3)), np.array(0.0), any_batch=True) == np.inf
@@ -72,6 +78,7 @@ BAND = 2 * np.eye(40) - np.eye(40, k=1)
 AROUND = {
     "alone": lambda f, x: f(x),
     "beside a loop": lambda f, x: sd.scan(lambda c, _: (c * 0, None), x, length=2)[0] + f(x),
+    "beside a root of zero": lambda f, x: f(x) + sd.sqrt(0 * x[::-1]),
     "in a loop": lambda f, x: sd.scan(lambda c, _: (c + f(x) / 2, None), 0 * x, length=2)[0],
     "in a branch": lambda f, x: cond(x[0] < 1, lambda: f(x), lambda: x),
     "in a checkpoint": lambda f, x: func.checkpoint(f)(x),

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from staticad import prims
-from staticad.ir import INT64, Array, Builder, DType, Literal, Node, building, rewrite, sizes, toposort
+from staticad.ir import INT64, Array, DType, Literal, Node, rewrite, sizes, toposort
 from staticad.prims import Masked, NotLinearError
 from staticad.transforms.control.flows import refining
 from staticad.transforms.linear import LinearMap
@@ -64,14 +64,15 @@ def _with_dead_zeros(linear: LinearMap) -> LinearMap:
         if (support := known.support(node.inputs[side])).all():
             return new
         live = prims.constant(support)
+        if not support.any():  # Folded away, it would leave a plain zero, which no later step masks.
+            live = prims.mark(live)
         if node.op is prims.mul:
             return prims.select(live, new, 0)
         factors = [Masked(*pair) for pair in zip(operands[:2], operands[2:] or (None, None), strict=True)]
         factors[side] = Masked(operands[side], prims.both(factors[side].live, live))
         return prims.dot(factors[0], factors[1], *node.attrs["subscripts"])
 
-    with building(Builder()):  # Simplification could take its operands from the derivative of a loop.
-        new = rewrite(linear.steps, visit)
+    new = rewrite(linear.steps, visit)
     return LinearMap(linear.inputs, [y and new.get(y, y) for y in linear.outputs])
 
 
