@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from staticad import prims
 from staticad.ir import FLOAT32, FLOAT64, Node, Op
-from staticad.transforms.linear import followed
+from staticad.transforms.independence import followed
 
 LONGEST_PATH = 12  # Between the parts of a pattern. A limit keeps the pass linear in the size of the graph.
 _MOVES = (
