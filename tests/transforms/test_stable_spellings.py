@@ -6,6 +6,7 @@ import itertools
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.special
 from helpers import assert_close, build, engines, feed, modes, random, run
 
 import staticad as sd
@@ -90,6 +91,12 @@ OF_A_NUMBER = {
     "exp(2 * x) / exp(x)": [0.5, 500],
     "x / (exp(x) - 1)": [-3, 0.5, 600, 900],
     "1 / cosh(x) ** 2": FAR,
+    "(1 + exp(-x)) ** -2": FAR[:-1],
+    "(2 + exp(x)) ** -x": [0.5, 900],
+    "(exp(2 * x) - 1) / (exp(2 * x) + 1)": [-900, 0.5],
+    "exp(x * x) * erfc(x)": [0.5, 5],
+    "log(exp(x) * sigmoid(-2 * x))": [0.5, 900],
+    "hypot(3, 2 * abs(x))": [0, -2],
     "abs(x) ** 2": [0, -2],
     "abs(x) ** 4": [0, -2],
     "square(abs(x) / 3)": [0, -2],
@@ -126,6 +133,8 @@ OF_A_VECTOR = {
     "log(1 - softmax(x)[0])": [50, 0, 1],
     "exp(-norm(x) ** 2)": [0, 0],
     "(norm(x[:2]) / x[2]) ** 2": [0, 0, 3],
+    "norm(abs(x))": [0, 2],
+    "hypot(norm(x), 0.5) ** 2": [0, 0],
     "norm(x) * norm(x)": [0, 0],
     "cos(norm(x))": [0, 0],
     "sqrt(sum(x * x)) ** 2": [0, 0],
@@ -219,6 +228,10 @@ def test_on_every_engine_and_in_either_mode(engine, prim):
         "log(sum(x * x))",
         "log(exp(x) @ exp(x))",
         "x / exp(x)",
+        "sigmoid(x) * sigmoid(2 * x)",
+        "exp(x[:1]) * exp(x[:, :1])",
+        "(1 + exp(x)) ** 2",
+        "hypot(x, norm(x) + 1)",
         "sigmoid(x) / sum(sigmoid(x))",
         "(e := exp(x - x.max(1, keepdim=True).detach())) / sum(e, 1, keepdim=True)",
         "log(sum(exp(x - x.max())))",
@@ -309,6 +322,23 @@ def test_inside_loops_branches_and_maps():
         return looped - chosen + sd.sum(func.vmap(lambda x: sd.log(sd.cosh(x)))(z))
 
     assert_close(func.grad(loss)(np.array([900.0, -900])), [3, -1])
+
+
+def test_a_loss_sees_the_last_op_of_a_mapped_or_scanned_function():
+    def loss(z):
+        mapped = func.vmap(lambda row: F.softmax(row * 2), out_axes=1)(z)
+        scanned = sd.scan(lambda total, row: (total + row, F.sigmoid(total + row)[0]), z[0] * 0, z)[1]
+        saved = func.checkpoint(lambda z: sd.exp(z[0, 0]))(z)
+        return sd.log(mapped[1, 0]) + sd.log(1 - scanned[1]) + sd.log1p(saved)
+
+    value, slope = func.value_and_grad(loss)(np.array([[900.0, 0], [1, 2]]))
+    assert value == -1801
+    assert_close(slope, [[-2, 2], [-1, 0]])
+
+
+def test_a_product_of_an_overflow_and_an_underflow():
+    got = run(lambda x: sd.exp(x * x) * sd.erfc(x), np.array([1.0, 30]), engine="numpy")
+    np.testing.assert_allclose(got, scipy.special.erfcx([1, 30]), 1e-12)
 
 
 def test_through_copies_casts_and_reshapes():

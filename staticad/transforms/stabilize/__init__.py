@@ -10,19 +10,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from staticad import prims
 from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, rewrite, toposort
-from staticad.ops import Original
+from staticad.ops import Original, norms
 from staticad.transforms.blocks import Block, binders_of
 from staticad.transforms.decompose import decompose
 from staticad.transforms.requests import Operands, Request, copy_of
-from staticad.transforms.stabilize import cancellation, kinks, logarithms, quotients, zero_bases
+from staticad.transforms.stabilize import cancellation, kinks, logarithms, overflow, zero_bases
+from staticad.transforms.stabilize.hoisting import with_last_ops_outside
 from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.add: [cancellation.complement, kinks.ramp_and_tail],
     prims.sub: [cancellation.complement, kinks.ramp_and_tail],
-    prims.mul: [kinks.product],
-    prims.div: [quotients.logistic, quotients.softmax, zero_bases.saturation, quotients.rescaled],
-    prims.pow: [kinks.power, zero_bases.scaled_power],
+    prims.mul: [kinks.product, overflow.product],
+    prims.div: [overflow.logistic, overflow.softmax, zero_bases.saturation, overflow.quotient],
+    prims.pow: [kinks.power, zero_bases.scaled_power, overflow.power],
+    prims.hypot: [kinks.hypot],
+    norms.euclidean_norm: [kinks.norm],
     prims.cos: [kinks.even_function],
     prims.cosh: [kinks.even_function],
     prims.log: [logarithms.log],
@@ -55,7 +58,9 @@ class _Rewriter:
         self.has_fired = False
 
     def visit(self, node: Node, operands: list[Node]) -> Node:
-        if isinstance(node.op, Request | Block) or node.op.name in self._opaque:
+        if isinstance(node.op, Block):
+            new = with_last_ops_outside(node, operands)
+        elif isinstance(node.op, Request) or node.op.name in self._opaque:
             new = Node(node.op, tuple(operands), node.attrs, node.source)
         else:
             new = decompose(node, operands, keep_composites=True)

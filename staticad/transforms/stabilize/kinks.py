@@ -19,6 +19,7 @@ from staticad.transforms.stabilize.matching import (
     argument,
     is_move,
     known,
+    peeled,
     signed,
     times,
 )
@@ -41,8 +42,16 @@ def _square(magnitude: Node) -> Node:
     if _is_root(magnitude):
         return x * nan_unless(x >= 0, x.dtype)
     if magnitude.op is prims.hypot:
-        return prims.pow(x, 2) + prims.pow(magnitude.inputs[1], 2)
-    return prims.reduce_sum(prims.pow(x, 2), magnitude.attrs.get("axes", ()))
+        return _smooth_square(x) + _smooth_square(magnitude.inputs[1])
+    return prims.reduce_sum(_smooth_square(x), magnitude.attrs.get("axes", ()))
+
+
+def _smooth_square(x: Node) -> Node:
+    """Looks one magnitude deep, so that a long chain of them does not recurse."""
+    moved = peeled(x)
+    if not _has_convention(moved.core):
+        return prims.pow(x, 2)
+    return moved.again(prims.reduce_sum(prims.pow(moved.core.inputs[0], 2), moved.core.attrs.get("axes", ())))
 
 
 class _Factor(NamedTuple):
@@ -127,6 +136,20 @@ def even_function(node: Node, facts: Facts) -> Iterator[Rewrite]:
             for n in reversed(range(_SERIES_TERMS)):
                 series = series * step + 1 / math.factorial(2 * n)
             yield Rewrite(series, prims.equal(factor.moved(), 0))
+
+
+def hypot(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """Of a magnitude that is zero and something that is not, as in the pseudo-Huber loss."""
+    for x, other in (node.inputs, node.inputs[::-1]):
+        for factor in _factors(x):
+            size = prims.abs(other)
+            value = size * prims.sqrt(1 + factor.times(factor) / size / size)
+            yield Rewrite(value, prims.equal(factor.moved(), 0) & (size > 0))
+
+
+def norm(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    if x := argument(node.inputs[0], prims.abs):
+        yield Rewrite(node.with_inputs([x]))
 
 
 def _terms(x: Node, sign: int, depth: int = 0) -> Iterator[tuple[Node, int]]:

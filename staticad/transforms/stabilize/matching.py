@@ -130,7 +130,9 @@ def known(x: Node) -> float | None:
     if source.op is not prims.constant:
         return None
     array = source.attrs["value"].array
-    return float(array.flat[0]) if array.size and (array == array.flat[0]).all() else None
+    if not array.size or array.flat[0] != array.flat[-1]:  # Most data need not be read through.
+        return None
+    return float(array.flat[0]) if (array == array.flat[0]).all() else None
 
 
 def signed(x: Node, sign: int = 1) -> tuple[Node, int]:

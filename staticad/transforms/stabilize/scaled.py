@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from staticad import prims
-from staticad.ir import Node, Op, toposort
+from staticad.ir import FLOAT32, FLOAT64, Node, Op, toposort
 from staticad.ops import arithmetic, exponential, logic
 from staticad.transforms.stabilize.matching import Facts, Moved, Scaled, argument, exposed, is_move, known, spread_back
 
-_FAR_TAIL, _TAIL_TERMS = 8, 17  # From here on, so many terms of erfc's asymptotic series are exact in float64.
+# Where so many terms of erfc's asymptotic series are exact to rounding.
+_FAR_TAIL, _TAIL_TERMS = {FLOAT32: 4.5, FLOAT64: 8}, 17
 
 
 def _log_cosh(x: Node) -> Node:
@@ -28,7 +29,8 @@ def _log_erfc(x: Node) -> Node:
     for n in reversed(range(_TAIL_TERMS)):
         series = -(2 * n + 1) * step * (1 + series)
     far = prims.log1p(series) - x * x - prims.log(math.sqrt(math.pi) * x)
-    return prims.select(x > _FAR_TAIL, far, prims.select(x < 0.5, prims.log1p(-prims.erf(x)), prims.log(prims.erfc(x))))
+    near = prims.select(x < 0.5, prims.log1p(-prims.erf(x)), prims.log(prims.erfc(x)))
+    return prims.select(x > _FAR_TAIL[x.dtype], far, near)
 
 
 def _expm1(x: Node) -> Scaled:
@@ -92,9 +94,10 @@ def _from_parts(node: Node, facts: Facts) -> Scaled | None:
     if op is prims.neg:
         return first._replace(weight=-_weight(first))
     if op in (prims.mul, prims.div):
-        return product(op, first, as_scaled(operands[1], facts))
-    if op is prims.sqrt or (op is prims.pow and facts.is_number(operands[1])):
-        return _power(node, first)
+        return combined(op, first, as_scaled(operands[1], facts))
+    # The exponent of a sum is finite, so that it can be multiplied by a power that moves.
+    if op is prims.sqrt or (op is prims.pow and (first.is_sum or facts.is_number(operands[1]))):
+        return raised(node, first)
     if op is prims.reduce_sum:
         return None if _is_shifted(node) else _total(first, node.attrs["axes"])
     others = [x for x, part in zip(operands, parts, strict=True) if part is None]
@@ -127,7 +130,7 @@ def _weight(term: Scaled) -> Node:
     return term.weight or prims.full(term.exponent.shape, 1, term.exponent.dtype)
 
 
-def _combined(weight: Node | None, exponent: Node, terms: Sequence[Scaled], *, is_sum: bool = False) -> Scaled:
+def _inheriting(weight: Node | None, exponent: Node, terms: Sequence[Scaled], *, is_sum: bool = False) -> Scaled:
     return Scaled(weight, exponent, any(t.grows for t in terms), is_sum or any(t.is_sum for t in terms))
 
 
@@ -137,7 +140,7 @@ def _joined(node: Node, operands: Sequence[Node], facts: Facts) -> Scaled:
     terms = [zero if node.op is prims.select and known(x) == 0 else as_scaled(x, facts) for x in operands]
     condition = node.inputs[: len(node.inputs) - len(operands)]
     weight = node.with_inputs([*condition, *map(_weight, terms)]) if any(t.weight for t in terms) else None
-    return _combined(weight, node.with_inputs([*condition, *(t.exponent for t in terms)]), terms)
+    return _inheriting(weight, node.with_inputs([*condition, *(t.exponent for t in terms)]), terms)
 
 
 def _headroom(x: Node) -> float:
@@ -174,7 +177,7 @@ def _sum(node: Node, facts: Facts) -> Scaled:
         return as_scaled(b if known(a) == 0 else a, facts)
     terms = [as_scaled(x, facts) for x in (a, b)]
     shift = _shift(prims.maximum(*map(_level, terms)))
-    return _combined(node.with_inputs([_over(term, shift) for term in terms]), shift, terms, is_sum=True)
+    return _inheriting(node.with_inputs([_over(term, shift) for term in terms]), shift, terms, is_sum=True)
 
 
 def _total(terms: Scaled, axes: Sequence[int]) -> Scaled:
@@ -191,15 +194,16 @@ def _normalized(term: Scaled) -> Scaled:
     return term._replace(weight=_over(term, shift), exponent=shift)
 
 
-def product(op: Op, a: Scaled, b: Scaled) -> Scaled:
+def combined(op: Op, a: Scaled, b: Scaled) -> Scaled:
     """`a * b` or `a / b`."""
     if a.weight and b.weight:
         a, b = (term if known(term.exponent) == 0 else _normalized(term) for term in (a, b))
     weight = op.bind(_weight(a), b.weight) if b.weight else a.weight
-    return _combined(weight, a.exponent + b.exponent if op is prims.mul else a.exponent - b.exponent, [a, b])
+    return _inheriting(weight, a.exponent + b.exponent if op is prims.mul else a.exponent - b.exponent, [a, b])
 
 
-def _power(node: Node, base: Scaled) -> Scaled:
+def raised(node: Node, base: Scaled) -> Scaled:
+    """The `sqrt` or `pow` that `node` is, of `base`."""
     base = _normalized(base)
     power = 0.5 if node.op is prims.sqrt else node.inputs[1]
     weight = base.weight and node.with_inputs([base.weight, *node.inputs[1:]])

@@ -1,4 +1,4 @@
-"""Quotients whose denominator overflows, which leaves `inf / inf` in the value or in a derivative."""
+"""Quotients, products and powers in which a part overflows, and leaves NaN in the value or in a derivative."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from staticad.ops import exponential
 from staticad.transforms.stabilize.matching import (
     Facts,
     Rewrite,
+    Scaled,
     argument,
     known,
     peeled,
@@ -17,7 +18,7 @@ from staticad.transforms.stabilize.matching import (
     times,
     unit_sums,
 )
-from staticad.transforms.stabilize.scaled import as_scaled, product, scaled, scaled_sum
+from staticad.transforms.stabilize.scaled import as_scaled, combined, raised, scaled, scaled_sum
 
 
 def logistic(node: Node, facts: Facts) -> Iterator[Rewrite]:
@@ -43,17 +44,35 @@ def softmax(node: Node, facts: Facts) -> Iterator[Rewrite]:
         yield Rewrite(exponential.softmax(z, total.attrs["axes"]))
 
 
-def rescaled(node: Node, facts: Facts) -> Iterator[Rewrite]:
+def quotient(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """Any other over a sum of exponentials, or of one exponential over another."""
     below = scaled_sum(node.inputs[1], facts)
     if below is None or not below.grows:
         return
     above = scaled_sum(node.inputs[0], facts) or as_scaled(node.inputs[0], facts)
     if below.is_sum or above.grows:
-        ratio = product(prims.div, above, below)
-        root = prims.exp(
-            0.5 * ratio.exponent
-        )  # The whole may be out of range where its product with the weight is not.
-        value = prims.exp(ratio.exponent) if ratio.weight is None else ratio.weight * root * root
-        facts.scaled[value] = ratio
-        yield Rewrite(value)
+        yield _computed(combined(prims.div, above, below), facts)
+
+
+def product(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """Such as `exp(x) * erfc(x)`. A factor that is repeated is left alone, since it takes fewer exponentials so."""
+    if all(x.op in (prims.exp, prims.sigmoid, prims.erfc) for x in node.inputs):
+        a, b = (as_scaled(x, facts) for x in node.inputs)
+        if a.grows or b.grows:
+            yield _computed(combined(prims.mul, a, b), facts)
+
+
+def power(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """Such as `(1 + exp(x)) ** -2`."""
+    number = known(node.inputs[1])
+    base = scaled_sum(node.inputs[0], facts) if number is None or number < 0 else None
+    if base and base.grows and base.is_sum:
+        yield _computed(raised(node, base), facts)
+
+
+def _computed(x: Scaled, facts: Facts) -> Rewrite:
+    # The whole exponential may be out of range where its product with the weight is not.
+    root = prims.exp(0.5 * x.exponent)
+    value = prims.exp(x.exponent) if x.weight is None else x.weight * root * root
+    facts.scaled[value] = x
+    return Rewrite(value)
