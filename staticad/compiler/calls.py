@@ -11,6 +11,7 @@ from staticad.compiler.fusion import is_mapped
 from staticad.compiler.kernels import Access, Apply, Call, HostKernel, Recurrence
 from staticad.compiler.legalize import copy
 from staticad.compiler.loop_nests import MapBuilder
+from staticad.compiler.precision import most_repeats
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
@@ -119,16 +120,19 @@ class StageWriter:
 
     def _scatter(self, node: Node, reduction: prims.Reduction) -> None:
         (updates, index), target, axis = self._operands(node), self._scope.destination(node), node.attrs["axis"]
-        self._scope.add(self._scope.filling(target, reduction.identity(node.dtype)))
+        room = self._scope.room_to_sum(target, most_repeats(node)) if node.op is prims.scatter_add else target
+        self._scope.add(self._scope.filling(room, reduction.identity(node.dtype)))
         builder = MapBuilder()
-        where = builder.indirection(index, target.strides[axis])
-        anchored = target.sliced(axis, 0, updates.shape[axis], step=0)
+        where = builder.indirection(index, room.strides[axis])
+        anchored = room.sliced(axis, 0, updates.shape[axis], step=0)
         builder.store(anchored, builder.load(updates), reduction, accumulate=True, indirection=where)
         self._scope.add(builder.finish())
+        self._scope.settle(room, target)
 
     def _map(self, group: Sequence[Node]) -> None:
         builder = MapBuilder(self._scope.capacity)
         values: dict[Node, int] = {}
+        rooms: dict[Node, tuple[View, View]] = {}  # Where each reduction is made, and where it belongs.
 
         def argument(node: Node, position: int) -> int:
             x = node.inputs[position]
@@ -141,8 +145,13 @@ class StageWriter:
         for node in group:
             if isinstance(node.op, prims.Reduction):
                 shape = _tile_shape(node.inputs[0].shape, self._tilings[node].operands[0])
-                target = self._destination(node).spread(shape, prims.other_axes(len(shape), node.attrs["axes"]))
-                builder.store(target, argument(node, 0), node.op, accumulate=self._scope.accumulates(node))
+                room = target = self._destination(node)
+                if node.op is prims.reduce_sum:
+                    terms = self._scope.terms((shape[axis] for axis in node.attrs["axes"]), in_lanes=True)
+                    room = self._scope.room_to_sum(target, terms)
+                rooms[node], accumulate = (room, target), room is target and self._scope.accumulates(node)
+                spread = room.spread(shape, prims.other_axes(len(shape), node.attrs["axes"]))
+                builder.store(spread, argument(node, 0), node.op, accumulate=accumulate)
                 continue
             if isinstance(node.op, prims.Elementwise):
                 arguments = tuple(argument(node, position) for position in range(len(node.inputs)))
@@ -155,6 +164,8 @@ class StageWriter:
             if node in self._stored:
                 builder.store(self._destination(node), values[node])
         self._scope.add(builder.finish())
+        for node, (room, target) in rooms.items():
+            self._scope.settle(room, target, accumulate=self._scope.accumulates(node))
 
 
 def _tile_shape(shape: Shape, row_axis: int | None) -> Shape:

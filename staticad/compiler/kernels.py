@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from staticad import prims
+from staticad.compiler.precision import is_long_sum
 from staticad.compiler.views import Buffer, Space, View
-from staticad.ir import Dim, DType, Literal, Node, Shape
+from staticad.ir import FLOAT64, Dim, DType, Literal, Node, Shape
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Apply:
 
 @dataclass(frozen=True)
 class Store:
-    """With a `reduction`, values that meet at one address are combined; if `accumulate`, with what is there too."""
+    """With a `reduction`, values that meet at one address are combined; if `accumulate`, with what is there too.
+
+    The operand of a sum of float32 values may be float64. They are then added in float64.
+    """
 
     operand: int
     value: int
@@ -93,6 +97,7 @@ class Product:
     operands: tuple[Access, ...]
     accumulate: bool = False
     for_blas: bool = False
+    is_long: bool = False  # Whether it is a float32 sum that must be cut into runs, which are added in float64.
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,12 @@ class Recurrence:
 
     extents: Shape
     operands: tuple[Access, ...]
+
+    @property
+    def running_dtype(self) -> DType:
+        """Of the value that is carried along."""
+        dtype = self.operands[0].dtype
+        return FLOAT64 if is_long_sum(dtype, self.extents[-1]) else dtype
 
 
 @dataclass(frozen=True)
@@ -140,6 +151,20 @@ class Stream:
 
 
 @dataclass
+class Runs:
+    """A chunk with more than `tiles` tiles adds its float32 sums over runs of that many, and the runs in float64."""
+
+    tiles: int
+    opening: list[Call] = field(default_factory=list)
+    after_each: list[Call] = field(default_factory=list)
+    closing: list[Call] = field(default_factory=list)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [*self.opening, *self.after_each, *self.closing]
+
+
+@dataclass
 class Region:
     """Calls that run on `tile` rows at a time. The tiles are dealt into `chunks`, which threads take whole."""
 
@@ -148,13 +173,18 @@ class Region:
     chunks: Dim
     per_chunk: list[Call]
     per_tile: list[Call]
+    runs: Runs
     scratch: Buffer
     scratch_bytes: Dim  # Of each thread.
     streams: Mapping[Buffer, Stream]
 
+    @property
+    def calls(self) -> list[Call]:
+        return [*self.per_chunk, *self.per_tile, *self.runs.calls]
+
     def buffers(self) -> Iterator[Buffer]:
         yield self.scratch
-        for call in (*self.per_chunk, *self.per_tile):
+        for call in self.calls:
             yield from call.buffers()
 
 
@@ -203,7 +233,7 @@ def nested_steps(step: Step) -> list[Step]:
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
-        yield from all_steps([*step.per_chunk, *step.per_tile] if isinstance(step, Region) else nested_steps(step))
+        yield from all_steps(step.calls if isinstance(step, Region) else nested_steps(step))
 
 
 @dataclass

@@ -7,21 +7,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Access, Apply, Call, Product
+from staticad.compiler.kernels import Access, Apply, Call, Product, Repeat
 from staticad.compiler.loop_nests import MapBuilder, accesses, has_room
-from staticad.compiler.scopes import ProgramScope, Scope
-from staticad.compiler.views import TILE_ROWS, View
-from staticad.ir import BOOL, Literal, Node, Shape, sizes
+from staticad.compiler.precision import TERMS_PER_RUN, is_long_sum
+from staticad.compiler.scopes import ProgramScope, Scope, converting
+from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
+from staticad.ir import BOOL, FLOAT32, INT64, Dim, Literal, Node, Shape, sizes
 
 _LEAST_BLAS_WORK = 1 << 21
 _SHORTEST_BLAS_AXIS = 16
+_LONGEST_BLAS_RUN = 1 << 14
+_RUN = "product.run"
 
 
 def add_product(scope: Scope, node: Node, operands: Sequence[View]) -> None:
     left, right, out = node.attrs["subscripts"]
     lengths = dict(zip(left + right, operands[0].shape + operands[1].shape, strict=True))
     space = tuple(lengths[label] for label in range(len(lengths)))
-    a, b, *masks = (view.spread(space, labels) for view, labels in zip(operands, [left, right] * 2, strict=False))
+    a, b, *masks = (
+        view.spread(space, labels) for view, labels in zip(operands, [left, right, left, right], strict=False)
+    )
     target, accumulate = scope.destination(node), scope.accumulates(node)
     if not masks or node.dtype.kind != "f":
         _multiply(scope, target.spread(space, out), a, b, accumulate, (left, right, out))
@@ -41,8 +46,10 @@ def add_product(scope: Scope, node: Node, operands: Sequence[View]) -> None:
     live = exact.value(Apply(prims.mul, (exact.load(masks[0]), exact.load(masks[1])), BOOL))
     term = exact.value(Apply(prims.mul, (exact.load(a), exact.load(b)), node.dtype))
     kept = exact.value(Apply(prims.select, (live, term, exact.value(Literal(np.zeros((), node.dtype)))), node.dtype))
-    exact.store(product.spread(space, out), kept, prims.reduce_sum)
+    room = scope.room_to_sum(product, scope.terms((lengths[k] for k in left if k not in out), in_lanes=False))
+    exact.store(room.spread(space, out), kept, prims.reduce_sum)
     scope.add(exact.finish(guard=spoiled))
+    scope.settle(room, product, guard=spoiled)
     if accumulate:
         total = MapBuilder()
         total.store(target, total.load(product), prims.reduce_sum, accumulate=True)
@@ -63,10 +70,11 @@ def _multiply(scope: Scope, out: View, a: View, b: View, accumulate: bool, subsc
     extents = out.shape
     if scope.capacity and extents[lanes] == TILE_ROWS and has_room(views):
         extents = prims.replaced(extents, lanes, scope.capacity)
-    scope.add(Call(Product(*accesses(extents, views), accumulate), views))
+    is_long = is_long_sum(out.buffer.dtype, scope.terms((out.shape[axis] for axis in roles[3]), in_lanes=False))
+    scope.add(Call(Product(*accesses(extents, views), accumulate, is_long=is_long), views))
 
 
-def _call_blas(scope: Scope, out: View, a: View, b: View, roles: Sequence[Sequence[int]]) -> None:
+def _call_blas(scope: ProgramScope, out: View, a: View, b: View, roles: Sequence[Sequence[int]]) -> None:
     batch, m, n, k = roles
     lead = len(batch)
     space = (*(out.shape[i] for i in batch), *(sizes.product(out.shape[i] for i in axes) for axes in (m, n, k)))
@@ -84,10 +92,42 @@ def _call_blas(scope: Scope, out: View, a: View, b: View, roles: Sequence[Sequen
             else:
                 scope.copy(own, dense)
         views.append(matrices.spread(space, axes))
-    operands = tuple(map(Access.of, views))
-    scope.add(Call(Product(space, operands, for_blas=True), tuple(views)))
+    if scope.packs and views[0].buffer.dtype == FLOAT32:  # A GPU's engine cuts long products by itself.
+        _gemm_in_runs(scope, views)
+    else:
+        scope.add(_gemm(views))
     for dense, own in stand_ins:
         scope.copy(dense, own)
+
+
+def _gemm(views: Sequence[View]) -> Call:
+    return Call(Product(views[0].shape, tuple(map(Access.of, views)), for_blas=True), tuple(views))
+
+
+def _gemm_in_runs(scope: ProgramScope, views: Sequence[View]) -> None:
+    """BLAS adds all the terms of a small product in a row, and those of a large one in blocks of a few hundred."""
+    *batch, m, n, k = views[0].shape
+    length = sizes.minimum(sizes.maximum(m * n // 8, TERMS_PER_RUN), _LONGEST_BLAS_RUN)
+    full = sizes.maximum(k - 1, 0) // length  # The runs before the last one.
+
+    def run(start: Dim, terms: Dim) -> Call:
+        return _gemm([view.sliced(len(batch) + 2, start, terms) for view in views])
+
+    if full == 0 or not is_long_sum(FLOAT32, k):
+        scope.add(_gemm(views))
+        return
+    scope.add(run(full * length, k - full * length))
+    # With a single run this has no rows, and so the steps below take neither time nor memory.
+    out = views[0].pick(range(len(batch) + 2)).sliced(len(batch), 0, m * sizes.minimum(full, 1))
+    wide = scope.room_to_sum(out, k)
+    scope.add(converting(out, wide))
+    body = ProgramScope((), scope.constants)
+    body.origins = scope.origins
+    body.add(run(sizes.symbol(_RUN) * length, length))
+    body.add(converting(out, wide, accumulate=True))
+    count, counter = scope.in_memory(View(Buffer(Space.COUNTER, INT64), (), (), full)), scope.allocate((), INT64)
+    scope.steps.append(Repeat(count, None, False, _RUN, counter, None, body.steps, m * n * length // 4, ()))
+    scope.settle(wide, out)
 
 
 def _as_matrices(view: View, shape: Shape) -> View | None:

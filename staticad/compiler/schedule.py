@@ -85,11 +85,14 @@ def _add_region(program: ProgramScope, stage: Stage, rows: Dim, exported: set[No
     chunks = _chunk_count(stage, rows, tile)
     scope = TileScope(program, stage, exported, tile, chunks, rows_in_lanes=rows_in_lanes)
     StageWriter(scope, stage, groups, exported).write()
-    sent, used = streams(scope.per_tile, scope.exports, tile, place_buffers(scope.per_tile, Space.SCRATCH))
+    used = place_buffers(scope.runs.calls, Space.SCRATCH, place_buffers(scope.per_tile, Space.SCRATCH))
+    sent, used = streams(scope.per_tile, scope.exports, tile, used)
     scratch_bytes = 0 if used == 0 else used + _SCRATCH_GAP
     scratch = Buffer(Space.WORKSPACE, BOOL, scratch_bytes * machine.threads())
     per_tile = with_prefetches(scope.per_tile, tile)
-    program.steps.append(Region(rows, tile, chunks, scope.per_chunk, per_tile, scratch, scratch_bytes, sent))
+    program.steps.append(
+        Region(rows, tile, chunks, scope.per_chunk, per_tile, scope.runs, scratch, scratch_bytes, sent)
+    )
     program.steps += scope.combinations
 
 

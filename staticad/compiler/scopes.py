@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Call, Step
+from staticad.compiler.kernels import Apply, Call, Runs, Step
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.memory import CACHE_LINE
+from staticad.compiler.precision import is_long_sum
 from staticad.compiler.rows import Stage
 from staticad.compiler.views import (
     CHUNK,
@@ -25,10 +26,11 @@ from staticad.compiler.views import (
     is_view,
     operand_axis,
 )
-from staticad.ir import INT64, Dim, DType, Literal, Node, Shape, sizes
+from staticad.ir import FLOAT32, FLOAT64, INT64, Dim, DType, Literal, Node, Shape, sizes
 
 _SHORT_AXIS = 8  # Too short to fill a vector.
 _WIDEST_ROW_LOADED_WHOLE = 64
+_TILES_PER_RUN = 32
 
 
 class Scope:
@@ -80,6 +82,21 @@ class Scope:
             self.add(builder.finish())
         return target
 
+    def terms(self, lengths: Iterable[Dim], *, in_lanes: bool) -> Dim:
+        """How many numbers a sum over axes of these `lengths` adds in a row. Rows `in_lanes` are added side by side."""
+        return sizes.product(lengths)
+
+    def room_to_sum(self, target: View, terms: Dim) -> View:
+        """Where to add up the `terms` of each element of `target`: there, or in float64. `settle` must follow."""
+        if not is_long_sum(target.buffer.dtype, terms):
+            return target
+        dense = [axis for axis, stride in enumerate(target.strides) if stride == 1 and target.shape[axis] != 1]
+        return self.allocate(target.shape, FLOAT64, dense[0] if dense else None)
+
+    def settle(self, room: View, target: View, *, accumulate: bool = False, guard: View | None = None) -> None:
+        if room is not target:
+            self.add(replace(converting(room, target, accumulate=accumulate), guard=guard))
+
     def in_memory(self, view: View) -> View:
         if view.buffer.space is not Space.COUNTER:
             return view
@@ -112,6 +129,14 @@ class Scope:
             view = apply_view(node, self.copy(operand, self.allocate(operand.shape, node.dtype)), shape)
         assert view is not None
         return view
+
+
+def converting(source: View, target: View, *, accumulate: bool = False) -> Call:
+    """Copy `source` to a `target` of another dtype, or add it to what is there."""
+    builder = MapBuilder()
+    value = builder.value(Apply(prims.cast, (builder.load(source),), target.buffer.dtype))
+    builder.store(target, value, prims.reduce_sum if accumulate else None, accumulate=accumulate)
+    return builder.finish()
 
 
 def _best_lanes(node: Node) -> int | None:
@@ -166,6 +191,7 @@ class TileScope(Scope):
         super().__init__()
         self.per_chunk: list[Call] = []
         self.per_tile: list[Call] = []
+        self.runs = Runs(_TILES_PER_RUN)
         self.combinations: list[Call] = []
         self.exports: list[View] = []  # The tile's parts of the whole arrays that it writes.
         self.capacity = tile if rows_in_lanes else 0
@@ -179,6 +205,10 @@ class TileScope(Scope):
             innermost = shape.index(TILE_ROWS)
         room = tuple(self._tile if n == TILE_ROWS else n for n in shape)
         return View(Buffer(Space.SCRATCH, dtype, sizes.product(room)), shape, dense_strides(room, innermost))
+
+    def terms(self, lengths: Iterable[Dim], *, in_lanes: bool) -> Dim:
+        rows = max(self._tile // _SHORT_AXIS, 1) if in_lanes and self.capacity else self._tile
+        return sizes.product(rows if n == TILE_ROWS else n for n in lengths)
 
     def owner_of(self, view: View) -> Scope:
         per_tile = view.buffer.space is Space.SCRATCH or TILE_ROWS in view.shape
@@ -242,6 +272,8 @@ class TileScope(Scope):
         strides = dense_strides(node.shape, _best_lanes(node))
         own = View(buffer, node.shape, strides, sizes.symbol(CHUNK) * spacing)
         self.per_chunk.append(self.filling(own, reduction.identity(node.dtype)))
+        if reduction is prims.reduce_sum and node.dtype == FLOAT32:
+            self._sum_in_runs(View(buffer, (sizes.product(node.shape),), (1,), own.offset))
 
         every = View(buffer, (self._chunks, *node.shape), (spacing, *strides))
         builder = MapBuilder()
@@ -249,6 +281,17 @@ class TileScope(Scope):
         builder.store(target, builder.load(every), reduction)
         self.combinations.append(replace(builder.finish(), origins=[node]))
         return own
+
+    def _sum_in_runs(self, own: View) -> None:
+        assert self._stage.rows is not None
+        if sizes.at_most(self._stage.rows, self._chunks * self._tile * _TILES_PER_RUN):
+            return
+        wide, moving = self.allocate(own.shape, FLOAT64), MapBuilder()
+        moving.store(wide, moving.load(own), prims.reduce_sum, accumulate=True)
+        moving.store(own, moving.value(Literal(np.zeros((), FLOAT32))))
+        self.runs.opening.append(self.filling(wide, 0))
+        self.runs.after_each.append(moving.finish())
+        self.runs.closing.append(converting(wide, own))
 
 
 def _window(view: View, axis: int) -> View:

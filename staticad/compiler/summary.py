@@ -53,7 +53,8 @@ def _outline(steps: Sequence[Step]) -> list[str]:
             )
         elif isinstance(step, Repeat):
             taped = ", with a tape" if step.tape else ""
-            lines += [f"a {'reverse ' * step.reverse}loop{taped}:", *(f"  {line}" for line in _outline(step.steps))]
+            heading = "a reverse loop" if step.reverse else "a loop"
+            lines += [f"{heading}{taped}:", *(f"  {line}" for line in _outline(step.steps))]
         elif isinstance(step, Branch):
             for heading, side in zip(("a branch:", "or else:"), step.sides, strict=True):
                 lines += [heading, *(f"  {line}" for line in _outline(side))]

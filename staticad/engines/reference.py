@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from staticad import prims
+from staticad.compiler.precision import LONGEST_PLAIN_SUM
 from staticad.engines.base import Runner
-from staticad.ir import INPUT, Array, Graph, Node, result
+from staticad.ir import FLOAT32, FLOAT64, INPUT, Array, Graph, Node, result
 from staticad.ir.sizes import evaluate_all
 from staticad.ops import Original
 from staticad.prims import Primitive, Structured
@@ -55,8 +57,26 @@ def kernel_of(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
         types = [(evaluate_all(shape, sizes), dtype) for shape, dtype in node.types]
         return partial(op.evaluate, **{**attrs, "bodies": bodies, "types": types})
     if isinstance(op, Primitive):
-        return partial(op.evaluate, **attrs)
+        adds_up = op in (prims.reduce_sum, prims.dot, prims.scatter_add, prims.recurrence)
+        evaluate = partial(op.evaluate, **attrs)
+        return _in_float64(evaluate) if adds_up and node.dtype == FLOAT32 else evaluate
     assert isinstance(op, Original)
     kernel = op.numpy_kernel
     assert kernel is not None
-    return lambda *arrays: kernel(**op.arguments([x.astype(node.dtype, copy=False) for x in arrays], attrs))
+
+    def composite(*arrays: Array) -> Any:
+        return kernel(**op.arguments(arrays, attrs))
+
+    accurate = _in_float64(composite) if node.dtype == FLOAT32 else composite
+    return lambda *arrays: accurate(*(x.astype(node.dtype, copy=False) for x in arrays))
+
+
+def _in_float64(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """For a float32 `kernel` that may add up many terms. NumPy adds pairwise only along the last axis of a sum."""
+
+    def widened(*arrays: Array) -> Any:
+        if all(x.size <= LONGEST_PLAIN_SUM for x in arrays):
+            return kernel(*arrays)
+        return np.asarray(kernel(*(x.astype(FLOAT64) if x.dtype == FLOAT32 else x for x in arrays)), FLOAT32)
+
+    return widened

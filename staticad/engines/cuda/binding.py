@@ -88,7 +88,8 @@ class Binder:
             arguments.append(stretch.slot(address) if is_moving(view, positions) else address)
         arguments += [] if call.guard is None else [self._size.address(call.guard, positions)]
         arguments += [STATUS, *(Address(Base.ZERO, n) for n in lengths)]
-        arguments += [Address(Base.PARTIAL), Address(Base.ZERO, grid.parts)] * bool(code.totals)
+        if code.totals:
+            arguments += [Address(Base.PARTIAL), Address(Base.ZERO, grid.parts)]
         stretch.actions.append(Launch(kernel, grid, arguments))
         if code.totals and grid.parts > 1:
             stretch.actions.append(Launch(kernel, combining_grid(code.walk, kept, grid.parts), arguments))

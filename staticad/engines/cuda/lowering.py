@@ -114,8 +114,12 @@ class _Lowering:
         if not kernel.for_blas:
             builder = MapBuilder()
             term = builder.value(Apply(prims.mul, (builder.load(a), builder.load(b)), out.buffer.dtype))
-            builder.store(out, term, prims.reduce_sum)
+            kept = [axis for axis, stride in enumerate(out.strides) if stride != 0]
+            target, terms = out.pick(kept), sizes.product(n for axis, n in enumerate(out.shape) if axis not in kept)
+            room = self._scope.room_to_sum(target, terms)
+            builder.store(room.spread(out.shape, kept), term, prims.reduce_sum)
             self._scope.add(builder.finish())
+            self._scope.settle(room, target)
             return
         *batch, m, n, k = out.shape
         a, b = map(self._factor, (a, b))

@@ -63,8 +63,8 @@ class _Printer:
 
     def _closeness(self, axis: int) -> tuple[int, int]:
         """Highest for the axis that neighbouring threads should walk. A scattered write costs more than a read."""
-        strides = [abs(sizes.estimate(x.strides[axis])) * (not x.is_counter) for x in self._operands]
-        return sum((stride == 1) * (1 + (i in self._written)) for i, stride in enumerate(strides)), -sum(strides)
+        strides = [0 if x.is_counter else abs(sizes.estimate(x.strides[axis])) for x in self._operands]
+        return sum(2 if i in self._written else 1 for i, stride in enumerate(strides) if stride == 1), -sum(strides)
 
     def _size(self, dim: Dim) -> str:
         return str(dim) if isinstance(dim, int) else self._sizes.setdefault(dim, f"n{len(self._sizes)}")
@@ -93,15 +93,21 @@ class _Printer:
         raise NotImplementedError
 
     def code(self, moving: Sequence[bool], guarded: bool) -> Code:
-        body, parameters, opening = self._body(), [], ["if (!*guard) return;"] * guarded
+        body, parameters, opening = self._body(), [], ["if (!*guard) return;"] if guarded else []
         for i, access in enumerate(self._operands):
-            pointer = f"{'const ' * (i not in self._written)}{C_TYPES[access.dtype.name]}*"
+            element = C_TYPES[access.dtype.name]
+            pointer = f"{element}*" if i in self._written else f"const {element}*"
             type, qualifier = ("i64", "") if access.is_counter else (pointer, " __restrict__")
-            parameters.append(f"{type} const* at{i}" if moving[i] else f"{type}{qualifier} p{i}")
-            opening += [f"{type}{qualifier} const p{i} = *at{i};"] * moving[i]
-        parameters += [*["const bool* guard"] * guarded, "int* status", "i64 kept", "i64 reduced"]
-        parameters += [f"i64 {name}" for name in self._sizes.values()]
-        parameters += ["char* partial", "i64 parts"] * bool(self._totals)
+            if moving[i]:
+                parameters.append(f"{type} const* at{i}")
+                opening.append(f"{type}{qualifier} const p{i} = *at{i};")
+            else:
+                parameters.append(f"{type}{qualifier} p{i}")
+        if guarded:
+            parameters.append("const bool* guard")
+        parameters += ["int* status", "i64 kept", "i64 reduced", *(f"i64 {name}" for name in self._sizes.values())]
+        if self._totals:
+            parameters += ["char* partial", "i64 parts"]
         rest = "\n".join(_block(f"({', '.join(parameters)})", [*opening, *body]))
         name = f"k_{hashlib.sha256(rest.encode()).hexdigest()[:20]}"
         text = f'extern "C" __global__ void __launch_bounds__(BLOCK) {name}{rest}\n'
@@ -113,11 +119,12 @@ class _RecurrencePrinter(_Printer):
 
     def __init__(self, kernel: Recurrence) -> None:
         super().__init__(kernel, [len(kernel.extents) - 1], {0})
+        self._running = C_TYPES[kernel.running_dtype.name]
 
     def _body(self) -> list[str]:
         (out, factor, term), i = map(self._element, range(3)), f"i{self._reduced[0]}"
-        step = f"{out} = y = {i} ? op::add(op::mul({factor}, y), {term}) : {term};"
-        start = f"{C_TYPES[self._operands[0].dtype.name]} y = 0;"
+        factor, term = (f"({self._running}){x}" for x in (factor, term))
+        start, step = f"{self._running} y = 0;", f"{out} = y = {i} ? op::add(op::mul({factor}, y), {term}) : {term};"
         return self._over_kept([start, f"for (i64 {i} = 0; {i} < reduced; ++{i}) {step}"])
 
 
@@ -134,6 +141,9 @@ class _MapPrinter(_Printer):
 
     def _type(self, store: Store) -> str:
         return C_TYPES[self._operands[store.operand].dtype.name]
+
+    def _term(self, store: Store) -> str:
+        return f"({self._type(store)})v{store.value}"
 
     def _values(self) -> list[str]:
         """The entries that the stores need."""
@@ -166,8 +176,8 @@ class _MapPrinter(_Printer):
         return [
             *self._indices("r", self._reduced),
             *self._values(),
-            *(self._write(store, f"v{store.value}") for store in self._kernel.stores if store not in self._sums),
-            *(_combined(store, f"s{i}", f"v{store.value}") for i, store in enumerate(self._sums)),
+            *(self._write(store, self._term(store)) for store in self._kernel.stores if store not in self._sums),
+            *(_combined(store, f"s{i}", self._term(store)) for i, store in enumerate(self._sums)),
         ]
 
     def _identity(self, store: Store) -> str:

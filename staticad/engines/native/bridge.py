@@ -23,18 +23,15 @@ class _MethodDef(ctypes.Structure):
 
 
 def _emit_launch(module: Module) -> None:
-    """A builtin function, `launch(header, *arrays, held)`. Through ctypes each array would cost microseconds.
-
-    `held` is an object that the header points at. It is passed only to keep it alive.
-    """
+    """A builtin function, `launch(header, *arrays)`. Through ctypes each array would cost microseconds."""
     f = module.function("launch", POINTER, [POINTER, POINTER, I64])
-    _, arguments, count = f.parameters
+    _, arrays, count = f.parameters
     pointers = f.emit(POINTER, f"alloca ptr, {count}")
 
     def unwrap(i: Index, _: list[Value]) -> None:
-        pointers.at(i, "ptr").store(arguments.at(i, "ptr").load(POINTER).at(_ARRAY_DATA).load(POINTER))
+        pointers.at(i, "ptr").store(arrays.at(i, "ptr").load(POINTER).at(_ARRAY_DATA).load(POINTER))
 
-    f.loop(0, count - 1, 1, unwrap)
+    f.loop(0, count, 1, unwrap)
     header = pointers.load(POINTER)
     releases = Header.field(header, Header.RELEASES_GIL, I64).differs(0)
     [thread] = f.when(releases, lambda: [f.call("PyEval_SaveThread", POINTER, [])], [Value(f, POINTER, "null")])

@@ -17,6 +17,8 @@ _MOST_INLINED = 64
 
 def _cast(x: Value, target: Type) -> Value:
     source = x.type
+    if source == target:
+        return x
     if target.bits == 1:
         return x.differs(0)
     if source.bits == 1:

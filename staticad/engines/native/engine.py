@@ -85,7 +85,7 @@ class NativeExecutable:
         callbacks = tuple(callback_of(kernel, sizes) for kernel in self._host_kernels)
         header[Header.CALLBACKS] = id(callbacks)
         outputs = [(evaluate_all(shape, sizes), dtype) for shape, dtype in self._outputs]
-        workspace_bytes, launch = evaluate(self._workspace_bytes, sizes), self._launch
+        workspace_bytes, launch, constants = evaluate(self._workspace_bytes, sizes), self._launch, self._constants
         result_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs)
         need = workspace_bytes + result_bytes
         require_memory(need, "the run")
@@ -98,15 +98,17 @@ class NativeExecutable:
                 workspace = small_workspaces.pop()
             except IndexError:
                 workspace = aligned_bytes(SMALLEST_RECYCLED)  # Only the pages that are touched take memory.
-            if failed := launch(header, workspace, self._constants, *arrays, *results, callbacks):
+            if failed := launch(header, workspace, constants, *arrays, *results):
                 raise self._failures[failed]()
             small_workspaces.append(workspace)
             return results
 
         def run_large(arrays: Sequence[Array]) -> list[Array]:
             results, workspace = [*starmap(empty, outputs)], recycled((workspace_bytes,), _BYTE)
-            if failed := launch(header, workspace, self._constants, *arrays, *results, callbacks):
+            if failed := launch(header, workspace, constants, *arrays, *results):
                 raise self._failures[failed]()
             return results
 
-        return run_small if workspace_bytes < SMALLEST_RECYCLED else run_large
+        run = run_small if workspace_bytes < SMALLEST_RECYCLED else run_large
+        vars(run)["callbacks"] = callbacks  # The header points at them.
+        return run

@@ -46,7 +46,7 @@ class Processor:
 
     def lanes(self, *dtypes: DType) -> int:
         """How many elements of the widest of `dtypes` fill a vector. Booleans count as 32 bits."""
-        return self.vector_bytes // max(4, *(dtype.itemsize for dtype in dtypes))
+        return self.vector_bytes // max([4, *(dtype.itemsize for dtype in dtypes)])
 
     def new_module(self) -> Module:
         bits = 8 * self.vector_bytes

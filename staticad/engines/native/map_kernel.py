@@ -14,10 +14,11 @@ from staticad.engines.native import status
 from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import checked, compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
-from staticad.ir import Literal, sizes
+from staticad.ir import FLOAT64, DType, Literal, sizes
 
 _CACHED_ELEMENTS = 1 << 15
 _TYPICAL_TILE = 32
+_TERMS_PER_LANE = 128
 
 
 class MapEmitter:
@@ -27,7 +28,10 @@ class MapEmitter:
         self._lengths = [
             (kernel.capacity or _TYPICAL_TILE) if n == TILE_ROWS else sizes.estimate(n) for n in kernel.extents
         ]
-        dtypes = [x.dtype for x in (*kernel.operands, *kernel.body) if not isinstance(x, Load | Literal)]
+        # A sum that is wider than its terms takes two registers, which is better than half the lanes for all else.
+        sums = {store.operand for store in kernel.stores if store.reduction}
+        dtypes = [x.dtype for i, x in enumerate(kernel.operands) if i not in sums]
+        dtypes += [x.dtype for x in kernel.body if isinstance(x, Apply)]
         self._width = code.processor.lanes(*dtypes)
         self._lane_axis = self._choose_lane_axis()
         if self._lane_axis is None:
@@ -104,8 +108,19 @@ class MapEmitter:
     def _revisits(self, store: Store) -> bool:
         return any(self._strides(store)[axis] == 0 for axis in self._order[: self._opening_depth(store)])
 
-    def _identity(self, store: Store, width: int) -> Value:
-        dtype = self._kernel.operands[store.operand].dtype
+    def _running_dtype(self, store: Store) -> DType:
+        """Of its sum in registers. That needs no float64 where the lanes share a long sum out into short ones."""
+        dtype, entry = self._kernel.operands[store.operand].dtype, self._kernel.body[store.value]
+        if dtype != FLOAT64 or isinstance(entry, Literal):
+            return dtype
+        inner = self._order[self._opening_depth(store) :]
+        most = _TERMS_PER_LANE * self._width if self._lane_axis in inner else _TERMS_PER_LANE
+        if not sizes.at_most(sizes.product(self._kernel.extents[axis] for axis in inner), most):
+            return dtype
+        return self._kernel.operands[entry.operand].dtype if isinstance(entry, Load) else entry.dtype
+
+    def _identity(self, store: Store, width: int, dtype: DType | None = None) -> Value:
+        dtype = self._running_dtype(store) if dtype is None else dtype
         return self._f.constant(Type.of(dtype, width), store.reduction.identity(dtype) if store.reduction else 0)
 
     def _combine(self, store: Store, a: Value, b: Value) -> Value:
@@ -119,9 +134,8 @@ class MapEmitter:
 
         def walk(axes: Sequence[int], offset: Index, lanes: Lanes) -> None:
             if not axes:
-                self._code.store(
-                    store.operand, offset, self._lane_stride(store.operand), lanes, self._identity(store, lanes.width)
-                )
+                identity = self._identity(store, lanes.width, self._kernel.operands[store.operand].dtype)
+                self._code.store(store.operand, offset, self._lane_stride(store.operand), lanes, identity)
                 return
             axis, *rest = axes
             if axis == self._lane_axis:
@@ -141,8 +155,8 @@ class MapEmitter:
         if depth == len(self._order):
             values = self._body(offsets, lanes)
             for store in opened:
-                self._write(store, self._counted(store, values[store.value], counted), offsets, lanes)
-            return [self._combine(s, total, self._counted(s, values[s.value], counted)) for s, total in sums.items()]
+                self._write(store, self._term(store, values, counted), offsets, lanes)
+            return [self._combine(s, total, self._term(s, values, counted)) for s, total in sums.items()]
 
         state = sums | {store: self._identity(store, self._width) for store in opened}
         axis = self._order[depth]
@@ -168,7 +182,8 @@ class MapEmitter:
             self._write(store, total, offsets, lanes)
         return totals[: len(sums)]
 
-    def _counted(self, store: Store, value: Value, counted: Value | None) -> Value:
+    def _term(self, store: Store, values: Sequence[Value], counted: Value | None) -> Value:
+        value = compute(prims.cast, self._running_dtype(store), values[store.value])
         if counted is None or self._lane_stride(store.operand) != 0:
             return value
         return counted.select(value, self._identity(store, self._width))
@@ -190,6 +205,7 @@ class MapEmitter:
             self._address(store.operand, store.indirection, offsets, lanes),
             self._lane_stride(store.operand),
         )
+        value = compute(prims.cast, self._kernel.operands[store.operand].dtype, value)
         if stride == 0:
             while (half := value.type.lanes // 2) > 0:
                 value = self._combine(

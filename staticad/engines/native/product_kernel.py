@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from staticad import prims
 from staticad.compiler.kernels import Product
+from staticad.compiler.precision import TERMS_PER_RUN
 from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
-from staticad.ir import sizes
+from staticad.ir import FLOAT64, sizes
 
 _OUT = 0
 _Columns = Sequence[tuple[Index, Lanes]]
@@ -108,11 +109,34 @@ class ProductEmitter:
             ]
 
         zeros = [self._f.constant(Type.of(self._dtype, lanes.width), 0) for _, _, lanes in cells]
-        sums = code.nest([(axis, self._extents[axis]) for axis in self._summed], offsets, step, zeros)
+        if self._kernel.is_long:
+            sums = self._sums_in_runs(offsets, step, zeros)
+        else:
+            sums = code.nest([(axis, self._extents[axis]) for axis in self._summed], offsets, step, zeros)
         for (row, column, lanes), total in zip(cells, sums, strict=True):
             where = place(_OUT, offsets, row, column)
             earlier = code.load(*where, lanes) if self._kernel.accumulate else None
             code.store(*where, lanes, total if earlier is None else compute(prims.add, self._dtype, earlier, total))
+
+    def _sums_in_runs(
+        self, offsets: list[Index], step: Callable[[list[Index], list[Value]], list[Value]], zeros: list[Value]
+    ) -> list[Value]:
+        """Each run of `step`s along the longest axis starts from `zeros`, and the runs are added in float64."""
+        code, f = self._code, self._f
+        *outer, longest = sorted(self._summed, key=lambda axis: sizes.estimate(self._kernel.extents[axis]))
+        extent = self._extents[longest]
+
+        def runs(at: list[Index], totals: list[Value]) -> list[Value]:
+            def run(start: Index, totals: list[Value]) -> list[Value]:
+                count = f.index(extent - start).intrinsic("smin", TERMS_PER_RUN)
+                sums = code.nest([(longest, count)], code.moved(at, longest, start), step, zeros)
+                return [total + compute(prims.cast, FLOAT64, x) for total, x in zip(totals, sums, strict=True)]
+
+            return f.loop(0, extent, TERMS_PER_RUN, run, totals)
+
+        wide_zeros = [f.constant(zero.type.of_elements("double"), 0) for zero in zeros]
+        totals = code.nest([(axis, self._extents[axis]) for axis in outer], offsets, runs, wide_zeros)
+        return [compute(prims.cast, self._dtype, total) for total in totals]
 
     def _multiply_add(self, a: Value, b: Value, total: Value) -> Value:
         if a.type.is_float:

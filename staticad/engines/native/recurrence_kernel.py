@@ -14,7 +14,7 @@ _OUT, _FACTOR, _TERM = range(3)
 
 
 def emit_recurrence(code: KernelCode, kernel: Recurrence) -> None:
-    out = kernel.operands[_OUT]
+    out, running = kernel.operands[_OUT], kernel.running_dtype
     *lines, (serial, length) = enumerate(code.size(n) for n in kernel.extents)
     lane_axis = next((axis for axis, _ in lines if out.strides[axis] == 1), None)
 
@@ -23,16 +23,17 @@ def emit_recurrence(code: KernelCode, kernel: Recurrence) -> None:
             stride = 0 if lane_axis is None else code.strides[operand][lane_axis]
             return operand, code.moved(offsets, serial, i)[operand], stride, lanes
 
+        def load(operand: int, i: Index) -> Value:
+            return compute(prims.cast, running, code.load(*place(operand, i)))
+
         def step(i: Index, state: list[Value]) -> list[Value]:
-            scaled = compute(prims.mul, out.dtype, code.load(*place(_FACTOR, i)), state[0])
-            y = compute(prims.add, out.dtype, scaled, code.load(*place(_TERM, i)))
-            code.store(*place(_OUT, i), y)
+            y = compute(prims.add, running, compute(prims.mul, running, load(_FACTOR, i), state[0]), load(_TERM, i))
+            code.store(*place(_OUT, i), compute(prims.cast, out.dtype, y))
             return [y]
 
         def start() -> None:
-            first = code.load(*place(_TERM, 0))
-            code.store(*place(_OUT, 0), first)
-            code.f.loop(1, length, 1, step, [first])
+            code.store(*place(_OUT, 0), code.load(*place(_TERM, 0)))
+            code.f.loop(1, length, 1, step, [load(_TERM, 0)])
 
         code.f.when(code.f.index(length) > 0, start)
 

@@ -29,6 +29,7 @@ def emit_region(
         f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
     )
     start, stop = (tiles * edge // chunks * region.tile for edge in (chunk, chunk + 1))
+    run_rows = region.runs.tiles * region.tile
 
     def tile(first_row: Index, _: list[Value]) -> None:
         count = (rows - first_row).intrinsic("smin", region.tile)
@@ -42,8 +43,21 @@ def emit_region(
             send = partial(streaming.send, source, target, region.tile * stream.row_bytes, processor)
             f.when(inside.sends(stream), send)
 
+    def if_several_runs(calls: Sequence[Step]) -> None:
+        if calls:
+            f.when(stop - start > run_rows, lambda: emit_steps(site, calls))
+
+    def run(first_row: Index, _: list[Value]) -> None:
+        f.loop(first_row, stop.intrinsic("smin", first_row + run_rows), region.tile, tile)
+        if_several_runs(region.runs.after_each)
+
     emit_steps(site, region.per_chunk)
-    f.loop(start, stop, region.tile, tile)
+    if_several_runs(region.runs.opening)
+    if region.runs.after_each:
+        f.loop(start, stop, run_rows, run)
+    else:
+        f.loop(start, stop, region.tile, tile)
+    if_several_runs(region.runs.closing)
     if region.streams:
         streaming.finish_sending(f, processor)
     f.finish()
