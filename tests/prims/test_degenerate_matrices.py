@@ -57,6 +57,13 @@ def test_close_values_that_can_be_told_apart_keep_their_derivatives(at):
     assert second == pytest.approx(2 * np.sum(SYMMETRIC**2), rel=1e-6)
 
 
+@pytest.mark.parametrize("gap", [0, 1e-15, 1e-13, 1e-11, 1e-9])
+def test_a_narrow_gap_gives_no_noise(gap):
+    at = with_spectrum([1, 1 + gap, 2, 3])
+    second = along(lambda a: sd.sum(linalg.eigvalsh(a) ** 3), at, SYMMETRIC, 2, "numpy")[2]
+    assert np.isnan(second) or second == pytest.approx(6 * np.trace(at @ SYMMETRIC @ SYMMETRIC), rel=1e-6)
+
+
 def test_the_nuclear_norm_of_a_tall_matrix_that_has_lost_a_rank():
     at = random(4, 1) @ random(1, 2)
     assert np.isnan(along(lambda a: linalg.norm(a, "nuc"), at, random(4, 2, seed=1), 2, "numpy")[2])

@@ -236,6 +236,7 @@ def test_on_every_engine_and_in_either_mode(engine, prim):
         "(e := exp(x - x.max(1, keepdim=True).detach())) / sum(e, 1, keepdim=True)",
         "log(sum(exp(x - x.max())))",
         "abs(x) ** 3",
+        "norm(x, 3) ** 2",
         "abs(x) * abs(x + 1)",
         "abs(x) * abs(x).t()",
         "abs(x) * abs(x).detach()",
@@ -248,9 +249,16 @@ def test_on_every_engine_and_in_either_mode(engine, prim):
         "(x / 3) ** 0.5",
     ],
 )
-def test_a_near_miss_is_left_as_it_is(text):
-    _, y = build(spelled(text, OURS | {"log_sigmoid": F.log_sigmoid}), random(3, 3))
-    assert stabilized([y._node]) == [y._node]
+def test_a_near_miss_is_left_as_it_is(text, monkeypatch):
+    def watched(outputs):
+        stable = stabilized(outputs)
+        unchanged.append(stable is outputs)
+        return stable
+
+    unchanged = []
+    monkeypatch.setattr("staticad.transforms.lower.stabilized", watched)
+    run(spelled(text, OURS | {"log_sigmoid": F.log_sigmoid}), random(3, 3), engine="numpy")
+    assert unchanged and all(unchanged)
 
 
 @pytest.mark.parametrize(
@@ -334,6 +342,11 @@ def test_a_loss_sees_the_last_op_of_a_mapped_or_scanned_function():
     value, slope = func.value_and_grad(loss)(np.array([[900.0, 0], [1, 2]]))
     assert value == -1801
     assert_close(slope, [[-2, 2], [-1, 0]])
+
+
+def test_the_fourth_power_of_a_four_norm():
+    _, series = func.jet(lambda t: sd.norm(t * np.array([1.0, 2]), 4) ** 4, (0.0,), ([1.0, 0, 0, 0],))
+    assert_close(series, [0, 0, 0, 24.0 * 17])
 
 
 def test_a_product_of_an_overflow_and_an_underflow():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.ir import Array, Node
+from staticad.ir import FLOAT32, FLOAT64, Array, Node
 from staticad.prims.axes import reduce_sum, reshape
 from staticad.prims.elementwise import equal, select, stop_gradient
 from staticad.prims.matrices.algebra import (
@@ -24,7 +24,9 @@ from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.solving import solve
 from staticad.prims.piecewise import abs, nan_unless, reduce_max
 
-_MARGIN = 16  # How many times its estimated error a gap must be.
+# How many times its estimated error a gap must be. A derivative that divides by it is then good to about six digits,
+# or in float32 to two: the spectrum of a large matrix has true gaps that are not much wider.
+_MARGIN = {FLOAT32: 16, FLOAT64: 2**18}
 
 
 def _diagonal_as_row(a: Node) -> Node:
@@ -48,7 +50,7 @@ def _uncertainty(a: Node, right: Node, images: Node) -> Node:
     a, right, images = map(stop_gradient, (a, right, images))
     rounding = float(np.finfo(a.dtype).eps) * matrix_product(abs(a), abs(right))
     worst = reduce_max(abs(matrix_product(a, right) - images) + rounding, [a.ndim - 2])
-    return reshape(_MARGIN * worst, (*a.shape[:-2], 1, right.shape[-1]))
+    return reshape(_MARGIN[a.dtype] * worst, (*a.shape[:-2], 1, right.shape[-1]))
 
 
 def _inverse_gap(gap: Node, uncertainty: Node) -> Node:

@@ -23,7 +23,7 @@ _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.sub: [cancellation.complement, kinks.ramp_and_tail],
     prims.mul: [kinks.product, overflow.product],
     prims.div: [overflow.logistic, overflow.softmax, zero_bases.saturation, overflow.quotient],
-    prims.pow: [kinks.power, zero_bases.scaled_power, overflow.power],
+    prims.pow: [kinks.power, kinks.power_of_p_norm, zero_bases.scaled_power, overflow.power],
     prims.hypot: [kinks.hypot],
     norms.euclidean_norm: [kinks.norm],
     prims.cos: [kinks.even_function],

@@ -128,6 +128,20 @@ def power(node: Node, facts: Facts) -> Iterator[Rewrite]:
             yield Rewrite(value, factor.is_safe_to_square() if factor.is_scaled else None)
 
 
+def power_of_p_norm(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """At zero `norm(x, p)` selects a constant, in place of the root of a sum that its `p`-th power is equal to."""
+    moved = peeled(node.inputs[0])
+    if moved.core.op is not prims.select or moved.core.inputs[2].op is not prims.mul:
+        return
+    at_zero, zero, (scale, root) = moved.core.inputs[0], moved.core.inputs[1], moved.core.inputs[2].inputs
+    if root.op is not prims.pow or known(zero) != 0 or at_zero is not prims.equal(root.inputs[0], 0):
+        return
+    exponent, inverse = known(node.inputs[1]), known(root.inputs[1])
+    if exponent and inverse and inverse > 0 and math.isclose(exponent * inverse, 1, rel_tol=np.finfo(node.dtype).eps):
+        powers = moved.again(root.inputs[0])
+        yield Rewrite(prims.pow(moved.again(scale), exponent) * powers, prims.equal(powers, 0))
+
+
 def even_function(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """At zero, `cos` or `cosh` of a magnitude is its series in the square."""
     for factor in _factors(node.inputs[0]):
