@@ -3,10 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: test lint demo bench
+# Many tests start a process, which would compile the package anew each time.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: test test-matrix lint demo bench
 
 test: $(READY)
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not exhaustive"
+
+test-matrix: $(READY)
+	$(PYTEST) -m exhaustive
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import collections
+import gc
 import os
 import subprocess
 import sys
@@ -32,6 +34,27 @@ def pytest_configure():
         del os.environ[name]
     paths = [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Successive values of the sampled parameters take successive combinations of the others, so all get a turn."""
+    tests = collections.defaultdict(lambda: collections.defaultdict(list))
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            values = tuple(item.callspec.params[name] for name in marker.args)
+            tests[item.function][values].append(item)
+    for groups in tests.values():
+        for turn, group in enumerate(groups.values()):
+            del group[turn % len(group)]
+            for item in group:
+                item.add_marker("exhaustive")
+
+
+def pytest_collection_finish():
+    """Python's collector would spend a tenth of the time on walking the modules, the tests and live graphs."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -48,12 +48,13 @@ def random(*shape, seed=0, low=0.2, high=1.2):
     return np.random.default_rng([seed, *shape]).uniform(low, high, shape)
 
 
-def assert_close(got, want, tolerance=None):
+def assert_close(got, want, tolerance=None, *, scale=0):
+    """Relative to the largest finite entry of `want`, however small. If terms cancel in it, `scale` is their size."""
     got, want = np.asarray(got), np.asarray(want)
     assert got.shape == want.shape
     tolerance = tolerance or TOLERANCES["exact"].get(got.dtype.name, 0)
-    scale = np.abs(want[np.isfinite(want)].astype(float)).max(initial=1)
-    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+    largest = np.abs(want[np.isfinite(want)].astype(float)).max(initial=scale)
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)
 
 
 def differences(function, x, step):

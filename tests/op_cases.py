@@ -25,11 +25,12 @@ class Case:
     arrays: tuple
     smooth: bool = True  # Whether the result is floating-point, with derivatives to check.
     attrs: dict | None = None  # The call's other arguments, if it is just the op of that name.
+    terms: float = 0  # The size of the terms, if they cancel in the result.
 
 
-def case(op, reference, *arrays, call=None, smooth=True, **attrs):
+def case(op, reference, *arrays, call=None, smooth=True, terms=0, **attrs):
     function = call or getattr(sd, op, None) or getattr(F, op, None) or getattr(sd.linalg, op)
-    return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth, None if call else attrs)
+    return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth, None if call else attrs, terms)
 
 
 def indexing(index):
@@ -128,7 +129,8 @@ CASES = [
         for t in (False, True)
     ),
     *(case(op, np.linalg.inv, STACK) for op in ("inv", "inverse")),
-    *(case("det", np.linalg.det, x) for x in (STACK, LARGE, SINGULAR, SINGULAR[:4, :4])),
+    *(case("det", np.linalg.det, x) for x in (STACK, LARGE)),
+    *(case("det", np.linalg.det, x, terms=1) for x in (SINGULAR, SINGULAR[:4, :4])),
     case("slogdet", lambda x: np.stack(np.linalg.slogdet(x)), -STACK),
     *(case("cholesky", lambda x, u=u: np.linalg.cholesky(x, upper=u), STACK, upper=u) for u in (False, True)),
     factors("eigh", np.linalg.eigh, WIDE[:, :3]),

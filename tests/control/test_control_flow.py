@@ -88,6 +88,7 @@ def in_python(f):
     return func.disable_jit()(f)
 
 
+@pytest.mark.sampled("f", "engine")
 @engines
 @modes
 @functions

@@ -23,6 +23,12 @@ NAMESPACES = [
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """The examples are small here, and their idle threads would spin on the cores that other tests need."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
 

@@ -55,6 +55,7 @@ def test_the_benchmark_problems(name, gpu, monkeypatch):
         assert_close(got, want)
 
 
+@pytest.mark.sampled("first", "gpu")
 @dtypes
 @pytest.mark.parametrize("first", range(0, len(CASES), ROWS_AT_ONCE))
 def test_the_op_table_to_second_order(first, dtype, gpu):
@@ -72,6 +73,7 @@ def test_the_op_table_to_second_order(first, dtype, gpu):
     assert_all_agree(gpu, [with_derivatives(case) for case in CASES[first : first + ROWS_AT_ONCE]])
 
 
+@pytest.mark.sampled("gpu")
 @pytest.mark.parametrize("first", range(0, 40, 10))
 def test_random_programs(first, gpu):
     made = {f"seed {seed}": RandomProgram(seed) for seed in range(first, first + 10)}

@@ -85,6 +85,7 @@ def test_random_programs(seed):
     assert_gradients_match_differences(executor, made)
 
 
+@pytest.mark.sampled("seed")
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_random_programs_tiled_wherever_they_can_be(seed, native_executor, monkeypatch):
     monkeypatch.setattr(rows, "_LEAST_WORK", 1)
@@ -94,6 +95,7 @@ def test_random_programs_tiled_wherever_they_can_be(seed, native_executor, monke
     assert_gradients_match_differences(native_executor, made)
 
 
+@pytest.mark.sampled("width", "native_executor")
 @dtypes
 @pytest.mark.parametrize("width", [5, 27, 130])
 def test_a_training_step_at_awkward_sizes(width, dtype, native_executor):

@@ -319,16 +319,17 @@ PADDLE_FUNCTIONS = {
 
 @pytest.mark.parametrize("name", PADDLE_FUNCTIONS)
 def test_an_imported_layer_has_paddles_values_and_gradients(name):
+    paddle.seed(0)
     layer = Wrapped(PADDLE_FUNCTIONS[name])
     layer.eval()
     model, x = imported(layer), random(5, 3, low=-1).astype("float32")
     tensor = paddle.to_tensor(x, stop_gradient=False)
     y = layer(tensor)
-    wanted = [y, *paddle.grad((y * y).sum(), [tensor, layer.linear.weight])]
+    wanted = [y, *paddle.grad(paddle.sin(y).sum(), [tensor, layer.linear.weight])]
 
     def with_gradients(x):
         y = model(x)
-        return [y, *ad.grad(sd.sum(y * y), [x, dict(model.named_parameters())["linear.weight"]])]
+        return [y, *ad.grad(sd.sum(sd.sin(y)), [x, dict(model.named_parameters())["linear.weight"]])]
 
     for got, want in zip(run(with_gradients, x, engine="numpy", any_batch=True), wanted, strict=True):
         assert_close(got, want.numpy())

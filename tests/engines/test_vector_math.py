@@ -34,6 +34,7 @@ def test_every_function_is_measured():
     assert {name for name in own if not name.startswith("_")} - {"by_lanes"} == ulp.FUNCTIONS.keys()
 
 
+@pytest.mark.sampled("name", "dtype")
 @dtypes
 @functions
 def test_accuracy_over_the_whole_range(name, dtype, native_executor):

@@ -75,7 +75,8 @@ def test_a_large_result_is_reused_only_once_no_view_of_it_is_left():
     later = [double(x * k) for k in (2, 3)]
     assert (view[0, 0], later[0][0, 0], later[1][0, 0]) == (2, 4, 6)
     del view
-    assert double(x).ctypes.data == address
+    # Earlier tests may have left blocks of this size, which are used first.
+    assert address in [y.ctypes.data for y in [double(x) for _ in range(16)]]
 
 
 def test_the_import_leaves_out_what_few_programs_need():

@@ -74,7 +74,7 @@ def test_value(case, dtype, request):
     arrays = [array.astype(dtype) for array in case.arrays]
     got, want = run(ours, *arrays, engine="numpy"), theirs(*map(paddle.to_tensor, arrays)).numpy()
     assert got.dtype == want.dtype
-    assert_close(got, want)
+    assert_close(got, want, scale=case.terms)
 
 
 @pytest.mark.parametrize("case", [c for c in ROWS if c.smooth and c.op not in CONSTANT], ids=lambda case: case.op)
@@ -93,4 +93,5 @@ def test_gradient(case, request):
     for got, want in zip(results, wanted, strict=True):
         if case.op in SYMMETRIC:
             got, want = got + got.mT, want + want.mT
-        assert_close(got, want)
+        # Paddle adds 1e-12 to a norm's divisor, which is a count of 1 for the largest of several sums.
+        assert_close(got, want, scale=1 if case.op == "norm" else case.terms)

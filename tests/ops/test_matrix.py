@@ -2,13 +2,13 @@
 
 import functools
 import itertools
+import sys
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from helpers import DIFFERENCES, EXACT, MATRIX, TARGETS, assert_close, build, differences, feed, is_checked, random
 from op_cases import CASES
-from parameterized import parameterized
 
 import staticad as sd
 from staticad.ops import ORIGINALS
@@ -19,20 +19,20 @@ ROWS = range(len(CASES))
 SMOOTH_ROWS = [row for row in ROWS if CASES[row].smooth]
 
 
-def matrix(rows, dtypes, order=0):
-    """A test for each combination, named so that `-k "softmax and float32"` selects."""
+def matrix(rows, dtypes, wanted):
+    """A test for each `wanted` combination, named so that `-k "softmax and float32"` selects."""
+    combinations = []
+    for row, dtype, (place, engine), prim in itertools.product(rows, dtypes, TARGETS, MATRIX["prim"]):
+        if wanted(dtype, engine, prim):
+            parts = [CASES[row].op, str(row), dtype, type(place).__name__, engine, "prim" if prim else "orig"]
+            combinations.append(pytest.param(row, dtype, place, engine, prim, id="-".join(parts)))
+    return pytest.mark.parametrize(("row", "dtype", "place", "engine", "prim"), combinations)
 
-    def name(test, _, combination):
-        row, dtype, place, engine, prim = combination.args
-        parts = [test.__name__, CASES[row].op, row, dtype, type(place).__name__, engine, "prim" if prim else "orig"]
-        return "_".join(map(str, parts))
 
-    combinations = [
-        (row, dtype, place, engine, prim)
-        for row, dtype, (place, engine), prim in itertools.product(rows, dtypes, TARGETS, MATRIX["prim"])
-        if is_checked(order, dtype, engine, prim)
-    ]
-    return parameterized.expand(combinations, name)
+@pytest.fixture(autouse=True)
+def short_stacks(monkeypatch):
+    """Paddle formats Python's whole stack for each op that it builds, and under pytest that is deep."""
+    monkeypatch.setattr(sys, "tracebacklimit", 1, raising=False)
 
 
 def packed(arrays):
@@ -99,17 +99,27 @@ def test_every_public_op_has_a_row():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
 def test_value_on_plain_arrays(case):
-    assert_close(case.call(*case.arrays), case.reference(*case.arrays))
+    assert_close(case.call(*case.arrays), case.reference(*case.arrays), scale=case.terms)
 
 
-@matrix(ROWS, MATRIX["dtypes"])
+@pytest.mark.sampled("row")
+@matrix(ROWS, MATRIX["dtypes"], lambda *combination: not is_checked(2, *combination))
+def test_value_alone(row, dtype, place, engine, prim):
+    case, arrays = CASES[row], [array.astype(dtype) for array in CASES[row].arrays]
+    program, y = build(case.call, *arrays, prim=prim)
+    [value] = sd.Executor(place, engine).run(program, feed(*arrays), [y])
+    assert_close(value, case.reference(*(array.astype("float64") for array in arrays)), scale=case.terms)
+    assert value.dtype == dtype or not case.smooth
+
+
+@pytest.mark.sampled("row")
+@matrix(ROWS, MATRIX["dtypes"], functools.partial(is_checked, 2))
 def test_op(row, dtype, place, engine, prim):
     case, gradient, (weights, direction) = CASES[row], gradient_of(row), seeds(row)
     arrays = [array.astype(dtype) for array in case.arrays]
-    differentiate = case.smooth and is_checked(2, dtype, engine, prim)
 
     def outputs(*xs):
-        if not differentiate:
+        if not case.smooth:
             return [case.call(*xs)]
         return [
             *ad.jvp(case.call, xs, direction),
@@ -120,12 +130,11 @@ def test_op(row, dtype, place, engine, prim):
 
     program, fetches = build(outputs, *arrays, prim=prim)
     value, *derivatives = sd.Executor(place, engine).run(program, feed(*arrays), fetches)
-    assert_close(value, case.reference(*(array.astype("float64") for array in arrays)))
-    if case.smooth:
-        assert {y.dtype.name for y in (value, *derivatives)} == {dtype}
-    if not differentiate:
+    assert_close(value, case.reference(*(array.astype("float64") for array in arrays)), scale=case.terms)
+    if not case.smooth:
         return
 
+    assert {y.dtype.name for y in (value, *derivatives)} == {dtype}
     pushed, jacobian, hessian, *rest = derivatives
     pulled, twice_pulled = packed(rest[: len(arrays)]), packed(rest[len(arrays) :])
     want = expected(row, dtype)
@@ -139,7 +148,8 @@ def test_op(row, dtype, place, engine, prim):
     assert_within(EXACT[dtype][SECOND], twice_pulled, packed(direction) @ want.hessian)
 
 
-@matrix(SMOOTH_ROWS, ["float64"], order=4)
+@pytest.mark.sampled("row")
+@matrix(SMOOTH_ROWS, ["float64"], functools.partial(is_checked, 4))
 def test_third_and_fourth_order(row, dtype, place, engine, prim):
     case, (weights, direction) = CASES[row], seeds(row)
     arrays = [array.astype(dtype) for array in case.arrays]

@@ -21,6 +21,7 @@ from staticad.engines.cuda.grids import BLOCK
 from staticad.engines.cuda.printer import translation_unit
 
 HERE = Path(__file__).parent
+COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", "-fPIC"]
 FENCE, RUBBISH = 256, 0xFF  # Rubbish is NaN in a float.
 SIGNATURE = re.compile(r"^extern .* (k_\w+)\((.*)\) \{$", re.MULTILINE)
 
@@ -30,12 +31,14 @@ class Builder:
 
     def __init__(self, folder):
         self._folder, self._waiting, self._entries, self.sources = folder, [], {}, []
+        # GCC takes this in place of the header, on which a small build would spend most of its time.
+        subprocess.run([*COMPILER, "-xc++-header", HERE / "shim.h", "-o", folder / "shim.h.gch"], check=True)
         self.run_grid = self._built("grid", (HERE / "grid.cpp").read_text(), "-O2").run_grid
         self.run_grid.restype = ctypes.c_bool
 
     def _built(self, name, source, *options):
         path = self._folder / f"{name}.so"
-        command = [os.environ.get("CXX", "c++"), "-std=c++17", "-shared", "-fPIC", f"-I{HERE}", *options]
+        command = [*COMPILER, "-shared", f"-I{self._folder}", f"-I{HERE}", *options]
         subprocess.run([*command, "-xc++", "-", "-o", path], input=source, text=True, check=True)
         return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
 

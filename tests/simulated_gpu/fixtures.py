@@ -9,9 +9,10 @@ from staticad.engines.cuda import nvrtc
 from staticad.engines.cuda.printer import translation_unit
 
 
-def assert_nvrtc_compiles(kernels, *options):
-    for architecture in (80, 90):
-        assert nvrtc.compile_for(translation_unit(kernels), architecture, *options).startswith(b"\x7fELF")
+def assert_nvrtc_compiles(kernels, optimized):
+    """The optimizer takes most of the time, so it and a second architecture are for the tests that ask."""
+    for arguments in [(80,), (90,)] if optimized else [(80, "-Ofc=max")]:
+        assert nvrtc.compile_for(translation_unit(kernels), *arguments).startswith(b"\x7fELF")
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +32,8 @@ def simulated(simulated_engine, monkeypatch, request):
     get_engine.cache_clear()
     device.assert_fences_stand()
     kernels, device.builder.sources = device.builder.sources, []
-    if kernels:  # The optimizer takes most of the time, so it runs where a test asks for it.
-        assert_nvrtc_compiles(kernels, *([] if request.node.get_closest_marker("optimized") else ["-Ofc=max"]))
+    if kernels:
+        assert_nvrtc_compiles(kernels, request.node.get_closest_marker("optimized"))
 
 
 @pytest.fixture(params=["simulated", "CUDAPlace"][: 1 + sd.is_compiled_with_cuda()])

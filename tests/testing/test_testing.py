@@ -83,6 +83,7 @@ def test_places_follow_the_device(cuda, monkeypatch):
     assert places() == [sd.CPUPlace(), sd.CUDAPlace(0)][: 1 + cuda]
 
 
+@pytest.mark.sampled("dtype")
 @engines
 @modes
 @dtypes
@@ -167,6 +168,7 @@ def test_a_check_that_would_mean_nothing_is_refused(call, error, message, progra
         call()
 
 
+@pytest.mark.sampled("dtype")
 @engines
 @dtypes
 def test_compare_prim_returns_errors_of_rounding(dtype, engine):

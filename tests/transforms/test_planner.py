@@ -68,6 +68,7 @@ FIELDS = {
 }
 
 
+@pytest.mark.sampled("name")
 @modes
 @pytest.mark.parametrize("name", FIELDS)
 def test_partials_to_third_order_and_a_gradient_through_them(name, prim):
@@ -98,7 +99,7 @@ def test_a_wide_weighted_laplacian_beside_its_gradient(name):
         (lambda x: by_nesting(network(x), x), 20, 22),
         (lambda x: laplacian(network(x, outputs=3), x), 300, 302),
         (lambda x: by_nesting(by_nesting(network(x), x), x), 2, 9),
-        (lambda x: derivative(network(x), x, 0, 1, 0) - derivative(network(x), x, 1, 0, 0), 3, 6),
+        (lambda x: derivative(network(x), x, 0, 1, 0) - 2 * derivative(network(x), x, 1, 0, 0), 3, 6),
         (lambda x: sum(sd.Hessian(network, x, True)[:, i, i] for i in range(3)), 3, 5),
         (lambda x: sum(sd.diagonal(sd.Hessian(network, x, True)[:], 0, 1, 2).T), 3, 5),
         (lambda x: sd.trace(sd.Hessian(network, x, True)[:], 0, 1, 2), 3, 5),

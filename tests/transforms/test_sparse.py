@@ -55,6 +55,7 @@ def method(request, monkeypatch):
         monkeypatch.setattr(entries, "_MOST_SLOTS", 0)
 
 
+@pytest.mark.sampled("name", "method")
 @engines
 @pytest.mark.usefixtures("method")
 @pytest.mark.parametrize("name", FUNCTIONS)
