@@ -91,16 +91,17 @@ class NativeExecutable:
         require_memory(need, "the run")
         recycled = partial(recycler_for(need).empty, need=need)
         empty: Callable[..., Array] = np.empty if result_bytes < SMALLEST_RECYCLED else recycled
+        borrow, give_back = small_workspaces.pop, small_workspaces.append
 
         def run_small(arrays: Sequence[Array]) -> list[Array]:
             results = [*starmap(empty, outputs)]
             try:
-                workspace = small_workspaces.pop()
+                workspace = borrow()
             except IndexError:
                 workspace = aligned_bytes(SMALLEST_RECYCLED)  # Only the pages that are touched take memory.
             if failed := launch(header, workspace, constants, *arrays, *results):
                 raise self._failures[failed]()
-            small_workspaces.append(workspace)
+            give_back(workspace)
             return results
 
         def run_large(arrays: Sequence[Array]) -> list[Array]:
