@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -22,13 +22,25 @@ _BLOCK = 4096
 _DIGEST_BYTES = 32
 
 
+@contextlib.contextmanager
+def _despite_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:  # It is not the system's, but perhaps the TimeoutError of a signal's handler.
+            raise
+
+
 def _folder() -> Path | None:
     """None if there is to be no cache, or if others could put code into it."""
     given = os.environ.get("STATICAD_CACHE_DIR")
     if given == "":
         return None
-    folder = Path(given, "staticad") if given else platformdirs.user_cache_path("staticad", appauthor=False)
-    with contextlib.suppress(OSError):
+    try:
+        folder = Path(given, "staticad") if given else platformdirs.user_cache_path("staticad", appauthor=False)
+    except RuntimeError:  # There is no home folder.
+        return None
+    with _despite_the_disk():
         folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.stat()
     return folder if status.st_uid in (0, os.getuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) else None
@@ -48,7 +60,7 @@ def _write(path: Path, code: bytes) -> None:
         draft.unlink(missing_ok=True)
     entries = []
     for entry in os.scandir(path.parent):
-        with contextlib.suppress(OSError):  # Another process may be trimming too.
+        with _despite_the_disk():  # Another process may be trimming too.
             entries.append((entry.stat().st_mtime_ns, entry.stat().st_size + _BLOCK, entry.path))
     room = _MOST_BYTES // _SHELVES
     for _, size, name in sorted(entries, reverse=True):
@@ -60,16 +72,16 @@ def _write(path: Path, code: bytes) -> None:
 def fetched(key: Sequence[str], compile: Callable[[], bytes]) -> bytes:
     """What `compile` gives, which must depend on `key` and the version of staticad alone."""
     name, path = hashlib.sha256("\0".join([VERSION, *key]).encode()).hexdigest(), None
-    with contextlib.suppress(OSError, RuntimeError):  # The latter if there is no home folder.
+    with _despite_the_disk():
         if folder := _folder():
             path = folder / name[0] / name
             stored = path.read_bytes()
             if stored[:_DIGEST_BYTES] == _digest(path, stored[_DIGEST_BYTES:]):
-                with contextlib.suppress(OSError):
+                with _despite_the_disk():
                     os.utime(path)  # The least recently used go first.
                 return stored[_DIGEST_BYTES:]
     code = compile()
     if path is not None:
-        with contextlib.suppress(OSError):
+        with _despite_the_disk():
             _write(path, code)
     return code

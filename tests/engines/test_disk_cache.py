@@ -1,5 +1,6 @@
 """The cache of compiled code."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -55,7 +56,7 @@ def test_the_version_is_part_of_the_key(folder, monkeypatch):
 @pytest.mark.parametrize("obstacle", ["a file", "open to others", "turned off", "read-only"])
 def test_without_a_usable_folder_code_is_just_compiled(obstacle, folder, monkeypatch):
     def refuse(*_):
-        raise PermissionError
+        raise PermissionError(errno.EACCES, "Permission denied")
 
     if obstacle == "a file":
         folder.touch(0o600)
@@ -67,3 +68,20 @@ def test_without_a_usable_folder_code_is_just_compiled(obstacle, folder, monkeyp
     else:  # Permissions would not stop root.
         monkeypatch.setattr(os, "mkdir", refuse)
     assert [disk_cache.fetched(["key"], code.encode) for code in "ab"] == [b"a", b"b"]
+
+
+def test_a_time_out_during_a_read_is_not_taken_for_a_bad_disk(folder, monkeypatch):
+    def ring(_):
+        raise TimeoutError
+
+    monkeypatch.setattr(disk_cache.Path, "read_bytes", ring)
+    with pytest.raises(TimeoutError):
+        disk_cache.fetched(["key"], bytes)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other folders")
+def test_the_default_folder_is_the_users_cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("STATICAD_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    disk_cache.fetched(["key"], bytes)
+    assert len(list(tmp_path.glob("staticad/*/*"))) == 1

@@ -120,7 +120,7 @@ TIMED = {
     "each_run_by_name": (partial(each_run, by_name=True), 300),
     "nested_scans": (nested_scans, 1),
     "einsum": (einsum, 500),
-    "minimize_scipy": (minimize_scipy, 1000),
+    "minimize_scipy": (minimize_scipy, 3000),
 }
 OF_MEMORY = ["checkpoint", "dropped_functions"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from staticad.engines.base import DeviceArray
 from staticad.engines.cuda import cublas, nvrtc
 from staticad.engines.cuda.device import Gemm
 from staticad.ir import Array, DType
+from staticad.ir.caching import cached_property
 
 
 def _cupy_and_count() -> tuple[Any, int]:
@@ -91,7 +91,7 @@ class Gpu:
     def launch(self, kernel: Any, grid: tuple[int, int], block: tuple[int, int], arguments: Sequence[int]) -> None:
         kernel(grid, block, tuple(map(np.int64, arguments)))
 
-    @functools.cached_property
+    @cached_property
     def _blas(self) -> tuple[cublas.Handle, DeviceArray]:
         room = self.empty((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8))
         return cublas.Handle(self.address(room)), room

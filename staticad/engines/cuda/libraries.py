@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import functools
+
+from staticad.lazy import once
 
 
-@functools.cache
+@once
 def library(name: str) -> ctypes.CDLL:
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 

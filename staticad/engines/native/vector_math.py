@@ -245,7 +245,7 @@ def by_lanes(libm_name: str, *operands: Value) -> Value:
         result = Value(helper, type, "poison")
         for lane in range(type.lanes):
             arguments = [parameter.lane(lane) for parameter in helper.parameters]
-            y = helper.call(libm_name + "f" * (type.bits == 32), Type(type.element), arguments)
+            y = helper.call(f"{libm_name}f" if type.bits == 32 else libm_name, Type(type.element), arguments)
             result = helper.emit(type, f"insertelement {result}, {y}, i32 {lane}")
         helper.finish(result)
     return f.call(name, type, operands, pure=True)
