@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from staticad import autograd, base, device, fluid, incubate, linalg, static, tree, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.device import is_compiled_with_cuda
+from staticad.frontend.calls import lifted as _lifted
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
 from staticad.frontend.settings import disable_static, enable_static, get_default_dtype, seed, set_default_dtype
-from staticad.frontend.variable import lifted as _lifted
 from staticad.ir import types as _types
 from staticad.lazy import on_demand as _on_demand
 from staticad.runtime.places import CPUPlace, CUDAPlace

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from staticad.frontend.variable import lifted as _lifted
+from staticad.frontend.calls import lifted as _lifted
 
 _OPS = _lifted("linalg")
 globals().update(_OPS)

@@ -10,23 +10,26 @@ from staticad.autograd._products import grad
 from staticad.autograd._requests import Derivative, as_list
 from staticad.autograd._spy import spy
 from staticad.frontend import conversion
+from staticad.frontend.calls import apply
 from staticad.frontend.inputs import to_tensor
-from staticad.frontend.program import program_guard
+from staticad.frontend.lines import at_user_line, user_line
+from staticad.frontend.program import recording_in
 from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
-from staticad.frontend.variable import Tensor, apply, at_user_line
+from staticad.frontend.values import Value
+from staticad.frontend.variable import Tensor
 from staticad.ir import Shape, show_shape, sizes
 from staticad.ops.auxiliary import fit_shape
-from staticad.ops.indexing import expand_ellipsis, span
+from staticad.ops.indexing import Span, expand_ellipsis, span
 from staticad.transforms import requests
 
 
 class Jacobian:
     """The Jacobian of `func(*xs)`, with all outputs flattened and joined, and all inputs likewise.
 
-    Its shape is `(M, N)`. With `is_batched`, the first axis of every input and output is a batch of
-    independent rows, and the shape is `(B, M, N)`. Index it like an array to get a Variable: `J[:]`
-    is the whole, and `J[7]` computes that row alone.
+    Its shape is `(M, N)`. With `is_batched`, the first axis of every input and output is a batch, and
+    the shape is `(B, M, N)`: each row of the outputs by the same row of the inputs. Index it like an array to get
+    a Variable: `J[:]` is the whole, and `J[7]` computes that row alone.
     """
 
     def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
@@ -49,7 +52,7 @@ class Jacobian:
     @property
     def shape(self) -> tuple[Any, ...]:
         """`(M, N)`, or `(B, M, N)` if batched."""
-        return tuple(shown_length(n, self._derivative.inputs[0]._size_as_variable) for n in self._shape)
+        return tuple(shown_length(n, self._derivative.inputs[0]) for n in self._shape)
 
     @functools.cached_property
     def _pattern(self) -> tuple[Any, bool]:
@@ -70,7 +73,7 @@ class Jacobian:
         (pattern, symmetric), derivative = self._pattern, self._derivative
         with at_user_line(type(self).__name__):
             node = sparse_jacobian(derivative._operands, pattern, symmetric=symmetric, prim=derivative._prim)
-            return handle_for(derivative.program, node)
+            return handle_for(derivative.trace, Value(node, derivative.trace.kind))
 
     def spy(self, axes: Any = None) -> Any:
         """Draw `sparsity()` on Matplotlib `axes`, or on new ones, and return them.
@@ -106,7 +109,7 @@ class Jacobian:
         require_room_for_dense(block._node.type)
         if all(isinstance(item, slice) and item == slice(None) for item in items):
             return block
-        with program_guard(self._derivative.program):
+        with recording_in(self._derivative.trace):
             return block[tuple(items)]
 
 
@@ -134,9 +137,14 @@ class Hessian(Jacobian):
             if len(ys) != 1 or sizes.product(ys[0]._node.shape[bool(is_batched) :]) != 1:
                 shapes = " and ".join(show_shape(y._node.shape) for y in ys)
                 raise RuntimeError(
-                    f"Hessian: the function must give one number{' per row' * bool(is_batched)}, got shape {shapes}"
-                    f"\n  {conversion.user_line()}"
+                    f"Hessian: the function must give one number{' per row' if is_batched else ''}, got shape {shapes}"
+                    f"\n  {user_line()}"
                 )
-            return grad(ys, list(inputs))
+            if not is_batched:
+                return grad(ys, list(inputs))
+            # The gradient of the sum over rows would add in what each row does to the others.
+            columns = Span(0, sizes.total(sizes.product(x._node.shape[1:]) for x in inputs))
+            slopes = Derivative("Hessian", ys, inputs)
+            return slopes.request(requests.jacobian, rows=Span(0, 1), columns=columns, batched=True)
 
         super().__init__(gradient, xs, is_batched)

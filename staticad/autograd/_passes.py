@@ -22,9 +22,9 @@ def orig2prim(block: Block | None = None, blacklist: Collection[str] | None = No
 
     Variables stay valid, and later derivatives still start from the program as it was built.
     """
-    _program(block)._to_primitives(_types(blacklist))
+    _program(block).to_primitives(_types(blacklist))
 
 
 def prim2orig(block: Block | None = None, blacklist: Collection[str] | None = None) -> None:
     """Rewrite each primitive into an original op, but for those whose type is in `blacklist`."""
-    _program(block)._to_originals(_types(blacklist))
+    _program(block).to_originals(_types(blacklist))

@@ -6,18 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from staticad.autograd._requests import Derivative, as_list, like
-from staticad.frontend.program import default_main_program, program_for
-from staticad.frontend.variable import Variable, at_user_line
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import default_main_program, trace_for
+from staticad.frontend.variable import Variable
 from staticad.ir import show_shape, sizes
 from staticad.transforms import requests
-
-
-def _pull(derivative: Derivative, seeds: Any) -> list[Variable]:
-    return derivative.request(requests.vjp, derivative.seeds(seeds, derivative.outputs))
-
-
-def _push(derivative: Derivative, seeds: Any) -> list[Variable]:
-    return derivative.request(requests.jvp, derivative.seeds(seeds, derivative.inputs))
 
 
 def grad(outputs: Any, inputs: Any, grad_outputs: Any = None) -> Any:
@@ -25,12 +18,12 @@ def grad(outputs: Any, inputs: Any, grad_outputs: Any = None) -> Any:
 
     One Variable in gives one out, and a list a list. An input that the outputs do not depend on gets zeros.
     """
-    return like(inputs, _pull(Derivative("grad", as_list(outputs), as_list(inputs)), grad_outputs))
+    return like(inputs, Derivative("grad", as_list(outputs), as_list(inputs)).pull(grad_outputs))
 
 
 def forward_grad(outputs: Any, inputs: Any, grad_inputs: Any = None) -> Any:
     """The derivative of each of `outputs` as `inputs` move along `grad_inputs`, which default to ones."""
-    return like(outputs, _push(Derivative("forward_grad", as_list(outputs), as_list(inputs)), grad_inputs))
+    return like(outputs, Derivative("forward_grad", as_list(outputs), as_list(inputs)).push(grad_inputs))
 
 
 def gradients(
@@ -40,31 +33,30 @@ def gradients(
 
     The Variables or names in `no_grad_set` are treated as constants.
     """
-    block = (
-        program_for(y for y in as_list(targets) if isinstance(y, Variable)) or default_main_program()
-    ).global_block()
-    frozen = [block.var(item) if isinstance(item, str) else item for item in no_grad_set or ()]
-    derivative = Derivative("gradients", as_list(targets), as_list(inputs), frozen)
-    pairs = zip(derivative.inputs, _pull(derivative, target_gradients), strict=True)
-    return [g if derivative.reaches(x) and not any(x is other for other in frozen) else None for x, g in pairs]
+    trace = trace_for(as_list(targets)) or default_main_program()
+    frozen = [trace.named(item) if isinstance(item, str) else item for item in no_grad_set or ()]
+    derivative, left_out = Derivative("gradients", as_list(targets), as_list(inputs), frozen), set(map(id, frozen))
+    pairs = enumerate(zip(derivative.inputs, derivative.pull(target_gradients), strict=True))
+    return [g if derivative.reaches(i) and id(x) not in left_out else None for i, (x, g) in pairs]
 
 
 def vjp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of `v` with its Jacobian, shaped like `xs`. `v` defaults to ones."""
     ys, derivative = Derivative.of_function("vjp", func, xs)
-    return ys, like(xs, _pull(derivative, v))
+    return ys, like(xs, derivative.pull(v))
 
 
 def jvp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of its Jacobian with `v`, shaped like the outputs. `v` defaults to ones."""
     ys, derivative = Derivative.of_function("jvp", func, xs)
-    return ys, like(ys, _push(derivative, v))
+    return ys, like(ys, derivative.push(v))
 
 
 def laplacian(y: Any, x: Any) -> Any:
     """For `x` of shape `[N, d]` and `y` of shape `[N, m]`, the `[N, m]` sum of the d second derivatives.
 
-    Row i of `y` must depend on row i of `x` alone. The cost is about that of d + 2 evaluations of `y`.
+    Each row of `y` is differentiated by the same row of `x`. If rows do not interact, that costs about d + 2
+    evaluations of `y`.
     """
     derivative = Derivative("laplacian", as_list(y), [x])
     with at_user_line("laplacian"):

@@ -7,17 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from staticad import tree
-from staticad.control.matching import adapted, matched, predicate
-from staticad.frontend.frames import Frame
-from staticad.frontend.handles import Handle
-from staticad.frontend.tracing import Recording, commit, variable
-from staticad.frontend.variable import at_user_line
-from staticad.func._application import Nodes
+from staticad import prims
+from staticad.frontend.conversion import value_of
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.tracing import Recording, write_all
+from staticad.frontend.trees import Values
+from staticad.frontend.values import Value
 from staticad.func._arguments import checked_function
-from staticad.ir import Body
-from staticad.runtime.staging import program_of
+from staticad.ir import Body, Node, sizes
 from staticad.transforms import blocks
+
+_SIDES_DIFFER = "true_fn gives {}, but false_fn gives {}; the structure, shapes and dtypes must be the same"
+
+
+def predicate(trace: Trace, value: Any) -> Node:
+    node = value_of(trace, value).node
+    if node.dtype.kind != "b" or sizes.product(node.shape) != 1:
+        raise (TypeError if node.dtype.kind != "b" else ValueError)(
+            f"the condition must be one bool, got {node.type}; reduce it with any() or all(), or map over it with"
+            " func.vmap, or choose element by element with where()"
+        )
+    return prims.reshape.twin.bind(node, shape=()) if node.shape else node
+
+
+def _deciding(a: Value, b: Value) -> Value:
+    """Of the two sides' values, the one whose type the result has. A weak one yields."""
+    return b if a.is_weak and a.can_become(b.node.dtype) and not (b.is_weak and b.can_become(a.node.dtype)) else a
 
 
 def cond(
@@ -31,33 +48,32 @@ def cond(
 
     Only the branch that is taken runs, and the other contributes nothing to any derivative.
     """
-    program = program_of([pred])
+    trace = trace_for([pred])
     with at_user_line("cond"):
         functions = [(lambda: None) if f is None else checked_function(f) for f in (true_fn, false_fn)]
-        known = program is None or not isinstance(pred, Handle)
-        if known and (np.size(pred) != 1 or np.asarray(pred).dtype != bool):
-            raise TypeError(f"the condition must be one bool, got {pred!r}")
-    if program is None or known:
-        return functions[not np.asarray(pred).item()]()
+        if not isinstance(pred, Handle) or trace is None:
+            if np.size(pred) != 1 or np.asarray(pred).dtype != bool:
+                raise TypeError(f"the condition must be one bool, got {pred!r}")
+            trace = None
+    if trace is None:
+        return functions[0 if np.asarray(pred).item() else 1]()
     with at_user_line("cond"):
-        taken = predicate(program, pred)
-    recordings, sides, leaves = [], [], []
+        taken = predicate(trace, pred)
+    recordings, sides = [], []
     for function in functions:
-        recordings.append(Recording(program, Frame()))
-        with recordings[-1].open():
-            value = function()
-            with at_user_line("cond"):
-                sides.append(Nodes.of(program, value))
-        leaves.append(tree.leaves(value))
-    cells = list(recordings[0].frame.written | recordings[1].frame.written)
+        recordings.append(Recording(trace))
+        sides.append(recordings[-1].call("cond", function, parse=Values.of))
+    cells = list(recordings[0].frame.writes | recordings[1].frame.writes)
     with at_user_line("cond"):
-        first = list(map(adapted, sides[0].leaves, leaves[0], (y.dtype for y in sides[1].leaves)))
-        like = Nodes(sides[0].structure, [*first, *sides[0].leaves[len(first) :]])
-        second = matched(sides[1], leaves[1], like, "true_fn gives {}, but false_fn gives {}")
+        first, second = sides
+        like = first
+        if first.structure == second.structure:
+            like = Values(first.structure, list(map(_deciding, first.leaves, second.leaves)))
         bodies = []
-        for recording, nodes in zip(recordings, (first, second), strict=True):
-            states = [recording.frame.values.get(cell) or program._value_of(cell) for cell in cells]
+        for recording, side in zip(recordings, sides, strict=True):
+            nodes = side.fitted(like, _SIDES_DIFFER, casts=False)
+            states = [recording.frame.writes.get(cell) or trace.read(cell) for cell in cells]
             bodies.append(Body([recording.token], recording.outputs([*nodes, *states], lazy=True)))
         ys = blocks.cond([taken], bodies, [y.type for y in bodies[0].outputs])
-        commit(program, cells, ys[len(first) :])
-        return like.holding([variable(program, y) for y in ys[: len(first)]])
+        write_all(trace, cells, ys[len(like.leaves) :])
+        return like.holding(ys).handles(trace)

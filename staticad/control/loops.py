@@ -4,106 +4,93 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from staticad import tree
-from staticad.control.matching import adapted, is_number, matched, predicate
-from staticad.frontend.cells import Cell
+from staticad.control.branches import predicate
 from staticad.frontend.conversion import plain
-from staticad.frontend.frames import Frame
-from staticad.frontend.program import Program, program_guard
-from staticad.frontend.tracing import FLAG, Recording, commit, variable
-from staticad.frontend.variable import at_user_line
-from staticad.func._application import Nodes
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import recording_in, trace_for
+from staticad.frontend.trace import Trace
+from staticad.frontend.tracing import FLAG, Recording, binders_like
+from staticad.frontend.trees import Values
+from staticad.frontend.values import Kind, Value
 from staticad.func._arguments import checked_function
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import INT64, Body, Dim, Node, TensorType, placeholder, show_shape, sizes
 from staticad.ops import auxiliary
 from staticad.ops.arguments import shape_of
-from staticad.runtime.staging import program_of, staged
+from staticad.runtime.staging import staged
 from staticad.transforms import blocks
-from staticad.transforms.control.flows import slice_of
 
-_CARRY_CHANGES = "the carry enters a step as {}, but leaves it as {}"
+_CARRY_CHANGES = "the carry enters a step as {}, but leaves it as {}; its structure, shapes and dtypes must stay"
 
 
 class _Step(NamedTuple):
     """A traced step. The carries are the user's, then the states that it writes."""
 
-    carry: Nodes
-    cells: Sequence[Cell]
+    recording: Recording
+    carry: Values
     initial: Sequence[Node]
     body: Body
-    others: Nodes
+    others: Values
 
-    def finished(self, program: Program, finals: Sequence[Node]) -> Any:
-        count = len(self.carry.leaves)
-        commit(program, self.cells, finals[count : len(self.initial)])
-        return self.carry.holding([variable(program, y) for y in finals[:count]])
+    def finished(self, finals: Sequence[Node]) -> Any:
+        return self.recording.finish(self.carry, finals[: len(self.initial)])
 
 
-def _trace_step(what: str, program: Program, step: Callable[[Any, Any], Any], init: Any, stacks: Nodes) -> _Step:
-    """`step(carry, slices)` gives a pair. A Python number in `init` takes the dtype that the step gives it."""
+def _pair(trace: Trace, value: Any) -> list[Values]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(f"the step must return a pair (carry, y), got {value!r}; y may be None")
+    return [Values.of(trace, part) for part in value]
+
+
+def _settled(first: Value, following: Value) -> Value:
+    """A weak carry becomes what the step makes of it."""
+    dtype = following.node.dtype
+    if not first.is_weak or not first.can_become(dtype):
+        return first
+    if following.is_weak and np.can_cast(dtype, first.node.dtype):
+        return first
+    return following.holding(first.at(dtype))
+
+
+def _trace_step(what: str, trace: Trace, step: Callable[[Any, Any], Any], init: Any, slices: Values) -> _Step:
+    """`step(carry, slices)` gives a pair. It is traced again if it would have seen a settled carry differently."""
     with at_user_line(what):
-        carry, given = Nodes.of(program, init), tree.leaves(init)
-        arrays = [x for x, leaf in zip(carry.leaves, given, strict=True) if not is_number(leaf)] + list(stacks.leaves)
-        floats = [x.dtype for x in arrays if x.dtype.kind == "f"]
-        if floats:
-            guessed = [
-                adapted(x, leaf, floats[0]) if type(leaf) is float else x
-                for x, leaf in zip(carry.leaves, given, strict=True)
-            ]
-            carry = Nodes(carry.structure, guessed)
-    for may_adapt in (True, False):
-        index, own = placeholder(TensorType((), INT64)), [placeholder(x.type) for x in carry.leaves]
-        slices, recording = list(map(slice_of, stacks.leaves)), Recording(program, Frame(index=index))
-        with recording.open():
-            with at_user_line(what):
-                arguments = [
-                    like.holding([variable(program, x) for x in xs]) for like, xs in ((carry, own), (stacks, slices))
-                ]
-            value = step(*arguments)
-            with at_user_line(what):
-                if not isinstance(value, tuple | list) or len(value) != 2:
-                    raise TypeError(f"the step must return a pair (carry, y), got {value!r}; y may be None")
-                following, others = (Nodes.of(program, part) for part in value)
+        carry = Values.of(trace, init)
+        if trace.kind is Kind.VARIABLE:  # After one step it would be a Variable anyway.
+            carry = replace(carry, leaves=[x._replace(kind=Kind.VARIABLE) for x in carry.leaves])
+    while True:
+        index, own, narrowings = placeholder(TensorType((), INT64)), binders_like(carry), trace.narrowings
+        recording = Recording(trace, index=index)
+        following, others = recording.call(what, step, own, slices, parse=_pair)
         with at_user_line(what):
-            if may_adapt and following.structure == carry.structure:
-                originals = Nodes.of(program, init).leaves
-                wanted = [
-                    adapted(x, leaf, y.dtype) if is_number(leaf) and not is_number(out) else now
-                    for x, leaf, y, out, now in zip(
-                        originals, given, following.leaves, tree.leaves(value[0]), carry.leaves, strict=True
-                    )
-                ]
-                if [x.dtype for x in wanted] != [x.dtype for x in carry.leaves]:
-                    carry = Nodes(carry.structure, wanted)
-                    continue
-            nodes = matched(following, tree.leaves(value[0]), carry, _CARRY_CHANGES)
-            break
+            if following.structure != carry.structure:
+                break
+            carry = replace(carry, leaves=list(map(_settled, carry.leaves, following.leaves)))
+            is_retyped = [x.type for x in own.nodes] != [x.type for x in carry.nodes]
+            is_stronger = any(a.is_weak and not b.is_weak for a, b in zip(own.leaves, carry.leaves, strict=True))
+            if not is_retyped and not (is_stronger and trace.narrowings > narrowings):
+                break
     with at_user_line(what):
-        writes = recording.frame.writes
-        states = {recording.frame.entries[cell]: placeholder(cell.node.type) for cell in writes}
-        outputs = recording.outputs([*nodes, *writes.values(), *others.leaves], states)
-        initial = [*carry.leaves, *map(program._value_of, writes)]
-    return _Step(carry, list(writes), initial, Body([index, *own, *states.values(), *slices], outputs), others)
+        nodes, frame = following.fitted(carry, _CARRY_CHANGES, casts=False), recording.frame
+        states = {frame.versions[cell][0]: placeholder(cell.node.type) for cell in frame.writes}
+        outputs = recording.outputs([*nodes, *recording.written(), *others.nodes], states)
+        initial = [*carry.nodes, *map(trace.read, frame.writes)]
+    body = Body([index, *own.nodes, *states.values(), *slices.nodes], outputs)
+    return _Step(recording, carry, initial, body, others)
 
 
 def _in_any_mode(what: str, build: Callable[..., Any], *trees: Any) -> Any:
-    """Python's numbers stay numbers, so that they can take the dtype of what they meet."""
-    leaves, structure = tree.flatten(trees)
-    program = program_of(leaves)
-    if program is not None:
-        with program_guard(program):
-            return build(program, *trees)
-    arrays = {i: leaf for i, leaf in enumerate(leaves) if not is_number(leaf)}
-    return staged(
-        what,
-        lambda program, given: build(program, *structure.unflatten(given.get(i, x) for i, x in enumerate(leaves))),
-        arrays,
-    )
+    trace = trace_for(tree.leaves(trees))
+    if trace is None:
+        return staged(what, build, *trees)
+    with recording_in(trace):
+        return build(trace, *trees)
 
 
 def _length(shapes: Sequence[Sequence[Dim]], length: Any) -> Dim:
@@ -113,7 +100,7 @@ def _length(shapes: Sequence[Sequence[Dim]], length: Any) -> Dim:
     if not lengths:
         raise ValueError("without xs, the number of steps must be given as length")
     if any(sizes.differ(lengths[0], n) for n in lengths):
-        shown = [show_shape(tuple(shape)) for shape in shapes] + [f"length={length}"] * (length is not None)
+        shown = [show_shape(tuple(shape)) for shape in shapes] + ([] if length is None else [f"length={length}"])
         raise ValueError(f"the arrays in xs must have the same length, got {' and '.join(shown)}")
     return lengths[0]
 
@@ -127,24 +114,21 @@ def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any = None, length: Any
     with at_user_line("scan"):
         checked_function(step)
 
-    def build(program: Program, init: Any, xs: Any) -> Any:
+    def build(trace: Trace, init: Any, xs: Any) -> Any:
         with at_user_line("scan"):
-            given = Nodes.of(program, xs)
-            count = _length([x.shape for x in given.leaves], length)
-            fitted = [auxiliary.fitted(x, (count, *x.shape[1:]), x.dtype) for x in given.leaves]
-        traced = _trace_step("scan", program, step, init, Nodes(given.structure, fitted))
+            given = Values.of(trace, xs)
+            count = _length([x.shape for x in given.nodes], length)
+            stacks = [auxiliary.fitted(x, (count, *x.shape[1:]), x.dtype) for x in given.nodes]
+        traced = _trace_step("scan", trace, step, init, given.rows(stacks))
         n = len(traced.initial)
-        types = [
-            *(x.type for x in traced.initial),
-            *(TensorType((count, *y.shape), y.dtype) for y in traced.others.leaves),
-        ]
+        types = [x.type for x in traced.initial] + [TensorType((count, *y.shape), y.dtype) for y in traced.others.nodes]
         with at_user_line("scan"):
             ys = blocks.scan(
-                [*traced.initial, *fitted], [traced.body], types, carries=n, length=count, reverse=bool(reverse)
+                [*traced.initial, *stacks], [traced.body], types, carries=n, length=count, reverse=bool(reverse)
             )
-            return traced.finished(program, ys), traced.others.holding([variable(program, y) for y in ys[n:]])
+            return traced.finished(ys), traced.others.holding(ys[n:]).handles(trace)
 
-    if JIT_IS_OFF.get() and program_of(tree.leaves((init, xs))) is None:
+    if JIT_IS_OFF.get() and trace_for(tree.leaves((init, xs))) is None:
         with at_user_line("scan"):
             count = sizes.evaluate(_length(list(map(np.shape, tree.leaves(xs))), length), {})
         if count:
@@ -183,32 +167,31 @@ def while_loop(
             return [new]
         return list(new) if isinstance(new, list | tuple) else [new]
 
-    def build(program: Program, init: list[Any]) -> Any:
+    def build(trace: Trace, init: list[Any]) -> Any:
         def holds(values: list[Any]) -> Any:
             go = cond(*values)
             with at_user_line("while_loop"):
-                return variable(program, predicate(program, go))
+                return trace.new_handle(Value(predicate(trace, go), trace.kind))
 
         def step(values: list[Any], _: None) -> Any:
+            like = Values.of(trace, values)
             new = advanced(values)
             with at_user_line("while_loop"):  # The condition should not be the first to meet a mistake.
-                got, like = Nodes.of(program, new), Nodes.of(program, values)
-                if got.structure != like.structure or any(
-                    a.ndim != b.ndim for a, b in zip(got.leaves, like.leaves, strict=True)
-                ):
-                    matched(got, tree.leaves(new), like, _CARRY_CHANGES)
+                got = Values.of(trace, new)
+                if got.structure != like.structure or [x.ndim for x in got.nodes] != [x.ndim for x in like.nodes]:
+                    got.fitted(like, _CARRY_CHANGES)
             return new, holds(new)
 
         first = holds(init)._node
-        traced = _trace_step("while_loop", program, step, init, Nodes.of(program, None))
+        traced = _trace_step("while_loop", trace, step, init, Values.of(trace, None))
         (index, *carries), (*following, go) = traced.body
         with at_user_line("while_loop"):
             whole = Body([index, placeholder(FLAG), *carries], [go, *following])
             ys = blocks.while_loop([first, *traced.initial], [whole], [y.type for y in whole.outputs])
-            return traced.finished(program, ys[1:])
+            return traced.finished(ys[1:])
 
     values = list(loop_vars)
-    if not JIT_IS_OFF.get() or program_of(tree.leaves(values)) is not None:
+    if not JIT_IS_OFF.get() or trace_for(tree.leaves(values)) is not None:
         return list(_in_any_mode("while_loop", build, values))
     while cond(*values):
         values = advanced(values)

@@ -10,15 +10,16 @@ import numpy as np
 
 from staticad import prims
 from staticad.autograd._requests import as_list
-from staticad.frontend.conversion import plain
-from staticad.frontend.handles import Handle
-from staticad.frontend.tracing import node_of, variable
-from staticad.frontend.variable import at_user_line
+from staticad.frontend.conversion import plain, value_of
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.trace import Handle
+from staticad.frontend.values import Value
 from staticad.func import custom_vjp
 from staticad.func._arguments import checked_function
 from staticad.ir import TensorType, as_dtype, results
 from staticad.ops.arguments import shape_of
-from staticad.runtime.staging import as_array, program_of
+from staticad.runtime.staging import as_array
 
 
 def _type_of(template: Any) -> TensorType:
@@ -32,12 +33,12 @@ def _type_of(template: Any) -> TensorType:
 def _call(function: Callable[..., Any], xs: Sequence[Any], types: Sequence[TensorType], several: bool) -> list[Any]:
     shapes, dtypes = tuple(type.shape for type in types), tuple(type.dtype for type in types)
     attrs = {"function": function, "shapes": shapes, "dtypes": dtypes, "lead": (), "several": several}
-    program = program_of(xs)
-    if program is None:
+    trace = trace_for(xs)
+    if trace is None:
         return list(prims.py_func.evaluate(*(as_array("py_func", x) for x in xs), **attrs))
     with at_user_line("py_func"):
-        nodes = results(prims.py_func.twin.bind(*(node_of(program, x) for x in xs), **attrs))
-        return [variable(program, y) for y in nodes]
+        nodes = results(prims.py_func.twin.bind(*(value_of(trace, x).node for x in xs), **attrs))
+        return [trace.new_handle(Value(y, trace.kind)) for y in nodes]
 
 
 def py_func(

@@ -8,10 +8,14 @@ import numpy as np
 
 from staticad import prims
 from staticad.distributed._ranks import world
-from staticad.frontend.tracing import node_of, variable
-from staticad.frontend.variable import apply, at_user_line
+from staticad.frontend.calls import apply
+from staticad.frontend.conversion import value_of
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.sparse import handle_for
+from staticad.frontend.ufuncs import kind_of
 from staticad.ops import arithmetic, creation, logic, reductions, shapes
-from staticad.runtime.staging import as_array, program_of
+from staticad.runtime.staging import as_array
 
 
 def get_rank() -> int:
@@ -37,16 +41,25 @@ def all_reduce(x: Any, op: str = "sum") -> Any:
     if op == "mean":
         return all_reduce(x) / get_world_size()
     if op == "min":
-        return -all_reduce(-x, "max")
-    ranks, program, reduction = world(), program_of([x]), prims.all_sum if op == "sum" else prims.all_max
-    if program is None:
-        array = as_array("all_reduce", np.asarray(x))
+        return _reversed(all_reduce(_reversed(x), "max"))
+    ranks, trace, reduction = world(), trace_for([x]), prims.all_sum if op == "sum" else prims.all_max
+    if trace is None:
+        array = as_array("all_reduce", x)
         return ranks.reduce(array, reduction.reduction.combiner) if ranks else array.copy()
     with at_user_line("all_reduce"):
-        node = node_of(program, x)
+        node = (value := value_of(trace, x)).node
         if ranks is not None:
             node = prims.replicate.twin.bind(reduction.twin.bind(node, ranks=ranks), ranks=ranks)
-        return variable(program, node)
+        return handle_for(trace, value.holding(node))
+
+
+def _reversed(x: Any) -> Any:
+    """Turns the order of values around. The least integer has no negative."""
+    if kind_of(x) == "b":
+        return apply(logic.logical_not, x)
+    return (
+        apply(arithmetic.neg, x) if kind_of(x) == "f" else apply(arithmetic.subtract, -1, apply(arithmetic.assign, x))
+    )
 
 
 def all_gather(x: Any) -> Any:
@@ -57,7 +70,12 @@ def all_gather(x: Any) -> Any:
 
 
 def mean(x: Any) -> Any:
-    """The mean of all elements of every rank's `x`. The ranks may hold different numbers of them, or none."""
+    """The mean of all elements of every rank's `x`. The ranks may hold different numbers of them, or none.
+
+    It says that the ranks share one batch, so a batch normalization beside it takes the statistics of all of them.
+    """
+    if (trace := trace_for([x])) is not None:
+        trace.ranks = world()
     own = apply(shapes.stack, [apply(reductions.sum, x, dtype="float64"), apply(creation.numel, x).astype("float64")])
     total = all_reduce(own)
     return apply(arithmetic.cast, total[0] / total[1], x.dtype if x.dtype.kind == "f" else "float64")

@@ -1,4 +1,4 @@
-"""Turning what users pass for an array into one of a declared type."""
+"""Turning what users pass for an array into one that can be computed with."""
 
 from __future__ import annotations
 
@@ -16,18 +16,31 @@ def is_masked(value: Any) -> bool:
     return hasattr(value, "mask") and np.ma.is_masked(value)  # `np.ma` is slow to import.
 
 
+def numeric(value: Any, hint: str = "") -> Array:
+    """`value` as a NumPy array of numbers. It may be `value` itself."""
+    if is_masked(value):
+        raise TypeError("an array has masked elements, whose hidden values would count; use filled() or compressed()")
+    array = np.asarray(off_gpu(value))
+    if array.dtype.kind not in "fiubc":
+        if hasattr(value, "nnz"):
+            hint = "; a sparse matrix is no operand: use toarray(), or gather and scatter"
+        raise TypeError(f"expected an array or a number, got {type(value).__name__}{hint}")
+    return array
+
+
 def cast_within_kind(value: Any, dtype: DType, what: str) -> Array:
     """`value` as a dense, aligned array of `dtype`. It may be `value` itself."""
     try:
-        array = np.asarray(off_gpu(value))
+        array = numeric(value)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not an array of numbers: {error}") from None
-    if is_masked(value):
-        raise ValueError(f"{what} has masked elements; fill them first")
     if array.dtype.kind not in _CASTS_TO[dtype.kind if array.size else "f"]:
         raise ValueError(f"{what} must be {dtype}, but an array of {array.dtype} cannot be cast to that")
-    with np.errstate(over="ignore"):
-        cast: Array = np.require(array, dtype, ["C", "A"])
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            cast: Array = np.require(array, dtype, ["C", "A", "E"])
+    except FloatingPointError:
+        raise ValueError(f"{what} holds a number that is too large for {dtype}") from None
     if dtype.kind == "i" and not np.can_cast(array.dtype, dtype) and (cast != array).any():
         raise ValueError(f"{what} holds an integer that does not fit in {dtype}")
     return cast

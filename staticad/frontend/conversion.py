@@ -2,52 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import numbers
-import os
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from staticad import prims
-from staticad.engines import off_gpu
-from staticad.frontend.cells import RandomKey
-from staticad.frontend.handles import Handle
-from staticad.frontend.program import Program
+from staticad.frontend.arrays import numeric
+from staticad.frontend.cells import new_key
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
-from staticad.ir import FLOAT32, FLOAT64, INT64, Array, DType, Literal, Node, Size, Source, as_dtype
+from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.values import Kind, Value, constant
+from staticad.ir import FLOAT64, INT32, INT64, Array, Node, Shape, show_shape, sizes
 from staticad.ops import Original
+from staticad.ops.indexing import is_mask
 
 SUPPLIED = ("DefaultFloat", "Key", "IsTraining")
-_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, functools.__file__)
-
-
-def user_line(called: str = "") -> Source | None:
-    frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
-        frame = frame.f_back
-    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno, called)
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """The items of nested lists and tuples. A long list of numbers counts as one item."""
-    if isinstance(value, list | tuple) and not (len(value) > 64 and type(value[0]) in (int, float)):
+    """The items of nested lists and tuples."""
+    if not isinstance(value, list | tuple):
+        yield value
+    elif not {int, float}.issuperset(map(type, value)):  # A long list of numbers holds nothing of interest.
         for item in value:
             yield from leaves(item)
-    else:
-        yield value
 
 
-def _holds_arrays(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(item, Handle | np.ndarray) for item in value)
-
-
-def constant(array: Array) -> Node:
-    return prims.constant.twin.bind(value=Literal(array.astype(as_dtype(array.dtype), copy=False)))
+def holds_variables(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(item, Handle | UnknownSize) for item in leaves(value))
 
 
 def plain(value: Any) -> Any:
@@ -65,20 +50,34 @@ def plain(value: Any) -> Any:
     return value
 
 
-class Converter:
-    """Numbers and lists have no precision of their own, so they take that of the float arrays beside them."""
+def value_of(trace: Trace | None, given: Any) -> Value:
+    """An array or a number. Without a `trace`, a state becomes a constant, for an op that is computed at once."""
+    if isinstance(given, Handle):
+        return Value(constant(np.asarray(given)), Kind.ARRAY) if trace is None else trace.value_of(given)
+    if isinstance(given, UnknownSize):
+        return Value.of_size(given._size)
+    node, kind = constant(_supported(numeric(given))), Kind.of(given)
+    is_weak = kind is Kind.NUMBER or (isinstance(given, list | tuple) and node.dtype == FLOAT64)
+    return Value(node, kind, node if is_weak else None)
 
-    def __init__(self, program: Program | None, everything: Sequence[Any]) -> None:
-        """Without a `program`, stored values become constants, for an op that is computed at once."""
-        self._program = program
-        arrays = [x._node if isinstance(x, Handle) else x for x in everything if isinstance(x, Handle | np.ndarray)]
-        self._numbers = set() if program is None else program._numbers
-        dtypes = (x.dtype for x in arrays if not (isinstance(x, Node) and x in self._numbers))
-        self._float: DType | None = next((dtype for dtype in dtypes if dtype.kind == "f"), None)
-        traced = [isinstance(x, Node) and x in self._numbers for x in arrays]
-        self._has_arrays, self.has_numbers_only = bool(arrays), bool(traced) and all(traced)
-        if self._float is None and any(traced):
-            self._float = FLOAT64
+
+def _supported(array: Array) -> Array:
+    """Short and unsigned integers become the narrowest dtype that holds them."""
+    if array.dtype.kind not in "iu":
+        return array
+    if array.dtype.kind == "u" and array.max(initial=0) > np.iinfo(INT64).max:
+        raise OverflowError("an integer does not fit in int64")
+    return array.astype(INT32 if np.can_cast(array.dtype, INT32) else INT64, copy=False)
+
+
+class Converter:
+    """The operands that hold data become Values, whose dtypes are still to be settled. The others become nodes."""
+
+    def __init__(self, trace: Trace | None, stack: Callable[[Any], Any]) -> None:
+        """`stack` makes one array of a list that holds Variables."""
+        self._trace, self._stack = trace, stack
+        # In a Program, NumPy's scalars are numbers, as in Paddle.
+        self._has_typed_scalars = trace is None or trace.kind is not Kind.VARIABLE
 
     def arguments(self, op: Original[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
         converted: dict[str, Any] = {}
@@ -95,96 +94,64 @@ class Converter:
                     value = [item for group in value for item in group]  # Paddle takes them in a list too.
                 if not isinstance(value, list | tuple):
                     raise TypeError(f"{name} must be a list of arrays, got {type(value).__name__}")
-                converted[name] = tuple(map(self.array, value))
-            elif annotation == "Node":
-                converted[name] = self.array(value)
+                converted[name] = tuple(self._data(item) for item in value)
+            elif annotation == "Node" or (annotation == "Operand" and not self._is_number(value)):
+                converted[name] = self._data(value)
             elif annotation == "Positions":
-                converted[name] = self.array(value, is_data=False)
-            elif annotation == "Operand":
-                is_number = isinstance(value, numbers.Real | np.bool_ | UnknownSize)
-                converted[name] = plain(value) if is_number else self.array(value)
+                converted[name] = self._positions(value)
+            elif annotation == "Index":
+                converted[name] = self._index(value, converted["x"].node.shape, given.get("value"))
             else:
-                converted[name] = self.index(value) if annotation == "Index" else plain(value)
-        if self._program is not None and self._program._transforms:
-            names = [name for name in converted if op.signature.parameters[name].annotation.startswith("Operand")]
-            converted.update(zip(names, self._mixed([converted[name] for name in names]), strict=True))
+                converted[name] = plain(value)
         return converted
 
-    def _mixed(self, operands: Sequence[Any]) -> list[Any]:
-        """Under `func`, integers take the dtype of floats or wider integers, as Python's numbers are traced too."""
-        integers = [x for x in operands if isinstance(x, Node) and x.dtype.kind == "i"]
-        if self._float is not None:
-            dtype = self._float
-        elif any(isinstance(x, float) for x in operands):
-            dtype = FLOAT64
-        elif integers:
-            dtype = max(integers, key=lambda x: (x.ndim > 0, x.dtype.itemsize)).dtype
-        else:
-            return list(operands)
-
-        def adapts(x: Any) -> bool:
-            return isinstance(x, Node) and x.dtype != dtype and (x.dtype.kind != "f" or x in self._numbers)
-
-        return [prims.cast.twin.bind(x, dtype=dtype) if adapts(x) else x for x in operands]
-
-    def lost_precision(self, op: Original[..., Any], nodes: Sequence[Node]) -> bool:
-        """Whether Paddle's rule made float32 of integers where there is no reason to: of numbers, or under `func`."""
-        exempt = not self._has_arrays or (self._program is not None and self._program._transforms > 0)
-        free = self._float is None and "dtype" not in op.signature.parameters
-        return exempt and free and any(node.dtype == FLOAT32 for node in nodes)
-
-    def widened(self, op: Original[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-        def wide(name: str, value: Any) -> Any:
-            if op.signature.parameters[name].annotation not in ("Node", "Operand"):
-                return value
-            return (
-                prims.cast.twin.bind(value, dtype=FLOAT64)
-                if isinstance(value, Node)
-                else float(value)
-                if type(value) is int
-                else value
-            )
-
-        return {name: wide(name, value) for name, value in arguments.items()}
+    def _is_number(self, value: Any) -> bool:
+        if isinstance(value, np.generic):
+            return not self._has_typed_scalars and value.dtype.kind in "fiub"
+        return isinstance(value, numbers.Real | UnknownSize)
 
     def _supplied(self, annotation: str) -> Any:
         if annotation == "DefaultFloat":
             return SETTINGS.default_dtype
-        if self._program is None:
-            return constant(RandomKey().array if annotation == "Key" else np.array(True))
-        if annotation == "IsTraining":
-            return self._program._read(self._program._is_training)
-        return self._program._random_key()
+        if self._trace is None:
+            return constant(new_key() if annotation == "Key" else np.array(True))
+        return self._trace.random_key() if annotation == "Key" else self._trace.input_of(self._trace.is_training)
 
-    def array(self, value: Any, *, is_data: bool = True) -> Node:
-        if isinstance(value, Handle):
-            if self._program is not None:
-                return self._program._operand(value)
-            assert value._cell is not None
-            return constant(value._cell.array)
-        if isinstance(value, UnknownSize):
-            return size_as_float(value._size) if is_data else prims.size_value.twin.bind(size=value._size)
-        if any(isinstance(item, Handle | UnknownSize) for item in leaves(value)):
-            raise TypeError("got a list that holds Variables; join them with stack() or concat()")
-        array = np.asarray(value := off_gpu(value))
-        if array.dtype.kind not in "fiubc":
-            hint = "; a sparse matrix is no operand: use toarray(), or gather and scatter" * hasattr(value, "nnz")
-            raise TypeError(f"expected a Variable, an array or a number, got {type(value).__name__}{hint}")
-        typed = isinstance(value, np.ndarray | np.generic)
-        if not is_data:
-            array = array.astype(INT64) if array.dtype.kind in "iu" or not (typed or array.size) else array
-        elif self._float is not None and (array.dtype.kind in "iub" or (array.dtype.kind == "f" and not typed)):
-            array = array.astype(self._float)
-        return constant(array)
+    def _data(self, given: Any) -> Value:
+        return value_of(self._trace, self._stack(given) if holds_variables(given) else given)
 
-    def index(self, value: Any) -> Any:
-        def item(part: Any) -> Any:
-            if isinstance(part, Handle | list | tuple | range) or (isinstance(part, np.ndarray) and part.ndim):
-                return self.array(part, is_data=False)
-            return plain(part)
+    def _positions(self, given: Any) -> Node:
+        is_empty_list = isinstance(given, list | tuple | range) and not holds_variables(given) and not np.size(given)
+        return self._data(np.asarray(given, INT64) if is_empty_list else given).node
 
-        return tuple(map(item, value)) if isinstance(value, tuple) else item(value)
+    def _index(self, index: Any, shape: Shape, written: Any) -> Any:
+        """A mask that is known now becomes the positions that it picks, unless it only fills them with one value."""
+        items = list(index) if isinstance(index, tuple) else [index]
+        items = [self._positions(item) if _is_array(item) else plain(item) for item in items]
+        if len(items) == 1 and written is not None and not isinstance(written, list | tuple) and not np.ndim(written):
+            return tuple(items) if isinstance(index, tuple) else items[0]
+        widths = [item.ndim if is_mask(item) else int(item is not None and item is not ...) for item in items]
+        converted: list[Any] = []
+        axis = 0
+        for item, width in zip(items, widths, strict=True):
+            if (
+                is_mask(item)
+                and item.op is prims.constant.twin
+                and item.ndim
+                and not sizes.symbols(shape[axis:][:width])
+            ):
+                if item.shape != shape[axis : axis + width]:
+                    raise IndexError(f"a mask of shape {show_shape(item.shape)} does not fit {show_shape(shape)}")
+                converted += map(constant, np.nonzero(item.attrs["value"].array))
+            else:
+                converted.append(item)
+            axis += len(shape) - sum(widths) if item is ... else width
+        return tuple(converted) if isinstance(index, tuple) or len(converted) != 1 else converted[0]
 
 
-def size_as_float(size: Size) -> Node:
-    return prims.cast.twin.bind(prims.size_value.twin.bind(size=size), dtype=FLOAT64)
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Handle | list | tuple | range) or bool(getattr(item, "ndim", 0))
+
+
+def _holds_arrays(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, Handle | np.ndarray) for item in value)

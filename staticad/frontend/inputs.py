@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from staticad.frontend import conversion
-from staticad.frontend.handles import Handle
-from staticad.frontend.program import default_main_program, program_for
+from staticad.frontend.arrays import numeric
+from staticad.frontend.calls import apply
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
-from staticad.frontend.variable import Variable, apply, at_user_line, record
-from staticad.ir import DType, Node, TensorType, as_dtype, placeholder, sizes
-from staticad.ops import arithmetic, shapes
+from staticad.frontend.trace import Handle
+from staticad.frontend.values import Kind, Value, constant
+from staticad.frontend.variable import Variable
+from staticad.ir import FLOAT64, DType, Node, TensorType, as_dtype, placeholder, sizes
+from staticad.ops import arithmetic
 
 
 def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0) -> Variable:
@@ -32,13 +36,13 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
     with at_user_line("data"):
         if not isinstance(name, str) or not name:
             raise TypeError(f"the name must be a string that is not empty, got {name!r}")
-        if name in program._inputs:
+        if name in program.inputs:
             raise ValueError(f"the program has an input called {name!r} already; use another name or a new Program")
         if not isinstance(shape, list | tuple | np.ndarray):
             raise TypeError(f"the shape must be a list of lengths, got {shape!r}")
         node = input_node(name, list(map(length, shape)), SETTINGS.default_dtype if dtype is None else as_dtype(dtype))
-    variable = program._variables[node] = Variable(node, name, program)
-    program._inputs[name] = node
+    variable = Variable(Value(node, Kind.VARIABLE), name, program.frames[0])
+    program.inputs[name] = program.declare(variable)._node
     variable.stop_gradient = True
     return variable
 
@@ -50,15 +54,20 @@ def input_node(name: str, shape: Sequence[int | None], dtype: DType) -> Node:
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
     """A constant that holds a copy of `data`. Python floats take the default dtype; an array keeps its own."""
-    if isinstance(data, UnknownSize):
-        return apply(arithmetic.cast, data, dtype or "int64")
-    if isinstance(data, Handle):
+    if isinstance(data, Handle | UnknownSize) or conversion.holds_variables(data):
         return apply(arithmetic.assign, data) if dtype is None else apply(arithmetic.cast, data, dtype)
-    if any(isinstance(item, Handle) for item in conversion.leaves(data)):
-        return apply(shapes.stack, [to_tensor(item, dtype) for item in data])
+    trace = trace_for()
+    kind = Kind.ARRAY if trace is None else trace.kind
     with at_user_line("to_tensor"):
-        array = np.array(data, None if dtype is None else as_dtype(dtype))
-        if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
-            array = array.astype(SETTINGS.default_dtype)
-        node, program = conversion.constant(array), program_for([])
-        return array if program is None else record(program, node)
+        exact = numeric(data)
+        # In a Program, NumPy's scalars in a list are numbers, as in Paddle.
+        typed = np.ndarray if kind is Kind.VARIABLE else np.ndarray | np.generic
+        is_typed = isinstance(data, np.generic) or any(isinstance(item, typed) for item in conversion.leaves(data))
+        is_weak = dtype is None and exact.dtype == FLOAT64 and not is_typed
+        array = np.array(data if dtype else exact, SETTINGS.default_dtype if is_weak else dtype and as_dtype(dtype))
+        node = constant(array)
+        if trace is None:
+            return array
+        return trace.new_handle(
+            Value(node, kind, (node if node.dtype == FLOAT64 else constant(exact)) if is_weak else None)
+        )

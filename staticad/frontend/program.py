@@ -1,50 +1,87 @@
-"""The Program: a mutable record of an immutable graph, and the guard that selects the one being built."""
+"""The Program: a Trace with names, a startup program and a listing; and the guard that selects where ops go."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
+from staticad.frontend import cells
 from staticad.frontend.cells import Cell, RandomKey
-from staticad.frontend.frames import Frame
-from staticad.frontend.handles import Handle
 from staticad.frontend.listing import Operator, as_listed, operator_of
-from staticad.frontend.settings import SETTINGS
-from staticad.ir import INPUT, Builder, Node, building, result, rewrite, toposort
+from staticad.frontend.settings import SETTINGS, seed
+from staticad.frontend.trace import Frame, Handle, Trace
+from staticad.frontend.values import Kind
+from staticad.ir import INPUT, Builder, Node, TensorType, building, result, rewrite, toposort
 from staticad.ir.dot import to_dot, to_svg
 from staticad.ir.printer import listing, value_names
-from staticad.ops import auxiliary
 from staticad.transforms.lower import lower_except, raise_except
-from staticad.transforms.requests import copy_of
 
 _MOST_DRAWN = 1000  # Lines of DOT. Beyond that a notebook would wait long for a picture that no one can read.
 
 
-class Program:
+class Program(Trace):
     """A computation, built under `program_guard` and run by an `Executor`. `print` lists it."""
 
-    _is_scratch = False  # Whether it is there only to trace a function, whose every call draws its own keys.
-    _first_number = 0  # In the names of new Variables. A loaded program starts above those that it came with.
+    kind = Kind.VARIABLE
+    _random_seed = 0
 
     def __init__(self) -> None:
-        self._variables: dict[Node, Handle] = {}
-        self._inputs: dict[str, Node] = {}
-        self._cells: dict[Node, Cell] = {}
-        self._cuts: set[Node] = set()
-        self._updates: dict[Node, Node] = {}  # A cell's node, and its value after a run.
-        self._resets: weakref.WeakSet[Cell] = weakref.WeakSet()  # What it resets, as a startup program.
-        self._derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
-        self._notes: dict[Node, str] = {}  # How `orig2prim` expanded each derivative.
-        self._is_training = Cell("is_training", np.array(True))
-        self._frames = [Frame(isolated=True)]
-        self._numbers: set[Node] = set()  # Python's floats that `jit` traces. Like those, they have no precision.
-        self._transforms = 0  # How many of `func`'s transforms are tracing into it.
-        self._plans: dict[tuple[Any, ...], Any] = {}  # The Executor's. They live as long as the Program.
+        super().__init__()
+        self.inputs: dict[str, Node] = {}
+        self.names: dict[str, Handle] = {}
+        self.updates: dict[Cell, Node] = {}  # What a run stores.
+        self.derived: dict[Node, Node] = {}  # After `orig2prim`, what is listed and run for each Variable.
+        self.notes: dict[Node, str] = {}  # How `orig2prim` expanded each derivative.
+        self.compiled: Callable[..., Any] | None = None  # The Executor's table, until the program changes.
+        # As a startup program: what it resets, and the parameters that other programs may share.
+        self.resets: weakref.WeakSet[Cell] = weakref.WeakSet()
+        self.shared: weakref.WeakValueDictionary[tuple[str, TensorType], Cell] = weakref.WeakValueDictionary()
+
+    def declare(self, handle: Handle) -> Handle:
+        """Enter `handle` in its frame. At the top level it can be found by its name."""
+        if handle._frame not in self.frames[1:] and self.names.get(handle.name, handle)._node is handle._node:
+            self.names[handle.name] = handle
+        return super().declare(handle)
+
+    def named(self, name: str) -> Any:
+        """The Variable or the state called `name`."""
+        return self.names[name] if name in self.names else super().named(name)
+
+    def latest(self, cell: Cell) -> Node:
+        """What a run would store in `cell` if it ended here."""
+        return self.updates[cell] if len(self.frames) == 1 and cell in self.updates else self.read(cell)
+
+    def write(self, cell: Cell, node: Node) -> None:
+        """Later reads see `node`, and the run stores it."""
+        super().write(cell, node)
+        if len(self.frames) == 1:
+            self.updates[cell], self.compiled = node, None
+
+    def update(self, cell: Cell, node: Node) -> None:
+        """An optimizer's write, or a normalization's. At the top level, later ops still read the value from before."""
+        if len(self.frames) > 1:
+            super().update(cell, node)
+        else:
+            self.updates[cell], self.compiled = node, None
+
+    def _new_key(self) -> RandomKey:
+        key = RandomKey(cells.new_key())
+        default_startup_program().resets.add(key)
+        return key
+
+    @property
+    def random_seed(self) -> int:
+        """Paddle's other way to seed. Setting it to any number but 0 calls `seed`."""
+        return self._random_seed
+
+    @random_seed.setter
+    def random_seed(self, value: int) -> None:
+        self._random_seed = value
+        if value:
+            seed(value)
 
     def global_block(self) -> Block:
         """The ops and variables of the program."""
@@ -59,26 +96,25 @@ class Program:
         """The one block, in a list."""
         return [Block(self)]
 
-    def all_parameters(self) -> list[Any]:
-        """The parameters that the program uses."""
-        return [handle for handle in self._variables.values() if handle._cell and hasattr(handle, "trainable")]
-
     def clone(self, for_test: bool = False) -> Program:
         """A Program with the same Variables and parameters.
 
         With `for_test`, it updates none of them, drops nothing out, and normalizes by running statistics.
         """
-        other = Program()
-        for name in ("_variables", "_inputs", "_cells", "_cuts", "_updates", "_resets", "_derived", "_notes"):
+        other, top = Program(), self.frames[0]
+        versions = {cell: list(nodes) for cell, nodes in top.versions.items()}
+        other.frames = [Frame(other, True, handles=top.handles.copy(), cuts=top.cuts.copy(), versions=versions)]
+        for name in ("cells", "steps", "assumed", "inputs", "names", "updates", "derived", "notes", "resets", "shared"):
             setattr(other, name, getattr(self, name).copy())
-        other._first_number = self._first_number
-        other._frames = [Frame(isolated=True, values=self._frames[0].values.copy())]
-        other._is_training = Cell("is_training", self._is_training.array & (not for_test))
-        other._is_training.node = self._is_training.node
-        if self._is_training.node in self._cells:
-            other._read(other._is_training)
+        other.numbers = self.numbers
+        other.is_training = Cell("is_training", self.is_training.array & (not for_test))
+        other.is_training.node = self.is_training.node
+        if self.is_training.node in self.cells:
+            other.input_of(other.is_training)
         if for_test:
-            other._updates.clear()
+            other.updates.clear()
+        else:
+            other.ranks = self.ranks
         return other
 
     def state_dict(self, mode: str = "all") -> dict[str, Any]:
@@ -89,29 +125,32 @@ class Program:
         if mode not in ("all", "param", "opt"):
             raise ValueError(f"mode must be 'all', 'param' or 'opt', got {mode!r}")
         parameters = {handle.name for handle in self.all_parameters()}
-        return {
-            name: cell.array.copy()
-            for name, cell in self._cells_by_name().items()
+        chosen = {
+            name: cell
+            for name, cell in self.cells_by_name().items()
             if mode in ("all", "param" if name in parameters else "opt")
         }
+        return {name: array.copy() for name, array in zip(chosen, cells.read(list(chosen.values())), strict=True)}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Set the values that `state_dict` names. If one is unknown or does not fit, none is changed."""
-        cells = self._cells_by_name()
-        if unknown := [name for name in state_dict if name not in cells]:
+        stored = self.cells_by_name()
+        if unknown := [name for name in state_dict if name not in stored]:
             raise KeyError(
                 f"the program stores nothing called {', '.join(map(str, unknown))}; a model gets the same names"
                 " each time if it is built under utils.unique_name.guard()"
             )
-        for name, array in [(name, cells[name].checked(value)) for name, value in state_dict.items()]:
-            cells[name].array = array
+        cells.assign({stored[name]: stored[name].checked(value) for name, value in state_dict.items()})
 
-    def _cells_by_name(self) -> dict[str, Cell]:
-        cells: dict[str, Cell] = {}
-        for cell in self._cells.values():
-            if cell is not self._is_training and cells.setdefault(cell.name, cell) is not cell:
+    def cells_by_name(self) -> dict[str, Cell]:
+        """All that outlives a run."""
+        named: dict[str, Cell] = {}
+        for cell in self.cells.values():
+            if isinstance(cell, RandomKey):
+                cell.follow_seed()
+            if cell is not self.is_training and named.setdefault(cell.name, cell) is not cell:
                 raise ValueError(f"the program stores two values called {cell.name!r}; give them different names")
-        return cells
+        return named
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Program cannot be pickled or deep-copied; use clone()")
@@ -119,13 +158,13 @@ class Program:
     def __str__(self) -> str:
         nodes, names, current = self._listed()
         shown = value_names(nodes, names)
-        updates = [f"update {shown[target]} = {shown[current[value]]}" for target, value in self._updates.items()]
+        updates = [f"update {shown[cell.node]} = {shown[current[value]]}" for cell, value in self.updates.items()]
         return "\n".join([*listing(nodes, names), *updates])
 
     def to_dot(self) -> str:
         """A picture of the ops that `print` lists, in Graphviz's DOT language. A notebook draws it by itself."""
         nodes, names, current = self._listed()
-        return to_dot(nodes, names, {target: current[value] for target, value in self._updates.items()})
+        return to_dot(nodes, names, {cell.node: current[value] for cell, value in self.updates.items()})
 
     def _repr_svg_(self) -> str | None:
         dot = self.to_dot()
@@ -135,100 +174,28 @@ class Program:
         """What a notebook shows where there is no picture."""
         printer.text(str(self))
 
-    def _new_name(self, stem: str) -> str:
-        return f"{stem}_{self._first_number + len(self._variables)}.tmp"
+    def to_primitives(self, kept_types: Collection[str]) -> None:
+        """`orig2prim`."""
+        self.derived, self.compiled = lower_except(self._roots(), kept_types, self.notes), None
 
-    def _adopt(self, handle: Handle) -> Node:
-        """The node of `handle`, which must be one of this Program's or a parameter."""
-        if handle._node not in self._variables:
-            if handle._program is not None and handle._node not in handle._program._variables:
-                raise escaped(handle)
-            if handle._cell is None:
-                raise ValueError(
-                    f"{handle.name!r} is a Variable of another Program; build it again under this Program's guard"
-                )
-            self._variables[handle._node], self._cells[handle._node] = handle, handle._cell
-        return handle._node
+    def to_originals(self, kept_types: Collection[str]) -> None:
+        """`prim2orig`."""
+        raised = raise_except(list(self.derived.values()), kept_types)
+        self.derived, self.compiled = {node: raised[derived] for node, derived in self.derived.items()}, None
 
-    def _read(self, cell: Cell) -> Node:
-        self._cells[cell.node] = cell
-        return cell.node
-
-    def _operand(self, handle: Handle) -> Node:
-        node = self._adopt(handle)
-        if handle._is_sparse:
-            raise TypeError("a sparse matrix can only be fetched, or returned through jit; its `values` are a Variable")
-        return node if handle._cell is None else self._value_of(handle._cell)
-
-    def _open_frames(self) -> list[Frame]:
-        return self._frames[max(i for i, frame in enumerate(self._frames) if frame.isolated) :]
-
-    def _value_of(self, cell: Cell) -> Node:
-        """Each frame reads through a node of its own, which a loop can turn into a carry."""
-        node = self._read(cell)
-        for frame in self._open_frames():
-            if not frame.isolated and cell not in frame.values:
-                frame.entries[cell] = frame.values[cell] = copy_of(node)
-            node = frame.values.get(cell, node)
-        return node
-
-    def _write(self, cell: Cell, value: Handle) -> None:
-        """Later reads see `value`, and the run stores it."""
-        self._value_of(cell)
-        frame = self._frames[-1]
-        frame.values[cell], frame.written[cell] = self._adopt(value), None
-        if len(self._frames) == 1:
-            self._updates[cell.node] = value._node
-            self._plans.clear()
-
-    def _update(self, target: Handle, value: Handle) -> None:
-        """The run stores `value`. Outside a traced function, later reads still see the value from before."""
-        node = self._adopt(target)
-        if len(self._frames) > 1:
-            self._write(self._cells[node], value)
-        else:
-            self._updates[node] = self._adopt(value)
-            self._plans.clear()
-
-    def _after_updates(self, handle: Handle) -> Handle:
-        node = self._adopt(handle)
-        return handle if len(self._frames) > 1 else self._variables[self._updates.get(node, node)]
-
-    def _random_key(self) -> Node:
-        cell = RandomKey(drawn=not self._is_scratch)
-        default_startup_program()._resets.add(cell)
-        key = self._read(cell)
-        for frame in self._open_frames():
-            if frame.index is not None:
-                key = auxiliary.fold_in.record({"key": key, "number": frame.index})
-        return key
-
-    def _to_primitives(self, kept_types: Collection[str]) -> None:
-        self._derived = lower_except(list(self._variables), kept_types, self._notes)
-        self._plans.clear()
-
-    def _to_originals(self, kept_types: Collection[str]) -> None:
-        raised = raise_except(list(self._derived.values()), kept_types)
-        self._derived = {node: raised[derived] for node, derived in self._derived.items()}
-        self._plans.clear()
+    def _roots(self) -> list[Node]:
+        return list(dict.fromkeys([*self.frames[0].handles, *self.updates.values()]))
 
     def _listed(self) -> tuple[list[Node], dict[Node, str], dict[Node, Node]]:
         """The nodes to list, their names, and each Variable's among them."""
-        derived = self._derived
+        derived, roots = self.derived, self._roots()
         with building(Builder()):
             current = rewrite(
-                toposort(self._variables, lambda node: () if node in derived else node.inputs),
+                toposort(roots, lambda node: () if node in derived else node.inputs),
                 lambda node, operands: derived.get(node) or as_listed(node, operands),
             )
-        names = {current[node]: handle.name for node, handle in reversed(self._variables.items())}
-        return toposort(current[node] for node in self._variables), names, current
-
-
-def escaped(handle: Handle) -> ValueError:
-    return ValueError(
-        f"{handle.name!r} has escaped from the traced function that made it, and has no value outside; return it"
-        " from the function (with has_aux, for a derivative), or assign it to the value of an nn.State"
-    )
+        names = {current[node]: handle.name for node, handle in reversed(self.frames[0].handles.items())}
+        return toposort(current[node] for node in roots), names, current
 
 
 class Block:
@@ -252,28 +219,45 @@ class Block:
     @property
     def vars(self) -> dict[str, Any]:
         """The inputs, parameters and other Variables, by name."""
-        return {handle.name: handle for handle in self.program._variables.values()}
+        return dict(self.program.names)
 
     def var(self, name: str) -> Any:
         """The Variable called `name`."""
-        for handle in self.program._variables.values():
-            if handle.name == name:
-                return handle
-        raise ValueError(f"the program has no variable called {name!r}")
+        return self.program.named(name)
 
 
-_DEFAULTS = (Program(), Program())
-_guarded: ContextVar[tuple[Program, Program] | None] = ContextVar("guarded", default=None)
+class _Guard(NamedTuple):
+    main: Program
+    startup: Program
+    trace: Trace | None  # Where ops go: to `main`, or to a function that is being traced.
+
+
+_UNGUARDED = _Guard(Program(), Program(), None)
+_guard: ContextVar[_Guard] = ContextVar("guard", default=_UNGUARDED)
 
 
 def default_main_program() -> Program:
     """The Program that new ops go to."""
-    return (_guarded.get() or _DEFAULTS)[0]
+    return _guard.get().main
 
 
 def default_startup_program() -> Program:
     """The Program that resets the parameters created from now on."""
-    return (_guarded.get() or _DEFAULTS)[1]
+    return _guard.get().startup
+
+
+def has_own_startup_program() -> bool:
+    return default_startup_program() is not _UNGUARDED.startup
+
+
+@contextmanager
+def recording_in(trace: Trace, startup: Program | None = None) -> Iterator[None]:
+    outer = _guard.get()
+    token = _guard.set(_Guard(trace if isinstance(trace, Program) else outer.main, startup or outer.startup, trace))
+    try:
+        yield
+    finally:
+        _guard.reset(token)
 
 
 @contextmanager
@@ -282,22 +266,21 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     for program in (main_program, startup_program or main_program):
         if not isinstance(program, Program):
             raise TypeError(f"program_guard takes Programs, got {type(program).__name__}")
-    token = _guarded.set((main_program, startup_program or default_startup_program()))
-    try:
+    with recording_in(main_program, startup_program):
         yield
-    finally:
-        _guarded.reset(token)
 
 
 def in_dynamic_mode() -> bool:
     """Whether an op on plain arrays is computed at once: outside every guard, and without `enable_static`."""
-    return _guarded.get() is None and not SETTINGS.static
+    return _guard.get() is _UNGUARDED and not SETTINGS.static
 
 
-def program_for(handles: Iterable[Handle]) -> Program | None:
-    """The Program to which an op on `handles` belongs, or None if it is to be computed at once."""
-    if _guarded.get() is None:
-        for handle in handles:
-            if handle._program is not None:
-                return handle._program
-    return None if in_dynamic_mode() else default_main_program()
+def trace_for(operands: Iterable[Any] = ()) -> Trace | None:
+    """The Trace to which an op on `operands` belongs, or None if it is to be computed at once."""
+    guard = _guard.get()
+    if guard.trace is not None:
+        return guard.trace
+    for x in operands:
+        if isinstance(x, Handle) and x._frame is not None:
+            return x._frame.trace
+    return guard.main if SETTINGS.static else None

@@ -15,12 +15,20 @@ import numpy as np
 from staticad.ir import FLOAT32, DType, as_dtype
 
 
+@dataclass(eq=False)
+class Seeding:
+    """One call of `seed`, with the state in which it left the generator."""
+
+    state: object = None
+
+
 @dataclass
 class _Settings:
     static: bool = False
     prim: bool = False
     default_dtype: DType = FLOAT32
     generator: np.random.Generator | None = None
+    seeding: Seeding = field(default_factory=Seeding)
 
 
 @dataclass
@@ -73,8 +81,12 @@ def get_default_dtype() -> str:
 
 
 def seed(seed: int) -> None:
-    """Seed the generator from which parameters draw their initial values, and random ops their keys."""
+    """Seed the generator from which parameters draw their initial values, and random ops their keys.
+
+    It reaches the random ops of Programs that are built already, too.
+    """
     SETTINGS.generator = np.random.default_rng(seed)
+    SETTINGS.seeding = Seeding(repr(SETTINGS.generator.bit_generator.state))
 
 
 def generator() -> np.random.Generator:

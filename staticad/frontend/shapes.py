@@ -7,17 +7,23 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from staticad.ir import Dim, Size
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import default_main_program, trace_for
+from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.values import Kind, Value
+from staticad.ir import FLOAT64, Dim, Requirement, Size, sizes
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], *, swap: bool = False, exact: bool = True) -> Callable[..., Any]:
     def method(self: UnknownSize, other: Any) -> Any:
         if exact and isinstance(other, numbers.Integral | UnknownSize):
             pair: tuple[Any, Any] = self._size, other._size if isinstance(other, UnknownSize) else int(other)
-            return shown_length(function(*(pair[::-1] if swap else pair)), self._as_variable)
+            return shown_length(function(*(pair[::-1] if swap else pair)), self._owner)
         if not isinstance(other, numbers.Real | UnknownSize) and not type(other).__module__.startswith("numpy"):
             return NotImplemented
-        value = self._as_variable(self._size)
+        with at_user_line("shape"):
+            node = Value.of_size(self._size).at(FLOAT64)
+            value = self._trace().new_handle(Value(node, Kind.VARIABLE, node))
         return function(other, value) if swap else function(value, other)
 
     return method
@@ -35,20 +41,33 @@ class UnknownSize:
 
     __array_ufunc__ = None
 
-    def __init__(self, size: Size, as_variable: Callable[[Size], Any]) -> None:
-        self._size, self._as_variable = size, as_variable
+    def __init__(self, size: Size, owner: Handle) -> None:
+        self._size, self._owner = size, owner
+
+    def _trace(self) -> Trace:
+        return trace_for([self._owner]) or default_main_program()
 
     def __repr__(self) -> str:
         return "-1"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, UnknownSize) or (isinstance(other, numbers.Real) and float(other) == -1)
+        """Two unknown lengths are equal, as Paddle's scripts assert, and a feed is then held to that."""
+        if not isinstance(other, UnknownSize):
+            if isinstance(other, numbers.Real) and float(other) >= 0:
+                self._refuse()
+            return isinstance(other, numbers.Real) and float(other) == -1
+        if sizes.differ(self._size, other._size):
+            return False
+        if self._size != other._size:
+            with at_user_line("=="):
+                self._trace().assume(Requirement(self._size, other._size), Value.of_size(self._size).node)
+        return True
 
     def __hash__(self) -> int:
         return hash(-1)
 
     def __neg__(self) -> Any:
-        return shown_length(-self._size, self._as_variable)
+        return shown_length(-self._size, self._owner)
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError(
@@ -67,15 +86,32 @@ class UnknownSize:
     __pow__, __rpow__ = _arithmetic(operator.pow, exact=False), _arithmetic(operator.pow, exact=False, swap=True)
 
 
-def shown_length(length: Dim, as_variable: Callable[[Size], Any]) -> Any:
-    return UnknownSize(length, as_variable) if isinstance(length, Size) else length
+def shown_length(length: Dim, owner: Handle) -> Any:
+    return UnknownSize(length, owner) if isinstance(length, Size) else length
 
 
 class ShapeList(list[Any]):
-    """A list of lengths that also equals the tuple of them, as scripts for either version of Paddle expect."""
+    """A list of lengths that also equals and joins a tuple of them, as NumPy's code and Paddle's both expect."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, list | tuple) and list(self) == list(other)
+        if not isinstance(other, list | tuple) or len(self) != len(other):
+            return False
+        # The known lengths go first, since they may settle it.
+        pairs = sorted(zip(self, other, strict=True), key=lambda pair: UnknownSize in map(type, pair))
+        return all(a == b for a, b in pairs)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return ShapeList(part) if isinstance(index, slice) else part
+
+    def __add__(self, other: Any) -> ShapeList:
+        return ShapeList([*self, *other]) if isinstance(other, list | tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> ShapeList:
+        return ShapeList([*other, *self]) if isinstance(other, list | tuple) else NotImplemented

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from staticad.frontend.handles import Handle
-from staticad.frontend.program import Program
-from staticad.frontend.variable import Variable, at_user_line, record
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.trace import Frame, Handle, Trace
+from staticad.frontend.values import Kind, Value
 from staticad.ir import Array, Literal, Node, SharingBuilder, TensorType, building, sizes, toposort
 from staticad.memory import require_memory
 from staticad.ops import arithmetic, auxiliary
@@ -24,8 +24,10 @@ from staticad.transforms.simplify import simplify
 class SparseMatrix(Handle):
     """A sparse matrix in a Program. Fetching it gives a `scipy.sparse.csr_array`."""
 
-    _program: Program
-    _is_sparse = True
+    _frame: Frame
+
+    def _operand(self) -> NoReturn:
+        raise TypeError("a sparse matrix can only be fetched, or returned through jit; its `values` are a Variable")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,10 +36,11 @@ class SparseMatrix(Handle):
         return shape
 
     @property
-    def values(self) -> Variable:
+    def values(self) -> Any:
         """The entries that the pattern names, in CSR order, as a Variable that can be used and differentiated."""
         with at_user_line("values"):
-            return record(self._program, copy_of(self._program._adopt(self)))
+            trace = self._frame.trace
+            return trace.new_handle(Value(copy_of(trace.own(self)), trace.kind))
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
@@ -48,13 +51,13 @@ class SparseMatrix(Handle):
         return f"SparseMatrix({self.name!r}, shape={self.shape}, nnz={self._node.shape[0]})"
 
 
-def handle_for(program: Program, node: Node) -> Handle:
-    """A new handle for `node`, which may have one already."""
-    if node.op is not auxiliary.as_sparse:
-        return record(program, copy_of(node))
-    node = node.with_inputs(node.inputs)
-    handle = program._variables[node] = SparseMatrix(node, program._new_name("sparse"), program)
-    return handle
+def handle_for(trace: Trace, value: Value) -> Any:
+    """A new handle on `value`, which may be a sparse matrix. At the top level of a Program, an array is a Variable."""
+    node = value.node
+    if node.op is auxiliary.as_sparse:
+        return trace.new_handle(value._replace(node=node.with_inputs(node.inputs)), "sparse", SparseMatrix)
+    is_variable = trace.kind is Kind.VARIABLE and len(trace.frames) == 1
+    return trace.new_handle(value._replace(kind=Kind.VARIABLE) if is_variable else value)
 
 
 def pattern_of(operands: Operands, *, hessian: bool) -> tuple[Any, bool]:

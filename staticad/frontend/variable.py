@@ -1,121 +1,59 @@
-"""Variables, and the one mechanism by which every op is applied to them or to plain arrays."""
+"""Variables, and the methods and operators that they share with states and traced arrays."""
 
 from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
 from staticad import ops
-from staticad.engines import NumpyEngine
-from staticad.frontend import conversion
-from staticad.frontend.handles import Handle
-from staticad.frontend.program import Program, default_main_program, escaped, program_for
-from staticad.frontend.shapes import ShapeList, UnknownSize, shown_length
-from staticad.ir import Builder, DType, Graph, Node, Size, building, results, sizes
-from staticad.ops import Original, arithmetic, indexing, linalg, logic, shapes, updating
-from staticad.transforms.lower import lower
+from staticad.frontend.array_methods import METHODS
+from staticad.frontend.calls import apply, lift
+from staticad.frontend.lines import at_user_line, user_line
+from staticad.frontend.shapes import ShapeList, shown_length
+from staticad.frontend.trace import Frame, Handle
+from staticad.frontend.ufuncs import UFUNCS
+from staticad.frontend.values import Kind
+from staticad.ir import DType, sizes
+from staticad.ops import Original, arithmetic, indexing, linalg, logic, updating
+from staticad.ops.promotion import Dialect
 
-_PYTHON_ARITHMETIC = ("add", "subtract", "multiply", "divide", "neg", "pow", "abs", "floor_divide", "remainder")
-
-
-@contextmanager
-def at_user_line(what: str) -> Iterator[None]:
-    """Stamp new nodes with the user's line, and name `what` and that line in any error about the arguments."""
-    source = conversion.user_line(what)
-    try:
-        with building(Builder(source)):
-            yield
-    except (ValueError, TypeError, IndexError) as error:
-        # The frames below here are the library's, and say nothing that the message does not.
-        raise type(error)(f"{what}: {error}\n  {source}") from None
+_PADDLES_METHODS = {
+    name: lift(op)
+    for name, op in ops.ORIGINALS.items()
+    if "tensor" in op.namespaces and next(iter(op.signature.parameters.values())).annotation in ("Node", "Operand")
+}
+_NUMPYS_FUNCTIONS = {getattr(np, name): name for name in METHODS if hasattr(np, name)} | {
+    np.amax: "max",
+    np.amin: "min",
+}
 
 
-def record(program: Program, node: Node, op_name: str | None = None) -> Variable:
-    variable = Variable(node, program._new_name(op_name or node.op.name), program)
-    program._variables[node] = variable
-    return variable
-
-
-def apply(op: Original[..., Any], *args: Any, on_behalf_of: str = "", **kwargs: Any) -> Any:
-    """Record `op` in the Program of its arguments. If there is none, compute it and return NumPy arrays."""
-    with at_user_line(on_behalf_of or op.name):
-        given = op.signature.bind(*args, **kwargs).arguments
-        everything = list(conversion.leaves(list(given.values())))
-        program = program_for(x for x in everything if isinstance(x, Handle))
-        if program is None and any(isinstance(x, UnknownSize) for x in everything):
-            raise ValueError("an unknown size can be used only under the guard of its Program")
-        converter = conversion.Converter(program, everything)
-        arguments = converter.arguments(op, given)
-        nodes = results(op.record(arguments))
-        if converter.lost_precision(op, nodes):
-            nodes = results(op.record(converter.widened(op, arguments)))
-        if program is not None and converter.has_numbers_only and op.name in _PYTHON_ARITHMETIC:
-            program._numbers.update(nodes)
-        values: list[Any] = _evaluate(nodes) if program is None else [record(program, node, op.name) for node in nodes]
-    return values if op.multiple_results else values[0]
-
-
-def _evaluate(nodes: Sequence[Node]) -> list[Any]:
-    return NumpyEngine().compile(Graph.of(lower(nodes, optimize=False))).specialize({})([])
-
-
-def lift(op: Original[..., Any]) -> Callable[..., Any]:
-    """The public function for `op`, with its signature and Paddle's `name`, which is accepted and ignored."""
-
-    def function(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
-        # np.sum(variable) and the like call the method, and pass None for the options they were not given.
-        return apply(op, *args, **{k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")})
-
-    shown = [
-        p.replace(annotation=p.empty)
-        for p in op.signature.parameters.values()
-        if p.annotation not in conversion.SUPPLIED
-    ]
-    name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
-    vars(function)["__signature__"] = inspect.Signature([*shown, name])
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = op.body.__doc__
-    return function
-
-
-def lifted(namespace: str) -> dict[str, Callable[..., Any]]:
-    return {op.name: lift(op) for op in ops.ORIGINALS if namespace in op.namespaces}
-
-
-def _operator(op: Original[..., Any], *, swap: bool = False) -> Callable[..., Any]:
+def _operator(op: Original[..., Any], ufunc: str, *, swap: bool = False) -> Callable[..., Any]:
     def method(self: Tensor, *others: Any) -> Any:
         if op in (logic.equal, logic.not_equal) and (others[0] is None or isinstance(others[0], str)):
             return NotImplemented
-        return apply(op, *others, self) if swap else apply(op, self, *others)
+        return self._operate(op, ufunc, (*others, self) if swap else (self, *others))
 
     return method
 
 
-_UFUNC_NAMES = {
-    "absolute": "abs", "fabs": "abs", "negative": "neg", "positive": "assign", "power": "pow", "less": "less_than",
-    "greater": "greater_than", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2",
-    "arcsinh": "asinh", "arccosh": "acosh", "arctanh": "atanh", "rint": "round",
-    "invert": "bitwise_not", "expit": "sigmoid",
-}  # fmt: skip
-_TENSOR_OPS = {op.name: op for op in ops.ORIGINALS if "tensor" in op.namespaces}
+def _both_ways(op: Original[..., Any], ufunc: str = "") -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(op, ufunc or op.name), _operator(op, ufunc or op.name, swap=True)
 
 
 class Tensor(Handle):
-    """What Variables and parameters share. Every op whose first argument is an array is also a method."""
+    """Every op whose first argument is an array is a method, and so are NumPy's. Where they clash, its dialect wins."""
+
+    _dialect: ClassVar[Dialect] = Dialect.PADDLE
 
     @property
     def shape(self) -> list[Any]:
         """The length of each axis. An unknown one reads -1, but can be used in shapes and in arithmetic."""
-        return ShapeList(shown_length(n, self._size_as_variable) for n in self._node.shape)
-
-    def _size_as_variable(self, size: Size) -> Variable:
-        with at_user_line("shape"):
-            return record(program_for([self]) or default_main_program(), conversion.size_as_float(size))
+        return ShapeList(shown_length(n, self) for n in self._node.shape)
 
     @property
     def dtype(self) -> DType:
@@ -130,104 +68,158 @@ class Tensor(Handle):
     @property
     def size(self) -> Any:
         """The number of elements."""
-        return shown_length(sizes.product(self._node.shape), self._size_as_variable)
+        return shown_length(sizes.product(self._node.shape), self)
 
     @property
     def T(self) -> Any:
         """The same with all axes reversed."""
-        return apply(shapes.transpose, self, range(self.ndim)[::-1])
+        return self._numpy_method("transpose")
 
-    def astype(self, dtype: Any) -> Any:
-        """The same values as `dtype`."""
-        return apply(arithmetic.cast, self, dtype)
-
-    def reshape(self, *shape: Any) -> Any:
-        """The same elements in a new shape, given as a list or length by length."""
-        return apply(shapes.reshape, self, shape[0] if len(shape) == 1 else shape)
+    @property
+    def mT(self) -> Any:
+        """The same with the last two axes swapped."""
+        return self.swapaxes(-1, -2)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(list(apply(shapes.unstack, self)))
-
     def __len__(self) -> int:
-        if self._program is None or not self._program._transforms or not self.ndim:
-            raise TypeError("a Variable has no len(); use shape[0]")
+        if not self.ndim:
+            raise TypeError("a 0-d array has no len()")
         return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return apply(indexing.getitem, self, index, dialect=self._dialect)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
             f"{self.name!r} has no value until the program runs, so Python's if, while, and, or and not cannot"
             f" use it; choose between values with where(condition, a, b) or static.nn.cond, loop with"
-            f" static.nn.while_loop, or under jit make the argument static\n  {conversion.user_line()}"
+            f" static.nn.while_loop, or under jit make the argument static\n  {user_line()}"
         )
 
+    def _operate(self, op: Original[..., Any], ufunc: str, operands: Sequence[Any]) -> Any:
+        return apply(op, *operands)
+
+    def _numpy_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return METHODS[name](self, *args, **kwargs)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        op = _TENSOR_OPS.get(_UFUNC_NAMES.get(ufunc.__name__, ufunc.__name__))
-        if op is None or method != "__call__" or kwargs:
-            raise TypeError(f"numpy.{ufunc.__name__} cannot be applied to a Variable this way; use staticad's own ops")
-        return apply(op, *inputs)
+        if ufunc.__name__ not in UFUNCS or method != "__call__" or kwargs:
+            hint = "write `a = a + x` for `a += x`" if "out" in kwargs else "use staticad's own ops"
+            raise TypeError(f"numpy.{ufunc.__name__} cannot be applied to a Variable this way; {hint}\n  {user_line()}")
+        return UFUNCS[ufunc.__name__](*inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Those that are methods too are built. NumPy runs the others, and they fail if they need the elements."""
+        name = _NUMPYS_FUNCTIONS.get(function)
+        if name is None or not args or not _takes(METHODS[name], args, kwargs):
+            return np.empty(0).__array_function__(function, (), args, kwargs)
+        if isinstance(args[0], Tensor) and name != "sort":
+            return args[0]._numpy_method(name, *args[1:], **kwargs)
+        return METHODS[name](*args, **kwargs)
 
     __hash__ = object.__hash__
-    __getitem__ = _operator(indexing.getitem)
-    __neg__, __pos__, __abs__ = _operator(arithmetic.neg), _operator(arithmetic.assign), _operator(arithmetic.abs)
-    __add__, __radd__ = _operator(arithmetic.add), _operator(arithmetic.add, swap=True)
-    __sub__, __rsub__ = _operator(arithmetic.subtract), _operator(arithmetic.subtract, swap=True)
-    __mul__, __rmul__ = _operator(arithmetic.multiply), _operator(arithmetic.multiply, swap=True)
-    __truediv__, __rtruediv__ = _operator(arithmetic.divide), _operator(arithmetic.divide, swap=True)
-    __floordiv__, __rfloordiv__ = _operator(arithmetic.floor_divide), _operator(arithmetic.floor_divide, swap=True)
-    __mod__, __rmod__ = _operator(arithmetic.remainder), _operator(arithmetic.remainder, swap=True)
-    __pow__, __rpow__ = _operator(arithmetic.pow), _operator(arithmetic.pow, swap=True)
-    __matmul__, __rmatmul__ = _operator(linalg.matmul), _operator(linalg.matmul, swap=True)
-    __eq__, __ne__ = _operator(logic.equal), _operator(logic.not_equal)
-    __lt__, __le__ = _operator(logic.less_than), _operator(logic.less_equal)
-    __gt__, __ge__ = _operator(logic.greater_than), _operator(logic.greater_equal)
-    __and__ = __rand__ = _operator(logic.bitwise_and)
-    __or__ = __ror__ = _operator(logic.bitwise_or)
-    __xor__ = __rxor__ = _operator(logic.bitwise_xor)
-    __invert__ = _operator(logic.bitwise_not)
+    __neg__, __pos__ = _operator(arithmetic.neg, "negative"), _operator(arithmetic.assign, "positive")
+    __abs__, __invert__ = _operator(arithmetic.abs, "absolute"), _operator(logic.bitwise_not, "invert")
+    __add__, __radd__ = _both_ways(arithmetic.add)
+    __sub__, __rsub__ = _both_ways(arithmetic.subtract)
+    __mul__, __rmul__ = _both_ways(arithmetic.multiply)
+    __truediv__, __rtruediv__ = _both_ways(arithmetic.divide)
+    __floordiv__, __rfloordiv__ = _both_ways(arithmetic.floor_divide)
+    __mod__, __rmod__ = _both_ways(arithmetic.remainder)
+    __pow__, __rpow__ = _both_ways(arithmetic.pow, "power")
+    __matmul__, __rmatmul__ = _both_ways(linalg.matmul)
+    __and__, __rand__ = _both_ways(logic.bitwise_and)
+    __or__, __ror__ = _both_ways(logic.bitwise_or)
+    __xor__, __rxor__ = _both_ways(logic.bitwise_xor)
+    __eq__, __ne__ = _operator(logic.equal, "equal"), _operator(logic.not_equal, "not_equal")
+    __lt__, __le__ = _operator(logic.less_than, "less"), _operator(logic.less_equal, "less_equal")
+    __gt__, __ge__ = _operator(logic.greater_than, "greater"), _operator(logic.greater_equal, "greater_equal")
 
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
 
 
-for _name, _op in _TENSOR_OPS.items():
-    if next(iter(_op.signature.parameters.values())).annotation in ("Node", "Operand") and not hasattr(Tensor, _name):
-        setattr(Tensor, _name, lift(_op))
+def _takes(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Where Paddle has a flag or an axis in second place, NumPy may have a dtype or a word."""
+    try:
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
+    except TypeError:
+        return False
+    return not any(isinstance(given.get(name), int) for name in ("dtype", "kind", "order"))
 
 
-class Variable(Tensor):
+def _shared_method(name: str) -> Callable[..., Any]:
+    """A call that only one of the two libraries would take means what it means there."""
+    paddles, numpys = _PADDLES_METHODS.get(name), METHODS[name]
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        for_paddle = {"keepdim" if key == "keepdims" else key: value for key, value in kwargs.items()}
+        for_numpy = {"keepdims" if key == "keepdim" else key: value for key, value in kwargs.items()}
+        fits_numpy = _takes(numpys, (self, *args), for_numpy)
+        if paddles is None or (fits_numpy and self._dialect is Dialect.NUMPY):
+            return self._numpy_method(name, *args, **for_numpy)
+        if fits_numpy and (name in ("reshape", "transpose") or not _takes(paddles, (self, *args), for_paddle)):
+            return numpys(self, *args, **for_numpy)
+        return paddles(self, *args, **for_paddle)
+
+    method.__name__, method.__doc__ = name, (paddles or numpys).__doc__
+    return method
+
+
+for _name in _PADDLES_METHODS | METHODS:
+    setattr(Tensor, _name, _shared_method(_name) if _name in METHODS else _PADDLES_METHODS[_name])
+
+
+class Variable(Tensor, kinds=(Kind.VARIABLE,)):
     """A value in a Program. It has a shape and a dtype, and gets its elements when the Program runs."""
 
-    _program: Program
+    _frame: Frame
+    _on_assignment: Callable[[Any], None] | None = None  # Set on the `value` of a state.
 
     @property
     def stop_gradient(self) -> bool:
         """If true, a derivative taken from now on treats it as a constant, unless it is by this very Variable."""
-        return self._node in self._program._cuts
+        return self._node in self._frame.cuts
 
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
-        (self._program._cuts.add if value else self._program._cuts.discard)(self._node)
+        (self._frame.cuts.add if value else self._frame.cuts.discard)(self._node)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """From now on this Variable names the changed value. What was computed from it before stays as it was."""
-        changed = apply(updating.setitem, self, index, value)
-        variables = changed._program._variables
-        variables[self._node] = Variable(self._node, self._name, self._program)
-        self._node, self._name, self._program = changed._node, changed._name, changed._program
-        variables[self._node] = self
+        self._become(apply(updating.setitem, self, index, value))
+        if self._on_assignment is not None:
+            self._on_assignment(self)
+
+    def _become(self, other: Variable) -> None:
+        """Take over the value and the name of `other`, and leave the old ones to a new handle."""
+        frames = other._frame.trace.frames
+        outer = frames.index(self._frame) if self._frame in frames else 0
+        with at_user_line("assignment"):
+            if any(frame.index is not None for frame in frames[outer + 1 :]):
+                raise ValueError(
+                    f"{self.name!r} was made outside this loop or map, whose body is traced only once, so the write"
+                    " would be lost; carry the array through the loop or return it, or write to a copy"
+                )
+        trace = other._frame.trace
+        trace.declare(type(self)(self._value, self._name, self._frame if self._frame in frames else frames[0]))
+        self._value = other._value._replace(kind=self._value.kind)
+        self._name, self._frame = other._name, other._frame
+        trace.declare(self)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        if self._node not in self._program._variables:
-            raise TypeError(*escaped(self).args)
+        self._require_open(TypeError)
         remedy = (
             "use staticad's ops, not NumPy's or SciPy's, and to index an array by it, to_tensor(array)[index]"
-            if self._program._transforms
+            if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )
-        raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {conversion.user_line()}")
+        raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __int__ = numpy = __array__
+    __float__ = __int__ = numpy = item = tolist = __array__

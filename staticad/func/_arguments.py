@@ -7,10 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
-class MismatchError(TypeError, ValueError):
-    """Two trees that must be alike are not. Callers expect one class or the other, by what differs."""
-
-
 def checked_function(f: Any) -> Callable[..., Any]:
     if not callable(f):
         raise TypeError(f"expected a function, got {type(f).__name__}")

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from staticad.frontend.program import Program
-from staticad.frontend.tracing import Traced, is_array
-from staticad.frontend.variable import Variable, apply, at_user_line
+from staticad.frontend.calls import apply
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.sparse import handle_for
+from staticad.frontend.trace import Trace
+from staticad.frontend.tracing import Traced
+from staticad.frontend.trees import is_array
+from staticad.frontend.variable import Variable
 from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk
 from staticad.func._mapping import vmap
@@ -21,6 +26,9 @@ from staticad.ops.indexing import Span
 from staticad.prims import moved_order
 from staticad.runtime.staging import staged
 from staticad.transforms import requests
+from staticad.transforms.independence import rows_are_apart
+from staticad.transforms.lower import expanded_operands
+from staticad.transforms.requests import Operands
 
 _FORWARD = {"auto": None, "forward": True, "reverse": False, "finite_diff": None}
 
@@ -50,36 +58,46 @@ def _batch_back(x: Any, axis: int) -> Any:
     return x.transpose(moved_order(x.ndim, 0, axis))
 
 
-def _blocks(what: str, program: Program, f: Callable[[Any], Any], x: Any, method: str, chunk: int | None) -> Any:
+def _blocks(what: str, trace: Trace, f: Callable[[Any], Any], x: Any, method: str, chunk: int | None) -> Any:
     """`[B, m, n]`, for an `f` whose argument and result have the batch first."""
     if method == "finite_diff":
-        return _by_differences(what, program, f, x, chunk)
-    applied = Application(what, program, f, [x], has_aux=False)
-    rows, columns = (Span(0, sizes.product(side.leaves[0].shape[1:])) for side in (applied.outputs, applied.inputs))
+        return _by_differences(what, trace, f, x, chunk)
+    applied = Application(what, trace, f, [x], has_aux=False)
+    rows, columns = (Span(0, sizes.product(side.nodes[0].shape[1:])) for side in (applied.outputs, applied.inputs))
     with at_user_line(what):
         options: dict[str, Any] = {"rows": rows, "columns": columns, "forward": _FORWARD[method], "chunk": chunk}
-        return applied.variables(applied.request(requests.jacobian, applied.outputs.leaves, batched=True, **options))[0]
+        [blocks] = applied.request(requests.jacobian, applied.outputs.nodes, batched=True, **options)
+        return handle_for(trace, x._value.holding(blocks))
 
 
-def _by_differences(what: str, program: Program, f: Callable[[Any], Any], x: Any, chunk: int | None) -> Any:
+def _by_differences(what: str, trace: Trace, f: Callable[[Any], Any], x: Any, chunk: int | None) -> Any:
     """Central differences. Every evaluation sees the same states and random draws, and the writes happen once."""
     with at_user_line(what):
         if x.dtype.kind != "f":
             raise TypeError(f"cannot differentiate by x, which is {x._node.type}; cast it to a float")
-    traced = Traced.of(program, f, [x._node.type], what)
+    traced = Traced.of(trace, f, [x._value], what)
     with at_user_line(what):
-        stored = traced.supplied(program)
-    y = traced.inline(program, [x], stored)
+        stored = traced.supplied(trace)
+    y = traced.inline(trace, [x._node], stored)
     flat = x.reshape([x.shape[0], math.prod(x.shape[1:])])
     steps = (flat.abs().clip(1.0) * float(np.finfo(x.dtype).eps) ** (1 / 3)).detach()
 
-    def column(j: Any) -> Any:
-        moves = apply(logic.where, apply(creation.arange, flat.shape[1]) == j, steps, 0.0)
+    def slopes(moves: Any) -> Any:
         points = flat + moves, flat - moves
-        above, below = (traced.inline(program, [p.reshape(x.shape)], stored, writes=False) for p in points)
+        above, below = (traced.inline(trace, [p.reshape(x.shape)._node], stored, writes=False) for p in points)
         taken = (points[0] - points[1]).sum(1, keepdim=True).detach()  # What rounding left of the step.
-        return (above - below).reshape([x.shape[0], math.prod(y.shape[1:])]).astype(x.dtype) / taken
+        return (above - below).reshape([x.shape[0], math.prod(y.shape[1:])]).astype(x.dtype), taken
 
+    def column(j: Any) -> Any:
+        def of_row(i: Any) -> Any:
+            change, taken = slopes(apply(logic.where, (rows == i)[:, None], moves, 0.0))
+            return change[i] / taken[i]
+
+        moves = apply(logic.where, apply(creation.arange, flat.shape[1]) == j, steps, 0.0)
+        return operator.truediv(*slopes(moves)) if are_apart else vmap(of_row, chunk_size=1)(rows)
+
+    lowered, rows = expanded_operands(Operands([y._node], [x._node], (), ())), apply(creation.arange, x.shape[0])
+    are_apart = rows_are_apart(lowered.outputs, lowered.inputs, by_value=True)
     return vmap(column, out_axes=2, chunk_size=chunk)(apply(creation.arange, flat.shape[1]))
 
 
@@ -109,18 +127,18 @@ def batched_jacobian(
     batch_axis: int = 0,
     chunk_size: int | None = None,
 ) -> Any:
-    """The `[B, m, n]` blocks of the Jacobian of `f(x, *params)` by `x`, whose B samples must not interact.
+    """The `[B, m, n]` blocks of the Jacobian of `f(x, *params)` by `x`: each sample's result by that sample.
 
     The batch is `batch_axis` of `x` and of the result; their other axes are flattened to n and to m. `method` is
     `"forward"`, `"reverse"`, `"finite_diff"`, or `"auto"` for the cheaper of the first two. By every method the
     blocks can be differentiated in `x` and in `params`.
     """
 
-    def build(program: Program, x: Any) -> Any:
+    def build(trace: Trace, x: Any) -> Any:
         with at_user_line("batched_jacobian"):
             rows = _batch_first(x, one_axis(batch_axis, x.ndim))
         rearranged = _with_batch_first("batched_jacobian", f, params, x, batch_axis)
-        return _blocks("batched_jacobian", program, rearranged, rows, method, chunk_size)
+        return _blocks("batched_jacobian", trace, rearranged, rows, method, chunk_size)
 
     return _staged("batched_jacobian", build, x, params, method, chunk_size)
 
@@ -140,10 +158,10 @@ def batched_gradient(
     """
     what = "batched_gradient"
 
-    def build(program: Program, x: Any) -> Any:
+    def build(trace: Trace, x: Any) -> Any:
         with at_user_line(what):
             axis = one_axis(batch_axis, x.ndim)
-        traced = Traced.of(program, lambda x: _single(what, f(x, *params)), [x._node.type], what)
+        traced = Traced.of(trace, lambda x: _single(what, f(x, *params)), [x._value], what)
         count, rows = sizes.product(traced.body.outputs[0].shape), _batch_first(x, axis)
         with at_user_line(what):
             if count != 1 and sizes.differ(count, x._node.shape[axis]):
@@ -152,9 +170,9 @@ def batched_gradient(
         grouped = rows[None] if count == 1 else rows
 
         def each(group: Any) -> Any:
-            return traced.inline(program, [_batch_back(group.reshape(rows.shape), axis)]).reshape([group.shape[0]])
+            return traced.inline(trace, [_batch_back(group.reshape(rows.shape), axis)._node]).reshape([group.shape[0]])
 
-        blocks = _blocks(what, program, each, grouped, "reverse" if method == "auto" else method, chunk_size)
+        blocks = _blocks(what, trace, each, grouped, "reverse" if method == "auto" else method, chunk_size)
         return _batch_back(blocks.reshape(rows.shape), axis)
 
     return _staged(what, build, x, params, method, chunk_size)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from staticad import tree
-from staticad.frontend.frames import Frame
-from staticad.frontend.tracing import Layout, Recording, commit, node_of, variable
-from staticad.frontend.variable import at_user_line
+from staticad.frontend.conversion import value_of
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.tracing import Recording
+from staticad.frontend.trees import Values
 from staticad.func._arguments import checked_function
 from staticad.ir import Body
-from staticad.runtime.staging import program_of
 from staticad.transforms import blocks
 
 
@@ -27,19 +28,14 @@ def checkpoint(f: Callable[..., Any], *, static_argnums: int | Sequence[int] = (
 
     @functools.wraps(f, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        program = program_of(tree.leaves((args, kwargs)))
-        if program is None:
+        trace = trace_for(tree.leaves((args, kwargs)))
+        if trace is None:
             return f(*args, **kwargs)
-        recording = Recording(program, Frame())
-        with recording.open():
-            value = f(*args, **kwargs)
-            with at_user_line("checkpoint"):
-                leaves, layout = Layout.split(value)
-                nodes, writes = [node_of(program, y) for y in leaves], recording.frame.writes
+        recording = Recording(trace)
+        result = recording.call("checkpoint", lambda: f(*args, **kwargs), parse=Values.among)
         with at_user_line("checkpoint"):
-            body = Body([recording.token], recording.outputs([*nodes, *writes.values()], lazy=True))
-            ys = blocks.checkpoint([node_of(program, True)], [body], [y.type for y in body.outputs])
-            commit(program, list(writes), ys[len(nodes) :])
-            return layout.filled([variable(program, y) for y in ys[: len(nodes)]])
+            body = Body([recording.token], recording.outputs([*result.nodes, *recording.written()], lazy=True))
+            ys = blocks.checkpoint([value_of(trace, True).node], [body], [y.type for y in body.outputs])
+            return recording.finish(result, ys)
 
     return recomputed

@@ -7,21 +7,23 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from staticad import prims, tree
-from staticad.frontend.frames import Axis
-from staticad.frontend.program import Program, default_main_program
+from staticad.frontend.calls import apply
+from staticad.frontend.conversion import value_of
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.shapes import shown_length
-from staticad.frontend.tracing import node_of, variable
-from staticad.frontend.variable import apply, at_user_line
+from staticad.frontend.trace import Axis, Trace
+from staticad.frontend.values import Value
 from staticad.ir import INT64, Node
-from staticad.ops import creation, logic, shapes
+from staticad.ops import arithmetic, creation, logic, shapes
 
 
-def _bound(what: str, name: Hashable) -> tuple[Program, Axis, Node]:
-    program = default_main_program()
-    frames = [(frame.axis, frame.index) for frame in reversed(program._frames) if frame.axis and frame.index]
+def _bound(what: str, name: Hashable) -> tuple[Trace, Axis, Node]:
+    trace = trace_for() or default_main_program()
+    frames = [(frame.axis, frame.index) for frame in reversed(trace.frames) if frame.axis and frame.index]
     for axis, index in frames:
         if name is not None and axis.name == name:
-            return program, axis, index
+            return trace, axis, index
     with at_user_line(what):
         names = [axis.name for axis, _ in frames if axis.name is not None]
         raise _UnboundAxisError(f"no pmap or vmap around this call has axis_name={name!r}; the names here are {names}")
@@ -37,17 +39,15 @@ def _over_each(step: Callable[[Any, Hashable], Any], x: Any, axis_name: Any) -> 
 
 
 def _collect(op: prims.AcrossShards, x: Any, name: Hashable, *, counts: bool = False) -> Any:
-    program, _, index = _bound(op.twin.name, name)
+    trace, _, index = _bound(op.twin.name, name)
     with at_user_line(op.twin.name):
-        node = node_of(program, x)
-        if counts and node.dtype.kind == "b":
-            node = prims.cast.twin.bind(node, dtype=INT64)
-        return variable(program, op.twin.bind(node, index, axis=name))
+        value = value_of(trace, x)
+        node = value.at(INT64) if counts and value.node.dtype.kind == "b" else value.node
+        return trace.new_handle(value.holding(op.twin.bind(node, index, axis=name)))
 
 
 def _size(what: str, name: Hashable) -> Any:
-    program, axis, index = _bound(what, name)
-    return shown_length(axis.size, variable(program, index)._size_as_variable)
+    return shown_length(_bound(what, name)[1].size, axis_index(name))
 
 
 def psum(x: Any, axis_name: Any) -> Any:
@@ -73,20 +73,18 @@ def pmax(x: Any, axis_name: Any) -> Any:
 
 def axis_index(axis_name: Hashable) -> Any:
     """This shard's position on the named axis. Across ranks, the shards are numbered in the order of the ranks."""
-    program, _, index = _bound("axis_index", axis_name)
+    trace, _, index = _bound("axis_index", axis_name)
     with at_user_line("axis_index"):
-        return variable(program, index)
+        return trace.new_handle(Value(index, trace.kind))
 
 
 def all_gather(x: Any, axis_name: Hashable, *, axis: int = 0, tiled: bool = False) -> Any:
     """Every shard's `x`, stacked along a new `axis`, or if `tiled` joined along an existing one."""
-    program, _, _ = _bound("all_gather", axis_name)
     size = _size("all_gather", axis_name)
 
     def gathered(leaf: Any) -> Any:
-        with at_user_line("all_gather"):
-            leaf = variable(program, node_of(program, leaf))
-        at = axis if axis >= 0 else axis + leaf.ndim + (not tiled)
+        leaf = apply(arithmetic.assign, leaf, on_behalf_of="all_gather")
+        at = axis if axis >= 0 else axis + leaf.ndim + (0 if tiled else 1)
         own = (apply(creation.arange, size) == axis_index(axis_name)).reshape([-1] + [1] * (leaf.ndim - at))
         spread = apply(shapes.unsqueeze, leaf, at, on_behalf_of="all_gather")
         stacked = _collect(prims.psum, apply(logic.where, own, spread, apply(creation.zeros_like, spread)), axis_name)

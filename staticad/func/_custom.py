@@ -10,15 +10,15 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from staticad import tree
-from staticad.frontend.frames import Frame
-from staticad.frontend.program import Program
-from staticad.frontend.tracing import Recording, commit, transforming, variable
-from staticad.frontend.variable import at_user_line
-from staticad.func._application import Nodes
-from staticad.func._arguments import MismatchError, checked_function, positions
+from staticad.frontend.cells import RandomKey
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.trace import Trace
+from staticad.frontend.tracing import Recording, binders_like
+from staticad.frontend.trees import Values
+from staticad.func._arguments import checked_function, positions
 from staticad.ir import Body, Node, TensorType, placeholder, results
 from staticad.ops import creation
-from staticad.runtime.staging import program_of
 from staticad.transforms import blocks
 from staticad.transforms.recursion import recur
 
@@ -30,12 +30,12 @@ class _Definition(NamedTuple):
 
     function: _Custom
     static: Sequence[Any]
-    arguments: Nodes
+    arguments: Values
     token: Node
-    outputs: Nodes
+    outputs: Values
     types: Sequence[TensorType]
 
-    def covers(self, function: _Custom, static: Sequence[Any], arguments: Nodes) -> bool:
+    def covers(self, function: _Custom, static: Sequence[Any], arguments: Values) -> bool:
         same = all(
             a is b or (type(a) is type(b) and isinstance(a, int | float | str | tuple) and repr(a) == repr(b))
             for a, b in zip(self.static, static, strict=False)
@@ -61,20 +61,18 @@ class _Custom:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        program = program_of(tree.leaves((args, kwargs)))
-        if program is None:
+        trace = trace_for(tree.leaves((args, kwargs)))
+        if trace is None:
             return self._f(*args, **kwargs)
-        what = self._block.name
-        with transforming(program):
-            with at_user_line(what):
-                args = self._by_position(args, kwargs)
-                static = [args[n] for n in self._static]
-                arguments = Nodes.of(program, tuple(x for n, x in enumerate(args) if n not in self._static))
-                for known in reversed(_open_rules.get()):
-                    if known.covers(self, static, arguments):
-                        nodes = results(recur.bind(*arguments.leaves, known.token, types=tuple(known.types)))
-                        return known.outputs.holding([variable(program, y) for y in nodes[: len(known.outputs.leaves)]])
-            return self._record(program, static, arguments) if arguments.leaves else self._f(*args)
+        with at_user_line(self._block.name):
+            args = self._by_position(args, kwargs)
+            static = [args[n] for n in self._static]
+            arguments = Values.of(trace, tuple(x for n, x in enumerate(args) if n not in self._static))
+            for known in reversed(_open_rules.get()):
+                if known.covers(self, static, arguments):
+                    nodes = results(recur.bind(*arguments.nodes, known.token, types=tuple(known.types)))
+                    return known.outputs.holding(nodes).handles(trace)
+        return self._record(trace, static, arguments) if arguments.leaves else self._f(*args)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -94,70 +92,52 @@ class _Custom:
             merged.insert(n, x)
         return merged
 
-    def _record(self, program: Program, static: Sequence[Any], arguments: Nodes) -> Any:
-        what, recording = self._block.name, Recording(program, Frame())
-        binders = [placeholder(x.type) for x in arguments.leaves]
-        with recording.open():
-            value = self._f(*self._merged(static, _holding(what, program, arguments, binders)))
-            with at_user_line(what):
-                outputs, writes = Nodes.of(program, value), recording.frame.writes
+    def _record(self, trace: Trace, static: Sequence[Any], arguments: Values) -> Any:
+        what, recording, binders = self._block.name, Recording(trace), binders_like(arguments)
+        outputs = recording.call(what, lambda xs: self._f(*self._merged(static, xs)), binders, parse=Values.of)
         with at_user_line(what):
-            bodies = [Body(binders, recording.outputs([*outputs.leaves, *writes.values()]))]
+            bodies = [Body(binders.nodes, recording.outputs([*outputs.nodes, *recording.written()]))]
         result_types, missing = [y.type for y in bodies[0].outputs], None
         if self._rule is None:
             missing = f"has no rule; give it one with {self._how_to_define}"
         elif len(_open_rules.get()) >= _DEEPEST_RULE:
             missing = f"is reached through rules that call new functions {_DEEPEST_RULE} deep, which is the limit"
         else:
-            bodies.append(self._rule_body(program, static, arguments, outputs, result_types))
+            primals = binders_like(arguments)
+            call = _Definition(self, static, primals, primals.nodes[0], outputs, result_types)
+            bodies.append(self._rule_body(trace, call, recording.frame.keys))
         with at_user_line(what):
-            nodes = self._block(arguments.leaves, bodies, result_types, name=self._name, missing=missing)
-            commit(program, list(writes), nodes[len(outputs.leaves) :])
-        return _holding(what, program, outputs, nodes[: len(outputs.leaves)])
+            nodes = self._block(arguments.nodes, bodies, result_types, name=self._name, missing=missing)
+            return recording.finish(outputs, nodes)
 
-    def _rule_body(
-        self, program: Program, static: Sequence[Any], arguments: Nodes, outputs: Nodes, types: Sequence[TensorType]
-    ) -> Body:
-        """What a rule writes to states is dropped: the function itself has written already."""
-        recording, binders = Recording(program, Frame()), [placeholder(x.type) for x in arguments.leaves]
-        seeds = [
-            placeholder(type) for type in (types if self._block is blocks.custom_vjp else (x.type for x in binders))
-        ]
-        reset = _open_rules.set((*_open_rules.get(), _Definition(self, static, arguments, binders[0], outputs, types)))
+    def _rule_body(self, trace: Trace, call: _Definition, keys: Sequence[RandomKey]) -> Body:
+        """A rule draws the same numbers as the function, and what it writes to states is dropped."""
+        recording, is_forward = Recording(trace, replayed=iter(keys)), self._block is blocks.custom_jvp
+        seeds = [placeholder(type) for type in ([x.type for x in call.arguments.nodes] if is_forward else call.types)]
+        reset = _open_rules.set((*_open_rules.get(), call))
         try:
             with recording.open():
-                primals = _holding(self._block.name, program, arguments, binders)
-                nodes = self._apply_rule(program, static, primals, seeds, arguments, outputs)
+                nodes = self._apply_rule(trace, call, seeds)
         finally:
             _open_rules.reset(reset)
         with at_user_line(self._block.name):
-            if self._block is blocks.custom_jvp:
-                nodes += [
-                    creation.zeros.record({"shape": shape, "dtype": dtype}) for shape, dtype in types[len(nodes) :]
-                ]
-            return Body([*binders, *seeds], recording.outputs(nodes))
+            if is_forward:
+                states = call.types[len(nodes) :]
+                nodes += [creation.zeros.record({"shape": shape, "dtype": dtype}) for shape, dtype in states]
+            return Body([*call.arguments.nodes, *seeds], recording.outputs(nodes))
 
-    def _apply_rule(
-        self,
-        program: Program,
-        static: Sequence[Any],
-        primals: Any,
-        seeds: Sequence[Node],
-        arguments: Nodes,
-        outputs: Nodes,
-    ) -> list[Node]:
+    def _apply_rule(self, trace: Trace, call: _Definition, seeds: Sequence[Node]) -> list[Node]:
         raise NotImplementedError
+
+    def _handles(self, trace: Trace, values: Values) -> Any:
+        with at_user_line(self._block.name):
+            return values.handles(trace)
 
     def _pair(self, value: Any, of: str) -> Any:
         with at_user_line(self._block.name):
             if not isinstance(value, tuple | list) or len(value) != 2:
                 raise TypeError(f"the rule of {self._name} must return a pair {of}, got {value!r}")
         return value
-
-
-def _holding(what: str, program: Program, like: Nodes, nodes: Sequence[Node]) -> Any:
-    with at_user_line(what):
-        return like.holding([variable(program, x) for x in nodes])
 
 
 class custom_jvp(_Custom):
@@ -177,25 +157,23 @@ class custom_jvp(_Custom):
         """For each argument, None or `rule(tangent, output, *primals)`, which gives its term of the tangent."""
 
         def rule(primals: Any, tangents: Any) -> Any:
+            with at_user_line("defjvps"):
+                if len(rules) != len(primals):
+                    raise TypeError(
+                        f"{self._name} has {len(primals)} arguments, but {len(rules)} rules; one may be None"
+                    )
             y = self(*primals)
-            terms = [own(t, y, *primals) for own, t in zip(rules, tangents, strict=False) if own is not None]
+            terms = [own(t, y, *primals) for own, t in zip(rules, tangents, strict=True) if own is not None]
             return y, tree.map(lambda y, *parts: sum(parts, y.zeros_like()), y, *terms)
 
         self.defjvp(rule)
 
-    def _apply_rule(
-        self,
-        program: Program,
-        static: Sequence[Any],
-        primals: Any,
-        seeds: Sequence[Node],
-        arguments: Nodes,
-        outputs: Nodes,
-    ) -> list[Node]:
-        tangents = _holding("custom_jvp", program, arguments, seeds)
-        _, tangent = self._pair(self._rule(*static, primals, tangents), "(output, tangent)")
+    def _apply_rule(self, trace: Trace, call: _Definition, seeds: Sequence[Node]) -> list[Node]:
+        primals, tangents = (self._handles(trace, xs) for xs in (call.arguments, call.arguments.holding(seeds)))
+        _, tangent = self._pair(self._rule(*call.static, primals, tangents), "(output, tangent)")
         with at_user_line("custom_jvp"):
-            return outputs.fitted(program, tangent, f"the tangent from the rule of {self._name}", "its output")
+            complaint = f"the tangent from the rule of {self._name} must be like its output, {{}}, got {{}}"
+            return Values.of(trace, tangent).fitted(call.outputs, complaint)
 
 
 class custom_vjp(_Custom):
@@ -213,26 +191,17 @@ class custom_vjp(_Custom):
         """
         self._rule = checked_function(fwd), checked_function(bwd)
 
-    def _apply_rule(
-        self,
-        program: Program,
-        static: Sequence[Any],
-        primals: Any,
-        seeds: Sequence[Node],
-        arguments: Nodes,
-        outputs: Nodes,
-    ) -> list[Node]:
-        forward, backward = self._rule
-        _, residuals = self._pair(forward(*self._merged(static, primals)), "(output, residuals)")
-        pulled = backward(*static, residuals, _holding("custom_vjp", program, outputs, seeds[: len(outputs.leaves)]))
+    def _apply_rule(self, trace: Trace, call: _Definition, seeds: Sequence[Node]) -> list[Node]:
+        (forward, backward), primals = self._rule, self._handles(trace, call.arguments)
+        _, residuals = self._pair(forward(*self._merged(call.static, primals)), "(output, residuals)")
+        pulled = backward(*call.static, residuals, self._handles(trace, call.outputs.holding(seeds)))
         with at_user_line("custom_vjp"):
             if not isinstance(pulled, tuple | list) or len(pulled) != len(primals):
-                raise MismatchError(
-                    f"bwd of {self._name} must return a tuple of {len(primals)} cotangents, got {pulled!r}"
-                )
+                raise TypeError(f"bwd of {self._name} must return a tuple of {len(primals)} cotangents, got {pulled!r}")
 
             def or_zeros(given: Any, primal: Any) -> Any:
                 return tree.map(lambda x: x.zeros_like(), primal) if given is None else given
 
             filled = tree.map(or_zeros, tuple(pulled), primals, is_leaf=lambda x: x is None)
-            return arguments.fitted(program, filled, f"the cotangents from the rule of {self._name}", "its arguments")
+            complaint = f"the cotangents from the rule of {self._name} must be like its arguments, {{}}, got {{}}"
+            return Values.of(trace, filled).fitted(call.arguments, complaint)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from staticad import tree
-from staticad.frontend.program import Program
+from staticad.frontend.lines import at_user_line
 from staticad.frontend.states import State
-from staticad.frontend.variable import at_user_line
-from staticad.func._application import Application, Nodes
+from staticad.frontend.trace import Trace
+from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk, checked_function, positions
+from staticad.func._tables import indexable
 from staticad.runtime.staging import staged
 
 Argnums: TypeAlias = int | Sequence[int] | None
@@ -41,7 +42,12 @@ class _Targets:
             picked = tuple(pair[1][chosen.index(n % count)] for n in self._numbers)
             return picked if isinstance(self._argnums, Sequence) else picked[0]
 
-        return [*[lambda pair: pair[0]] * (self.states is not None), *[by_arguments] * (self._argnums is not None)]
+        forms: list[Callable[[Any], Any]] = []
+        if self.states is not None:
+            forms.append(lambda pair: pair[0])
+        if self._argnums is not None:
+            forms.append(by_arguments)
+        return forms
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -69,12 +75,17 @@ def _transformed(
 
         def call(*values: Any) -> Any:
             given = dict(zip(chosen, values, strict=True))
-            return f(*(given.get(n, x) for n, x in enumerate(args)), **kwargs)
+            others = {name: indexable(x) for name, x in kwargs.items()}
+            return f(*(given[n] if n in given else indexable(x) for n, x in enumerate(args)), **others)
 
-        def build(program: Program, primals: Sequence[Any]) -> Any:
-            applied = Application(what, program, call, primals, has_aux=has_aux, states=targets.states)
-            grads = derive(applied, targets.forms(chosen, len(args)))
-            return _joined([grads, *([applied.value()] if return_value else []), *[applied.aux] * has_aux])
+        def build(trace: Trace, primals: Sequence[Any]) -> Any:
+            applied = Application(what, trace, call, primals, has_aux=has_aux, states=targets.states)
+            results = [derive(applied, targets.forms(chosen, len(args)))]
+            if return_value:
+                results.append(applied.value())
+            if has_aux:
+                results.append(applied.aux)
+            return _joined(results)
 
         return staged(what, build, [args[n] for n in chosen], beside=(args, kwargs))
 
@@ -82,27 +93,27 @@ def _transformed(
 
 
 def _gradient(applied: Application, forms: Sequence[Function], *, of_scalar: bool) -> Any:
-    grads = applied.gradient(of_scalar=of_scalar)
-    return _joined([form(grads.holding(applied.variables(grads.leaves))) for form in forms])
+    grads = applied.handles(applied.inputs, applied.gradient(of_scalar=of_scalar))
+    return _joined([form(grads) for form in forms])
 
 
 def _jacobian(applied: Application, forms: Sequence[Function], **options: Any) -> Any:
-    rows = [applied.inputs.holding(applied.variables(row)) for row in applied.jacobian(applied.outputs, **options)]
-    return _joined([applied.outputs.holding(list(map(form, rows))) for form in forms])
+    rows = [applied.handles(applied.inputs, row) for row in applied.jacobian(applied.outputs.nodes, **options)]
+    return _joined([applied.outputs.filled(map(form, rows)) for form in forms])
 
 
 def _hessian(applied: Application, forms: Sequence[Function], *, chunk: int | None, sparse: bool) -> Any:
     ys, xs = applied.outputs, applied.inputs
-    if is_scalar := len(ys.leaves) == 1 and not ys.leaves[0].shape:
-        first = applied.gradient(of_scalar=False).leaves
+    if is_scalar := len(ys.leaves) == 1 and not ys.nodes[0].shape:
+        first = applied.gradient(of_scalar=False)
     else:
-        first = [block for row in applied.jacobian(ys, chunk=chunk) for block in row]
-    blocks = applied.jacobian(Nodes(None, first), chunk=chunk, sparse=sparse, of_gradient=is_scalar)
-    rows, n = [xs.holding(applied.variables(row)) for row in blocks], len(xs.leaves)
+        first = [block for row in applied.jacobian(ys.nodes, chunk=chunk) for block in row]
+    blocks = applied.jacobian(first, chunk=chunk, sparse=sparse, of_gradient=is_scalar)
+    rows, n = [applied.handles(xs, row) for row in blocks], len(xs.leaves)
 
     def by(last: Function) -> Any:
-        inner = [xs.holding(list(map(last, rows[i * n : (i + 1) * n]))) for i in range(len(ys.leaves))]
-        return _joined([ys.holding(list(map(form, inner))) for form in forms])
+        inner = [xs.filled(map(last, rows[i * n : (i + 1) * n])) for i in range(len(ys.leaves))]
+        return _joined([ys.filled(map(form, inner)) for form in forms])
 
     return _joined(list(map(by, forms)))
 

@@ -8,7 +8,8 @@ from typing import Any
 from staticad import tree
 from staticad.engines import accelerator, gpu_count, gpu_of
 from staticad.engines.threads import thread_count
-from staticad.frontend.variable import Variable, at_user_line
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.variable import Variable
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.staging import as_array
 

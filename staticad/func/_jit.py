@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -11,73 +12,104 @@ from typing import Any
 import numpy as np
 
 from staticad import tree
-from staticad.frontend.handles import Handle
+from staticad.engines import Runner
 from staticad.frontend.inputs import data
-from staticad.frontend.program import Program, in_dynamic_mode
-from staticad.frontend.sparse import SparseMatrix, handle_for
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import Program, in_dynamic_mode, program_guard, trace_for
 from staticad.frontend.states import State
-from staticad.frontend.tracing import Layout, Traced, node_of, transforming
-from staticad.frontend.variable import Variable, at_user_line
+from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.tracing import Traced
+from staticad.frontend.trees import Values
+from staticad.frontend.values import Kind, Value
 from staticad.func._arguments import checked_function, positions
+from staticad.func._bindings import Bindings
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
 from staticad.nn import Layer
-from staticad.runtime.staging import Compiled, as_argument, as_array, program_of, trace
+from staticad.runtime.code import Constants
+from staticad.runtime.compiled import DENSE_AND_ALIGNED
+from staticad.runtime.skeleton import frozen
+from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
 
 _REMEMBERED = 1024
 
 
-def _is_python_float(leaf: Any) -> bool:
-    return type(leaf) is float or (type(leaf) is Variable and leaf._node in leaf._program._numbers)
-
-
 class _Call:
-    """A call's arguments, parted into the `leaves` to trace and the `static` rest."""
+    """A call's arguments, parted into the `leaves` to trace and the `static` rest, by position or by name."""
 
     def __init__(
         self, args: Sequence[Any], kwargs: dict[str, Any], numbers: Sequence[int] = (), names: Iterable[str] = ()
     ) -> None:
         chosen = {n % len(args) for n in numbers if -len(args) <= n < len(args)}
-        self._given: dict[Any, Any] = {n: args[n] for n in sorted(chosen)} | {
+        self.static: dict[Any, Any] = {n: args[n] for n in sorted(chosen)} | {
             k: kwargs[k] for k in names if k in kwargs
         }
-        if self._given:
+        if self.static:
             args = tuple(None if n in chosen else x for n, x in enumerate(args))
-            kwargs = {k: x for k, x in kwargs.items() if k not in self._given}
-        self.leaves, self._structure = tree.flatten((args, kwargs))
+            kwargs = {k: x for k, x in kwargs.items() if k not in self.static}
+        self._orders: list[Hashable] = []
+        self.leaves, self._structure = tree.flatten((args, kwargs), self._note_order)
         # Layers and states stay themselves, as their values are read at every call anyway.
-        self._objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, State | Layer)}
-        if self._objects:
-            self.leaves = [x for i, x in enumerate(self.leaves) if i not in self._objects]
+        self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, State | Layer)}
+        self._is_flat = (
+            not (self.static or self.objects) and self._structure.num_nodes == len(args) + 3 == len(self.leaves) + 3
+        )
+        if self.objects:
+            self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
 
-    def static(self) -> Any:
-        numbers = tuple(map(_is_python_float, self.leaves))
-        if not self._given and not self._objects:
-            return self._structure, numbers
-        with at_user_line("jit"):
-            for name, value in self._given.items():
-                if isinstance(value, Handle) and not isinstance(value, State):
-                    raise TypeError(f"the static argument {name!r} is a traced value; leave it out of static_argnums")
-                try:
-                    hash(value)
-                except TypeError:
-                    raise TypeError(
-                        f"the static argument {name!r} must be hashable, got {type(value).__name__}"
-                    ) from None
+    def _note_order(self, node: Any) -> bool:
+        """Structures are equal whatever the order of a dict's keys, but the function sees that order."""
+        if isinstance(node, dict) and node:
+            self._orders.append((*node, *map(type, node)))
+        return False
+
+    def signature(self, values: Sequence[Value]) -> tuple[Any, ...]:
+        """For plain arrays in plain positions, it is just their shapes and dtypes."""
+        types = [fact for x in values for fact in x.node.type]
+        forms = tuple((x.kind, x.is_weak) for x in values)
+        if self._is_flat and all(form == (Kind.ARRAY, False) for form in forms):
+            return tuple(types)
         # A state's `==` builds an op, so it is compared through its cell.
-        items = (*self._given.items(), *self._objects.items())
-        return self._structure, numbers, *((k, type(x), x._cell if isinstance(x, State) else x) for k, x in items)
+        objects = [(i, x._cell if isinstance(x, State) else x) for i, x in self.objects.items()]
+        return self._structure, *self._orders, forms, *types, *objects, *map(_static_key, self.static.items())
 
-    def apply(self, function: Callable[..., Any], variables: Sequence[Any]) -> Any:
-        leaves = list(variables)
-        for given, x in zip(self.leaves, variables, strict=True):
-            if _is_python_float(given):
-                x._program._numbers.add(x._node)
-        for i, x in self._objects.items():
+    def apply(self, function: Callable[..., Any], handles: Sequence[Any]) -> Any:
+        leaves = list(handles)
+        for i, x in self.objects.items():
             leaves.insert(i, x)
         args, kwargs = self._structure.unflatten(leaves)
-        args = [self._given.get(n, x) for n, x in enumerate(args)]
-        return function(*args, **kwargs, **{k: x for k, x in self._given.items() if isinstance(k, str)})
+        args = [self.static.get(n, x) for n, x in enumerate(args)]
+        return function(*args, **kwargs, **{k: x for k, x in self.static.items() if isinstance(k, str)})
+
+
+def _static_key(item: tuple[Any, Any]) -> Hashable:
+    name, value = item
+    if isinstance(value, State):
+        return name, value._cell
+    if isinstance(value, Handle) or not _is_hashable(value):
+        with at_user_line("jit"):
+            if isinstance(value, Handle):
+                raise TypeError(f"the static argument {name!r} is a traced value; leave it out of static_argnums")
+            raise TypeError(f"the static argument {name!r} must be hashable, got {type(value).__name__}")
+    return name, frozen(value)
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+@dataclasses.dataclass
+class _Entry:
+    """What is kept for one signature. One trace serves every device."""
+
+    traced: Traced
+    bindings: Bindings
+    constants: Constants
+    runners: dict[int | None, Runner] = dataclasses.field(default_factory=dict)
 
 
 def _static_parameters(function: Any, argnums: Any, argnames: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
@@ -104,59 +136,57 @@ def cached(
     names: Sequence[str] = (),
     *,
     is_off: ContextVar[bool] | None = JIT_IS_OFF,
-    adapts: bool = False,
+    is_fixed: bool = False,
     what: str = "jit",
 ) -> Callable[..., Any]:
-    traces: dict[Hashable, Traced] = {}
-    codes: dict[Hashable, Compiled] = {}
+    """`is_fixed` is for a function that is made anew for each use, and reads no name that could be bound again."""
 
-    def remember(table: dict[Hashable, Any], key: Hashable, value: Any) -> None:
-        if len(table) >= _REMEMBERED:
-            table.clear()
-        table[key] = value
+    @functools.lru_cache(_REMEMBERED)
+    def slot_for(*signature: Any) -> list[_Entry]:
+        return []
 
-    def inlined(program: Program, call: _Call) -> Any:
-        with at_user_line(what):
-            nodes = [node_of(program, x) for x in call.leaves]
-        key = (call.static(), *(x.type for x in nodes))
-        traced = traces.get(key)
-        if traced is None:
-            with transforming(program):
-                traced = Traced.of(program, lambda *xs: call.apply(function, xs), [x.type for x in nodes], what)
-            # Unknown sizes are named after one Program's inputs.
-            if traced.is_closed and not sizes.symbols(n for x in nodes for n in x.shape):
-                remember(traces, key, traced)
-        return traced.inline(program, nodes)
+    def entry_for(trace: Trace | None, call: _Call, examples: Sequence[Value]) -> _Entry:
+        slot = slot_for(*call.signature(examples))
+        for entry in slot:
+            if entry.bindings.hold():
+                return entry
+        bindings = Bindings(None if is_fixed else function, call.static, call.objects.values())
+        traced = Traced.of(trace or Trace(), lambda *xs: call.apply(function, xs), examples, what)
+        bindings.settle(traced.peeked)
+        # A name that has changed once may do so at every call, and that should not compile each time.
+        entry = _Entry(traced, bindings, Constants.STEADY if slot or is_fixed else Constants.STRUCTURAL)
+        # Unknown sizes are named after one Program's inputs.
+        if traced.is_closed and not sizes.symbols(n for x in examples for n in x.node.shape):
+            slot[:] = [entry]
+        return entry
 
-    def general(args: tuple[Any, ...], kwargs: dict[str, Any], shortcut: Hashable = None) -> Any:
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = _Call(args, kwargs, numbers, names)
-        program = program_of(call.leaves)
-        if program is not None:
-            return inlined(program, call)
+        trace = trace_for(call.leaves)
+        if trace is not None:
+            with at_user_line(what):
+                examples = Values.of(trace, call.leaves).leaves
+            return entry_for(trace, call, examples).traced.inline(trace, [x.node for x in examples])
         arrays = [as_argument(what, x) for x in call.leaves]
-        placed = (call.static(), *[(x.shape, x.dtype, type(x) is np.ndarray or x.__dlpack_device__()) for x in arrays])
-        code = codes.get(placed)
-        if code is None:
-            key = (placed[0], *[(x.shape, x.dtype) for x in arrays])  # One trace serves every device.
-            if key not in traces:
-                remember(traces, key, trace(what, lambda _, *xs: call.apply(function, xs), arrays))
-            remember(codes, placed, code := Compiled(traces[key], arrays, adapts=adapts))
-        if shortcut is not None and all(x is y for x, y in zip(arrays, args, strict=True)):
-            remember(codes, shortcut, code)
-        return code(arrays)
+        entry, gpu = entry_for(None, call, list(map(example_of, call.leaves, arrays))), gpu_among(arrays)
+        if gpu not in entry.runners:
+            entry.runners[gpu] = compiled_for(entry.traced, gpu, entry.constants).unchecked()
+        return entry.traced.result.filled(entry.runners[gpu](arrays))
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if is_off is not None and is_off.get():
             return function(*args, **kwargs)
         if kwargs or numbers or not in_dynamic_mode():
             return general(args, kwargs)
-        facts: list[Any] = []  # Plain arrays in plain positions are the common case, and need no tree.
+        signature: list[Any] = []  # Plain arrays in plain positions are the common case, and need no tree.
         for x in args:
-            if type(x) is not np.ndarray:
+            if type(x) is not np.ndarray or ~x.flags.num & DENSE_AND_ALIGNED:
                 return general(args, kwargs)
-            facts += x.shape, x.dtype, x.flags.num
-        code = codes.get(shortcut := tuple(facts))
-        return general(args, kwargs, shortcut) if code is None else code(args)
+            signature += x.shape, x.dtype
+        for entry in slot_for(*signature):
+            if None in entry.runners and entry.bindings.hold():
+                return entry.traced.result.filled(entry.runners[None](args))
+        return general(args, kwargs)
 
     return compiled
 
@@ -168,8 +198,8 @@ def jit(
 ) -> Callable[..., Any]:
     """`f`, traced once for each signature and compiled. Without `f`, a decorator.
 
-    A signature is the structure, shapes and dtypes of the arguments, and the values of the static ones. What
-    `f` closes over is fixed by the trace, except for states, which are read and written at every call.
+    A signature is the structure, shapes and dtypes of the arguments, and the values of the static ones. `f` is
+    traced again when a name that it reads is bound to something else. States are read and written at every call.
     """
     if f is None:
         return functools.partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
@@ -187,14 +217,20 @@ def make_program(f: Callable[..., Any], static_argnums: int | Iterable[int] = ()
 
     def traced(*args: Any, **kwargs: Any) -> Program:
         program, call = Program(), _Call(args, kwargs, numbers)
-        examples: list[Any] = [x if isinstance(x, Handle) else as_array("make_program", x) for x in call.leaves]
-        with transforming(program):
-            inputs = [data(f"arg_{i}", x.shape, x.dtype) for i, x in enumerate(examples)]
-            outputs, _ = Layout.split(call.apply(f, inputs))
-            with at_user_line("make_program"):
-                for i, y in enumerate(outputs):
-                    node = y._node if isinstance(y, SparseMatrix) else node_of(program, y)
-                    handle_for(program, node)._name = f"out_{i}"
+        arrays: list[Any] = [x if isinstance(x, Handle) else as_array("make_program", x) for x in call.leaves]
+        with program_guard(program):
+            inputs = [data(f"arg_{i}", x.shape, x.dtype)._node for i, x in enumerate(arrays)]
+        likes = [
+            x._value if isinstance(x, Handle) else example_of(leaf, x)
+            for leaf, x in zip(call.leaves, arrays, strict=True)
+        ]
+        examples = [like.holding(x) for like, x in zip(likes, inputs, strict=True)]
+        made = Traced.of(Trace(), lambda *xs: call.apply(f, xs), examples, "make_program")
+        with program_guard(program):
+            outputs = [y for y in tree.leaves(made.inline(program, inputs)) if isinstance(y, Handle)]
+        for i, y in enumerate(outputs):
+            y._name = f"out_{i}"
+            program.declare(y)
         return program
 
     return traced

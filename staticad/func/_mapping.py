@@ -9,13 +9,14 @@ from typing import Any
 
 from staticad import prims, tree
 from staticad.distributed._ranks import ranks_of
-from staticad.frontend.frames import Axis, Frame
-from staticad.frontend.program import Program
-from staticad.frontend.tracing import Layout, Recording, commit, is_array, node_of, variable
-from staticad.frontend.variable import at_user_line
-from staticad.func._arguments import MismatchError, checked_chunk, checked_function, positions
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.trace import Axis, Trace
+from staticad.frontend.tracing import Recording
+from staticad.frontend.trees import Values, is_array
+from staticad.func._arguments import checked_chunk, checked_function, positions
 from staticad.func._jit import cached
 from staticad.func._switches import PMAP_IS_OFF
+from staticad.func._tables import indexable
 from staticad.ir import INT64, Body, Dim, Node, TensorType, sizes
 from staticad.ops import auxiliary, creation, shapes
 from staticad.ops.arguments import one_axis
@@ -33,7 +34,7 @@ def _axis_of_each_leaf(name: str, axes: Any, value: Any) -> list[int | None]:
         parts = structure.flatten_up_to(value)
     except ValueError:
         shown = tree.map(lambda _: "*", value)
-        raise MismatchError(f"{name} is {axes!r}, which does not match the structure {shown!r}") from None
+        raise ValueError(f"{name} is {axes!r}, which does not match the structure {shown!r}") from None
     return [axis for axis, part in zip(given, parts, strict=True) for _ in tree.leaves(part)]
 
 
@@ -46,15 +47,14 @@ def _common_length(shapes: Sequence[Sequence[Any]], axes: Sequence[int], axis_si
     for shape, axis in zip(shapes, axes, strict=True):
         if not -len(shape) <= axis < len(shape):
             raise ValueError(f"cannot map over axis {axis} of an argument of shape {list(shape)}; give None in in_axes")
-    lengths: list[Any] = [
-        *(shape[axis] for shape, axis in zip(shapes, axes, strict=True)),
-        *[axis_size] * (axis_size is not None),
-    ]
+    lengths = [shape[axis] for shape, axis in zip(shapes, axes, strict=True)]
+    shown = [f"axis {axis} of shape {list(shape)}" for shape, axis in zip(shapes, axes, strict=True)]
+    if axis_size is not None:
+        lengths.append(axis_size)
+        shown.append(f"axis_size={axis_size}")
     if not lengths:
         raise ValueError("nothing is mapped; give an axis in in_axes for an array, or give axis_size")
     if any(sizes.differ(lengths[0], n) for n in lengths):
-        shown = [f"axis {axis} of shape {list(shape)}" for shape, axis in zip(shapes, axes, strict=True)]
-        shown += [f"axis_size={axis_size}"] * (axis_size is not None)
         raise ValueError(f"the mapped axes must have the same size, got {', '.join(shown)}")
     size: Dim = lengths[0]
     return size
@@ -86,40 +86,40 @@ def _mapped(
         with at_user_line(what):
             axes = {i: axis for i, axis in enumerate(_leaf_axes(in_axes, args, kwargs)) if axis is not None}
 
-        def build(program: Program, given: Sequence[Any]) -> Any:
+        def of_row(rows: Sequence[Any]) -> Any:
+            given = dict(zip(axes, rows, strict=True))
+            row_args, row_kwargs = structure.unflatten(
+                given[i] if i in given else indexable(x) for i, x in enumerate(leaves)
+            )
+            return f(*row_args, **row_kwargs)
+
+        def parse(trace: Trace, value: Any) -> tuple[Values, list[int | None]]:
+            each = zip(_axis_of_each_leaf("out_axes", out_axes, value), tree.leaves(value), strict=True)
+            return Values.among(trace, value), [axis for axis, y in each if is_array(y)]
+
+        def build(trace: Trace, given: Sequence[Any]) -> Any:
             with at_user_line(what):
                 size = _common_length([x._node.shape for x in given], list(axes.values()), axis_size)
                 stacks = [_moved(x._node, axis, 0) for x, axis in zip(given, axes.values(), strict=True)]
-                stacks = [auxiliary.fitted(x, (size, *x.shape[1:]), x.dtype) for x in stacks]
                 start, total = placement or (0, size)
-                stacks.insert(0, creation.arange.record({"start": start, "end": start + size, "dtype": INT64}))
-                binders = [slice_of(x) for x in stacks]
-            recording = Recording(program, Frame(index=binders[0], axis=Axis(name, total, ranks)))
-            with recording.open():
-                with at_user_line(what):
-                    rows = {i: variable(program, x) for i, x in zip(axes, binders[1:], strict=True)}
-                row_args, row_kwargs = structure.unflatten(rows.get(i, x) for i, x in enumerate(leaves))
-                value = f(*row_args, **row_kwargs)
-                with at_user_line(what):
-                    arrays, layout = Layout.split(value)
-                    nodes, writes = [node_of(program, y) for y in arrays], recording.frame.writes
+                positions = creation.arange.record({"start": start, "end": start + size, "dtype": INT64})
+                positions, *stacks = (auxiliary.fitted(x, (size, *x.shape[1:]), x.dtype) for x in (positions, *stacks))
+                index, rows = slice_of(positions), Values.listing([x._value for x in given]).rows(stacks)
+            recording = Recording(trace, index=index, axis=Axis(name, total, ranks))
+            result, targets = recording.call(what, of_row, rows, parse=parse)
             with at_user_line(what):
-                each = zip(_axis_of_each_leaf("out_axes", out_axes, value), tree.leaves(value), strict=True)
-                targets = [*(axis for axis, y in each if is_array(y)), *[None] * len(writes)]
-                body = Body(binders, recording.outputs([*nodes, *writes.values()]))
+                writes = recording.frame.writes
+                body = Body([index, *rows.nodes], recording.outputs([*result.nodes, *writes.values()]))
+                targets += [None] * len(writes)
                 _require_shared(body, name, targets, [cell.name for cell in writes])
-                types = [
-                    TensorType((*[size] * (axis is not None), *y.shape), y.dtype)
-                    for y, axis in zip(body.outputs, targets, strict=True)
-                ]
                 flags = tuple(axis is not None for axis in targets)
-                ys = blocks.vmap(stacks, [body], types, mapped=flags, name=name, ranks=ranks, chunk=chunk)
-                commit(program, list(writes), ys[len(nodes) :])
-                moved = (
-                    y if axis is None else _moved(y, 0, axis)
-                    for y, axis in zip(ys[: len(nodes)], targets, strict=False)
-                )
-                return layout.filled([variable(program, y) for y in moved])
+                types = [
+                    TensorType((size, *y.shape), y.dtype) if is_mapped else y.type
+                    for y, is_mapped in zip(body.outputs, flags, strict=True)
+                ]
+                ys = blocks.vmap([positions, *stacks], [body], types, mapped=flags, name=name, ranks=ranks, chunk=chunk)
+                moved = [y if axis is None else _moved(y, 0, axis) for y, axis in zip(ys, targets, strict=True)]
+                return recording.finish(result, moved)
 
         return staged(what, build, [leaves[i] for i in axes], beside=leaves)
 

@@ -6,31 +6,38 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from staticad import tree
-from staticad.engines import gpu_of, off_gpu
+from staticad.engines import off_gpu
 from staticad.frontend.inputs import to_tensor
-from staticad.frontend.program import Program, program_guard
-from staticad.frontend.tracing import transforming
-from staticad.frontend.variable import at_user_line
-from staticad.func._application import Application, Nodes
-from staticad.func._arguments import MismatchError
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import recording_in, trace_for
+from staticad.frontend.trace import Trace
+from staticad.frontend.trees import Values
+from staticad.func._application import Application
 from staticad.func._jit import cached
-from staticad.runtime.staging import Compiled, as_argument, program_of, staged, trace
+from staticad.runtime.code import Constants
+from staticad.runtime.staging import as_argument, compiled_for, example_of, gpu_among, staged, traced_alone
 from staticad.transforms import requests
 
 
 def _push(applied: Application, *tangents: Any) -> Any:
     with at_user_line(applied.what):
-        primals = Nodes(applied.inputs.structure.child(1), applied.inputs.leaves)
-        seeds = primals.fitted(applied.program, tangents, "the tangents", "the primals")
-        nodes = applied.request(requests.jvp, applied.outputs.leaves, seeds)
-    return applied.outputs.holding(applied.variables(nodes))
+        primals = Values(applied.inputs.structure.child(1), applied.inputs.leaves)
+        seeds = Values.of(applied.trace, tangents).fitted(primals, "the tangents must be like the primals, {}, got {}")
+        nodes = applied.request(requests.jvp, applied.outputs.nodes, seeds)
+    return applied.handles(applied.outputs, nodes)
 
 
 def _pull(applied: Application, cotangent: Any) -> Any:
     with at_user_line(applied.what):
-        seeds = applied.outputs.fitted(applied.program, cotangent, "the cotangent", "the output")
-        nodes = applied.request(requests.vjp, applied.outputs.leaves, seeds)
-    return applied.inputs.holding(applied.variables(nodes))[1]
+        seeds = Values.of(applied.trace, cotangent).fitted(
+            applied.outputs, "the cotangent must be like the output, {}, got {}"
+        )
+        nodes = applied.request(requests.vjp, applied.outputs.nodes, seeds)
+    return applied.handles(applied.inputs, nodes)[1]
+
+
+def _with_aux(value: Any, second: Any, aux: Any, has_aux: bool) -> tuple[Any, ...]:
+    return (value, second, aux) if has_aux else (value, second)
 
 
 def _require_sequences(what: str, **given: Any) -> None:
@@ -44,9 +51,9 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], 
     """`f(*primals)`, its derivative along `tangents`, and with `has_aux` its aux."""
     _require_sequences("jvp", primals=primals, tangents=tangents)
 
-    def build(program: Program, primals: Any, tangents: Any) -> Any:
-        applied = Application("jvp", program, f, primals, has_aux=has_aux)
-        return applied.value(), _push(applied, *tangents), *[applied.aux] * has_aux
+    def build(trace: Trace, primals: Any, tangents: Any) -> Any:
+        applied = Application("jvp", trace, f, primals, has_aux=has_aux)
+        return _with_aux(applied.value(), _push(applied, *tangents), applied.aux, has_aux)
 
     return staged("jvp", build, primals, tangents)
 
@@ -63,37 +70,37 @@ def linearize(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> An
 
 def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any], primals: Any, has_aux: bool) -> Any:
     leaves, structure = tree.flatten(primals)
-    program = program_of(leaves)
-    if program is not None:
-        with transforming(program):
-            applied = Application(what, program, f, primals, has_aux=has_aux)
+    trace = trace_for(leaves)
+    if trace is not None:
+        applied = Application(what, trace, f, primals, has_aux=has_aux)
 
-        def in_program(*seeds: Any) -> Any:
-            with program_guard(program):
+        def in_trace(*seeds: Any) -> Any:
+            with recording_in(trace):
                 return product(applied, *seeds)
 
-        return applied.value(), in_program, *[applied.aux] * has_aux
+        return _with_aux(applied.value(), in_trace, applied.aux, has_aux)
 
     # The product has to see the arguments, closures, states and random draws of this very call.
-    def first(program: Program, *xs: Any) -> Any:
-        applied = Application(what, program, f, structure.unflatten(xs), has_aux=has_aux)
+    def first(trace: Trace, *xs: Any) -> Any:
+        applied = Application(what, trace, f, structure.unflatten(xs), has_aux=has_aux)
         return applied.value(), applied.aux
 
     arrays = [as_argument(what, leaf).copy() for leaf in leaves]
-    traced = trace(what, first, arrays)
-    compiled = Compiled(traced, arrays, adapts=True)
-    value, aux = compiled(arrays, stored := compiled.stored())
-    if all(gpu_of(x) is None for x in arrays):  # Otherwise a state on a GPU would leave the product there too.
+    traced, gpu = traced_alone(what, first, list(map(example_of, leaves, arrays))), gpu_among(arrays)
+    compiled = compiled_for(traced, gpu, Constants.STEADY)
+    stored = compiled.stored()
+    value, aux = traced.result.filled(compiled.run(arrays, dict(zip(compiled.read, stored, strict=True))))
+    if gpu is None:  # Otherwise a state on a GPU would leave the product there too.
         stored = list(map(off_gpu, stored))
 
-    def again(program: Program, arrays: Any, stored: Any, seeds: Any) -> Any:
+    def again(trace: Trace, arrays: Any, stored: Any, seeds: Any) -> Any:
         def replay(*xs: Any) -> Any:
-            return traced.inline(program, tree.leaves(xs), stored, writes=False)[0]
+            return traced.inline(trace, [x._node for x in tree.leaves(xs)], [x._node for x in stored], writes=False)[0]
 
-        return product(Application(what, program, replay, structure.unflatten(arrays), has_aux=False), *seeds)
+        return product(Application(what, trace, replay, structure.unflatten(arrays), has_aux=False), *seeds)
 
-    repeated = cached(lambda *trees: staged(what, again, *trees), is_off=None, adapts=True, what=what)
-    return value, lambda *seeds: repeated(arrays, stored, seeds), *[aux] * has_aux
+    repeated = cached(lambda *trees: staged(what, again, *trees), is_off=None, is_fixed=True, what=what)
+    return _with_aux(value, lambda *seeds: repeated(arrays, stored, seeds), aux, has_aux)
 
 
 def jet(f: Callable[..., Any], primals: Sequence[Any], series: Sequence[Sequence[Any]]) -> Any:
@@ -104,14 +111,16 @@ def jet(f: Callable[..., Any], primals: Sequence[Any], series: Sequence[Sequence
     _require_sequences("jet", primals=primals, series=series)
     with at_user_line("jet"):
         if len(series) != len(primals) or len(orders := {len(terms) for terms in series}) != 1:
-            raise MismatchError("series must have a list for each argument, and all lists must have one length")
+            raise ValueError("series must have a list for each argument, and all lists must have one length")
     [order] = orders
 
-    def build(program: Program, primals: Any, series: Any) -> Any:
+    def build(trace: Trace, primals: Any, series: Any) -> Any:
         with at_user_line("jet"):
             for primal, terms in zip(primals, series, strict=True):
                 for term in terms:
-                    Nodes.of(program, primal).fitted(program, term, "each term of a series", "its primal")
+                    Values.of(trace, term).fitted(
+                        Values.of(trace, primal), "each term must be like its primal, {}, got {}"
+                    )
 
         def along(time: Any) -> Any:
             return f(
@@ -121,13 +130,13 @@ def jet(f: Callable[..., Any], primals: Sequence[Any], series: Sequence[Sequence
                 )
             )
 
-        applied = Application("jet", program, along, [0.0], has_aux=False)
+        applied = Application("jet", trace, along, [0.0], has_aux=False)
         with at_user_line("jet"):
-            one, derivatives = [to_tensor(1.0, "float64")._node], [applied.outputs.leaves]
+            one, derivatives = [to_tensor(1.0, "float64")._node], [applied.outputs.nodes]
             for _ in range(order):
                 derivatives.append(applied.request(requests.jvp, derivatives[-1], one))
-        terms = [applied.variables(nodes[1:]) for nodes in zip(*derivatives, strict=True)]
-        return applied.value(), applied.outputs.holding(terms)
+        terms = [tree.leaves(applied.handles(applied.outputs, nodes)) for nodes in derivatives[1:]]
+        return applied.value(), applied.outputs.filled([y[i] for y in terms] for i in range(len(derivatives[0])))
 
     return staged("jet", build, primals, series)
 

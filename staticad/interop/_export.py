@@ -24,7 +24,7 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
 
     program = checked_program(program)
     names, targets = input_names(program, inputs), nodes_of(program, outputs)
-    fed = [program._inputs[name] for name in names]
+    fed = [program.inputs[name] for name in names]
     graph = Graph.of(lower(targets, optimize=True))
     for node in graph.all_nodes():
         if node.attrs.get("tape") and len(node.types) > node.attrs["carries"]:
@@ -34,7 +34,7 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
             )
     stored = [node for node in graph.inputs if node not in fed]
     for node in stored:
-        if node not in program._cells:
+        if node not in program.cells:
             raise missing(node.attrs["name"], node)
     graph = rename_sizes(Graph((*fed, *stored), graph.outputs), equal_symbols(requirements(toposort(targets))))
 
@@ -42,7 +42,7 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
         emitter = Emitter(lambda symbol: _length(symbol, graph.inputs, feeds), strict=True)
         feeds = [emitter.declare(node, name) for node, name in zip(graph.inputs, names, strict=False)]
         for node, source in zip(graph.inputs[len(fed) :], stored, strict=True):
-            emitter.fix(node, program._cells[source].array)
+            emitter.fix(node, program.cells[source].array)
         exported.feed_vars, exported.fetch_vars = feeds, emitter.outputs(graph.outputs)
     return exported
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.variable import lifted
+from staticad.frontend.calls import lifted
 from staticad.ir import Attrs
 
 Translation = Callable[..., Any]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from staticad.frontend import cells
+from staticad.frontend.calls import apply
+from staticad.frontend.program import trace_for
 from staticad.frontend.states import State
-from staticad.frontend.variable import Variable, apply
 from staticad.ops import normalization
 
 
@@ -28,14 +30,15 @@ def batch_norm(
     """
     use_batch = training if use_global_stats is None else not use_global_stats
     running = [running_mean, running_var]
-    program = x._program if isinstance(x, Variable) else None
+    trace = trace_for([x])
     # A layer that is applied twice in one program blends twice.
-    current = [program._after_updates(s) if program and use_batch and isinstance(s, State) else s for s in running]
+    current = [s._latest(trace) if trace and use_batch and isinstance(s, State) else s for s in running]
     y, *blended = apply(normalization.batch_norm, x, *current, weight, bias, use_batch, momentum, epsilon, data_format)
-    for statistic, value in zip(running, blended, strict=True):
-        if use_batch and isinstance(statistic, State):
-            if isinstance(value, Variable):
-                value._program._update(statistic, value)
-            else:
-                statistic.set_value(value)
+    changes = {s._cell: value for s, value in zip(running, blended, strict=True) if use_batch and isinstance(s, State)}
+    if trace is None:
+        cells.assign({cell: cell.checked(value) for cell, value in changes.items()})
+    else:
+        for cell, value in changes.items():
+            cell.is_statistic = True
+            trace.update(cell, value._node)
     return y

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from staticad.frontend import cells
 from staticad.frontend.settings import unique_name
 from staticad.frontend.states import Parameter, State
-from staticad.nn._parameters import create_parameter
+from staticad.nn._parameters import new_parameter
 from staticad.nn.initializer import Initializer
 
 
@@ -63,9 +64,7 @@ class Layer:
         kind = "b" if is_bias else "w"
         name = f"{self._full_name}.{kind}_{self._created[kind]}"
         self._created[kind] += 1
-        return create_parameter(
-            shape, self._dtype if dtype is None else dtype, name, attr, is_bias, default_initializer
-        )
+        return new_parameter(shape, self._dtype if dtype is None else dtype, name, attr, is_bias, default_initializer)
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
         """Set the attribute `name` to `parameter`, and return it."""
@@ -125,12 +124,13 @@ class Layer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of each state's value, by its path."""
-        return {path: state.numpy() for path, state in self.states().items()}
+        states = self.states()
+        arrays = cells.read([state._cell for state in states.values()])
+        return {path: array.copy() for path, array in zip(states, arrays, strict=True)}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Set every state from a `state_dict`. If one is missing or does not fit, none is changed."""
-        cells = {path: state._cell for path, state in self.states().items()}
-        if absent := [path for path in cells if path not in state_dict]:
+        stored = {path: state._cell for path, state in self.states().items()}
+        if absent := [path for path in stored if path not in state_dict]:
             raise KeyError(f"the state dict has no value for {', '.join(absent)}")
-        for cell, array in [(cell, cell.checked(state_dict[path])) for path, cell in cells.items()]:
-            cell.array = array
+        cells.assign({cell: cell.checked(state_dict[path]) for path, cell in stored.items()})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any, ClassVar
 
-from staticad.frontend.variable import apply
+from staticad.frontend.calls import apply
 from staticad.nn._layer import Layer
 from staticad.ops import Original, arithmetic, exponential, losses, neural
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from staticad.frontend.variable import apply
+from staticad.frontend.calls import apply
 from staticad.nn._batch_norm import batch_norm
 from staticad.nn._layer import Layer
 from staticad.nn._parameters import ParamAttr

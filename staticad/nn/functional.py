@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from staticad.frontend.variable import lifted as _lifted
+from staticad.frontend.calls import lifted as _lifted
 from staticad.nn._batch_norm import batch_norm
 
 _OPS = _lifted("functional")

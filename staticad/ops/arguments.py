@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
-from staticad.ir import BOOL, FLOAT32, FLOAT64, INT64, Dim, DType, Node, Operand, Shape, Size, show_shape, sizes
+from staticad.ir import BOOL, FLOAT32, FLOAT64, INT64, Dim, Node, Operand, Shape, Size, show_shape, sizes
+from staticad.ops import promotion
 from staticad.ops.original import Axes
 
 
 def promote(*operands: Operand, to_float: bool = False) -> list[Node]:
     """The operands at one dtype, by Paddle's rules. With `to_float`, integers and booleans become float32."""
-    dtype = _common_dtype(operands)
+    dtype = promotion.promote(list(map(_typed, operands)), promotion.Dialect.PADDLE)
     if to_float and dtype.kind != "f":
         dtype = FLOAT32
     return [prims.cast(x, dtype) if isinstance(x, Node) else prims.scalar(x, dtype) for x in operands]
@@ -25,21 +26,10 @@ def as_float(x: Node) -> Node:
     return x if x.dtype.kind == "f" else prims.cast(x, FLOAT32)
 
 
-def _common_dtype(operands: Sequence[Operand]) -> DType:
-    nodes = [x for x in operands if isinstance(x, Node)]
-    numbers = [x for x in operands if not isinstance(x, Node)]
-    has_float, has_int = any(isinstance(x, float) for x in numbers), not all(isinstance(x, bool) for x in numbers)
-    if not nodes:
-        return FLOAT64 if has_float else INT64 if has_int else BOOL
-    dtype = nodes[0].dtype
-    if any(x.dtype != dtype for x in nodes):
-        if any(x.dtype.kind != "f" for x in nodes):
-            raise TypeError(f"cannot combine {' and '.join(str(x.type) for x in nodes)}; cast one with astype()")
-        # A 0-d float64 does not widen a float32 array.
-        return FLOAT64 if any(x.dtype == FLOAT64 for x in [x for x in nodes if x.ndim] or nodes) else FLOAT32
-    if has_float and dtype.kind != "f":
-        return FLOAT32
-    return INT64 if has_int and dtype == BOOL else dtype
+def _typed(x: Operand) -> promotion.Typed:
+    if isinstance(x, Node):
+        return promotion.Typed(x.dtype, x.ndim)
+    return promotion.Typed(BOOL if isinstance(x, bool) else FLOAT64 if isinstance(x, float) else INT64, is_weak=True)
 
 
 def integer(value: Any, what: str) -> int:

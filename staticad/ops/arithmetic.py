@@ -8,6 +8,7 @@ from staticad import prims
 from staticad.ir import Node, Operand, as_dtype
 from staticad.ops.arguments import as_float, promote
 from staticad.ops.original import DTypeLike, Original, original
+from staticad.prims.piecewise import with_nan_slope
 
 _SINC_TERMS = 20
 
@@ -86,7 +87,7 @@ def pow(x: Operand, y: Operand) -> Node:
 
 
 def _division(primitive: prims.Elementwise, x: Operand, y: Operand) -> Node:
-    a, b = promote(x, y)
+    a, b = prims.conform(*promote(x, y))  # A divisor that meets no element is no fault.
     return primitive(a, prims.check_divisor(b) if b.dtype.kind == "i" else b)
 
 
@@ -174,7 +175,7 @@ def log10(x: Node) -> Node:
     return log(x) / math.log(10)
 
 
-@original()
+@original(keeps_dtypes=True)
 def scale(x: Node, scale: Operand = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Node:
     """`scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
     scaled = add(multiply(x, scale), bias) if bias_after_scale else multiply(add(x, bias), scale)
@@ -183,13 +184,14 @@ def scale(x: Node, scale: Operand = 1.0, bias: float = 0.0, bias_after_scale: bo
 
 @original()
 def clip(x: Node, min: Operand | None = None, max: Operand | None = None) -> Node:
-    """`x` limited to `[min, max]`. At a bound the derivative is that of `x`."""
+    """`x` limited to `[min, max]`, or NaN if any of them is. At a bound the derivative is that of `x`."""
+    x = with_nan_slope(x)
     if min is not None:
         x, min = promote(x, min)
-        x = prims.select(x < min, min, x)
+        x = prims.select((x < min) | ~(min <= min), min, x)
     if max is not None:
         x, max = promote(x, max)
-        x = prims.select(x > max, max, x)
+        x = prims.select((x > max) | ~(max <= max), max, x)
     return x
 
 

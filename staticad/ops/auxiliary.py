@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from staticad import prims
-from staticad.ir import Dim, DType, Literal, Node, Shape, show_shape, sizes
+from staticad.ir import FLOAT64, Dim, DType, Literal, Node, Operand, Shape, show_shape, sizes
+from staticad.ops import arithmetic
 from staticad.ops.arguments import agree, shape_of
 from staticad.ops.original import original
 
@@ -24,6 +27,27 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
 def fitted(x: Node, shape: Shape, dtype: DType) -> Node:
     """One node of the source graph for `fit_shape`."""
     return fit_shape.record({"x": x, "shape": shape, "dtype": dtype})
+
+
+@original(namespaces=())
+def refined(x: Node, exact: Node) -> Node:
+    """`exact`, which `x` is a rounding of, with the derivatives of `x`."""
+    wide, value = prims.conform(*(prims.cast(each, FLOAT64) for each in (x, exact)))
+    return prims.stop_gradient(value) + prims.select(prims.abs(wide) < math.inf, wide - prims.stop_gradient(wide), 0)
+
+
+@original(namespaces=(), keeps_dtypes=True)
+def whole_number(x: Node, estimate: Node, dtype: DType) -> Node:
+    """The integers `x` as `dtype`. The run fails if their `estimate` shows that they do not fit, or have wrapped."""
+    bound, size = 2.0 ** (8 * dtype.itemsize - 1), prims.cast(estimate, FLOAT64)
+    fits = prims.cast((size >= -bound) & (size < bound), dtype)
+    return prims.cast(x, dtype) * prims.check_fit(fits)
+
+
+@original(namespaces=())
+def whole_power(x: Operand, y: Node) -> Node:
+    """`x ** y` of integers. As in NumPy, the run fails if an exponent is negative: the power would be a fraction."""
+    return arithmetic.pow(x, y * prims.check_exponent(prims.cast(y >= 0, y.dtype)))
 
 
 @original(namespaces=())

@@ -46,7 +46,11 @@ def span(item: Any, size: Dim) -> Span:
         if bound is None:
             return default
         position = length(bound, "a slice's bound")
-        return sizes.maximum(position + size, low) if sizes.at_most(position, -1) else sizes.minimum(position, high)
+        if sizes.at_most(0, position):
+            return sizes.minimum(position, high)
+        if sizes.at_most(position, -1):
+            return sizes.maximum(position + size, low)
+        return sizes.minimum(sizes.maximum(_from_front(position, size), low), high)
 
     start, stop = clamped(item.start, low if step > 0 else high), clamped(item.stop, high if step > 0 else low)
     distance = stop - start if step > 0 else start - stop
@@ -56,7 +60,10 @@ def span(item: Any, size: Dim) -> Span:
 
 
 def _from_front(position: Dim, size: Dim) -> Dim:
-    return position + size if sizes.at_most(position, -1) else position
+    """A negative position counts from the end. The sign of an unknown one may depend on the feed."""
+    if sizes.at_most(position, -1):
+        return position + size
+    return position + size * sizes.minimum(sizes.maximum(-position, 0), 1)
 
 
 def _is_one_element(item: slice) -> bool:
@@ -73,6 +80,16 @@ def expand_ellipsis(index: Index, shape: Sequence[Dim]) -> list[Any]:
         raise IndexError(f"too many indices for shape {show_shape(tuple(shape))}")
     at = ellipses[0] if ellipses else len(items)
     return items[:at] + [slice(None)] * (len(shape) - used) + items[at + 1 :]
+
+
+def is_mask(item: Any) -> bool:
+    return isinstance(item, Node) and item.dtype == BOOL
+
+
+def arrays_are_adjacent(index: Sequence[Any]) -> bool:
+    """If not, NumPy puts the axes that the arrays and integers of `index` pick first."""
+    places = [i for i, item in enumerate(index) if isinstance(item, Node | int | Size)]
+    return places[-1] - places[0] < len(places)
 
 
 def take(x: Node, positions: Node, axis: int) -> Node:
@@ -98,8 +115,8 @@ def _take_jointly(x: Node, indices: dict[int, Node], adjacent: bool) -> Node:
 def getitem(x: Node, index: Index) -> Node:
     """`x[index]`, with integers, slices, None, `...` and arrays of integers."""
     written = index if isinstance(index, tuple) else (index,)
-    if any(isinstance(item, bool) or (isinstance(item, Node) and item.dtype == BOOL) for item in written):
-        raise TypeError("a boolean index gives a shape that depends on data; use where(mask, x, 0) instead")
+    if any(isinstance(item, bool) or is_mask(item) for item in written):
+        raise TypeError("a computed mask gives a shape that depends on data; use where(mask, x, 0) instead")
     items = expand_ellipsis(index, x.shape)
     advanced = any(isinstance(item, Node) for item in items)
     shape: list[Dim] = []
@@ -122,8 +139,7 @@ def getitem(x: Node, index: Index) -> Node:
     # Beside an array, NumPy counts an integer as a 0-d array.
     whole = [i for i, item in enumerate(items) if isinstance(item, int | Size)]
     indices = dict(sorted((indices | dict.fromkeys(whole, prims.constant(0))).items()))
-    places = [i for i, item in enumerate(written) if isinstance(item, Node | int | Size)]
-    return _take_jointly(x, indices, adjacent=places[-1] - places[0] < len(places))
+    return _take_jointly(x, indices, arrays_are_adjacent(written))
 
 
 @original()

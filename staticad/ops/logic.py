@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from staticad import prims
-from staticad.ir import BOOL, FLOAT64, Node, Operand
+from staticad.ir import BOOL, FLOAT64, INT64, Node, Operand
 from staticad.ops.arguments import as_float, promote
-from staticad.ops.original import Original, Positions, original
+from staticad.ops.original import Positions, original
 
 
 def _comparable(x: Operand, y: Operand) -> list[Node]:
-    """An integer meets a Python float in float64, where float32 would round it."""
-    if isinstance(x, float) or isinstance(y, float):
-        x, y = (prims.cast(v, FLOAT64) if isinstance(v, Node) and v.dtype.kind == "i" else v for v in (x, y))
-    return promote(x, y)
+    """An integer is widened where the common dtype would round it, or could not hold the number that it meets."""
+
+    def widened(own: Operand, other: Operand) -> Operand:
+        if not isinstance(own, Node) or own.dtype.kind != "i":
+            return own
+        if isinstance(other, float) or (isinstance(other, Node) and other.dtype.kind == "f"):
+            return prims.cast(own, FLOAT64)
+        return prims.cast(own, INT64) if isinstance(other, int) and abs(other) > np.iinfo(own.dtype).max else own
+
+    return promote(widened(x, y), widened(y, x))
 
 
 @original()
@@ -53,6 +61,9 @@ def greater_equal(x: Operand, y: Operand) -> Node:
     """`x >= y`, elementwise."""
     a, b = prims.conform(*_comparable(x, y))
     return a >= b
+
+
+COMPARISONS = (equal, not_equal, less_than, less_equal, greater_than, greater_equal)
 
 
 @original()
@@ -105,24 +116,36 @@ def where(condition: Positions, x: Operand, y: Operand) -> Node:
     return prims.select(condition, *promote(x, y))
 
 
-def _on_booleans(name: str, op: Original[..., Node], symbol: str) -> Original[..., Node]:
-    def checked(*operands: Node) -> Node:
-        if any(x.dtype != BOOL for x in operands):
-            raise TypeError(f"{symbol} takes bool values, got {' and '.join(str(x.type) for x in operands)}")
-        return op(*operands)
-
-    def one(x: Node) -> Node:
-        return checked(x)
-
-    def two(x: Node, y: Node) -> Node:
-        return checked(x, y)
-
-    body = one if op is logical_not else two
-    body.__doc__ = f"Python's `{symbol}`, on bool arrays."
-    return original(name)(body)
+def _bits(symbol: str, *operands: Operand) -> list[Node]:
+    nodes = prims.conform(*promote(*operands))
+    if nodes[0].dtype.kind == "f":
+        raise TypeError(f"{symbol} takes bool or integer values, got {nodes[0].type}")
+    return nodes
 
 
-bitwise_and = _on_booleans("bitwise_and", logical_and, "&")
-bitwise_or = _on_booleans("bitwise_or", logical_or, "|")
-bitwise_xor = _on_booleans("bitwise_xor", logical_xor, "^")
-bitwise_not = _on_booleans("bitwise_not", logical_not, "~")
+@original()
+def bitwise_and(x: Node, y: Node) -> Node:
+    """Python's `&`, on booleans or integers."""
+    a, b = _bits("&", x, y)
+    return a & b if a.dtype == BOOL else prims.common_bits(a, b)
+
+
+@original()
+def bitwise_or(x: Node, y: Node) -> Node:
+    """Python's `|`, on booleans or integers."""
+    a, b = _bits("|", x, y)
+    return a | b if a.dtype == BOOL else (a - prims.common_bits(a, b)) + b
+
+
+@original()
+def bitwise_xor(x: Node, y: Node) -> Node:
+    """Python's `^`, on booleans or integers."""
+    a, b = _bits("^", x, y)
+    return logical_xor(a, b) if a.dtype == BOOL else bitwise_or(a, b) - prims.common_bits(a, b)
+
+
+@original()
+def bitwise_not(x: Node) -> Node:
+    """Python's `~`, on booleans or integers."""
+    [a] = _bits("~", x)
+    return ~a if a.dtype == BOOL else -1 - a

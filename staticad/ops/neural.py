@@ -11,7 +11,7 @@ from staticad import prims
 from staticad.ir import FLOAT32, Array, Node
 from staticad.ops import arithmetic, linalg
 from staticad.ops.arguments import as_float, integer
-from staticad.ops.original import original
+from staticad.ops.original import Positions, original
 from staticad.prims.piecewise import nan_unless, with_nan_slope
 
 _FUNCTIONAL = ("functional",)
@@ -152,7 +152,7 @@ def mish(x: Node) -> Node:
 
 
 @original(namespaces=_FUNCTIONAL)
-def one_hot(x: Node, num_classes: int) -> Node:
+def one_hot(x: Positions, num_classes: int) -> Node:
     """float32 rows of `num_classes` elements, with a one at each position in `x`."""
     shape = (*x.shape, integer(num_classes, "num_classes"))
     positions = prims.unreduce(prims.check_index(x, num_classes), shape, [x.ndim])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from staticad import prims
 from staticad.ir import BOOL, Node, show_shape, sizes
@@ -10,6 +11,12 @@ from staticad.ops import reductions
 from staticad.ops.arguments import agree, as_float, shape_of
 from staticad.ops.arithmetic import add, multiply
 from staticad.ops.original import IsTraining, original
+
+
+class Statistics(NamedTuple):
+    mean: Node
+    variance: Node
+    has_elements: Node
 
 
 def _spread(x: Node, values: Node, axes: Sequence[int]) -> Node:
@@ -62,15 +69,37 @@ def batch_norm(
     is_training: IsTraining = None,
 ) -> list[Node]:
     """The normalized `x`, and the running mean and variance after this batch. An empty one changes neither."""
+    running = [running_mean, running_var]
+    return normalized(
+        x, running, weight, bias, _own if use_batch else None, momentum, epsilon, data_format, is_training
+    )
+
+
+def _own(x: Node, axes: tuple[int, ...]) -> Statistics:
+    has_elements = prims.scalar(sizes.product(x.shape[axis] for axis in axes), BOOL)
+    return Statistics(reductions.mean(x, axes), reductions.var(x, axes, unbiased=False), has_elements)
+
+
+def normalized(
+    x: Node,
+    running: list[Node],
+    weight: Node | None,
+    bias: Node | None,
+    statistics: Callable[[Node, tuple[int, ...]], Statistics] | None,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+    is_training: Node,
+) -> list[Node]:
+    """`batch_norm`, which gets the batch's `statistics` over some axes from that function."""
     if x.ndim < 2 or data_format not in ("NC", "NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC"):
         raise ValueError(f"cannot find the channels of shape {show_shape(x.shape)} in format {data_format!r}")
     x, channels = as_float(x), [1 if data_format.startswith("NC") else x.ndim - 1]
-    running = [running_mean, running_var]
     used = [_spread(x, prims.cast(prims.stop_gradient(value), x.dtype), channels) for value in running]
-    if use_batch:
-        others = prims.other_axes(x.ndim, channels)
-        learns = is_training & prims.scalar(sizes.product(x.shape[axis] for axis in others), BOOL)
-        for i, value in enumerate([reductions.mean(x, others), reductions.var(x, others, unbiased=False)]):
+    if statistics is not None:
+        batch = statistics(x, prims.other_axes(x.ndim, channels))
+        learns = is_training & batch.has_elements
+        for i, value in enumerate([batch.mean, batch.variance]):
             used[i] = prims.select(learns, _spread(x, value, channels), used[i])
             blended = momentum * running[i] + (1 - momentum) * prims.cast(value, running[i].dtype)
             running[i] = prims.select(learns, blended, running[i])

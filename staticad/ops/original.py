@@ -23,7 +23,7 @@ DefaultFloat: TypeAlias = Any  # The default dtype at the time of the call.
 Key: TypeAlias = Any  # A node that holds a new random key at each run.
 IsTraining: TypeAlias = Any  # A node that is true, except in a clone of the Program made for tests.
 
-ORIGINALS: list[Original[..., Any]] = []
+ORIGINALS: dict[str, Original[..., Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,20 @@ class Original(Op, Generic[P, R]):
     until a pass decomposes it. That is what prim mode switches.
     """
 
-    def __init__(self, body: Callable[P, R], name: str, namespaces: Sequence[str], differentiable: bool) -> None:
+    def __init__(
+        self, body: Callable[P, R], name: str, namespaces: Sequence[str], differentiable: bool, keeps_dtypes: bool
+    ) -> None:
+        if name in ORIGINALS:
+            raise ValueError(f"there is an op called {name!r} already, and saved programs know it by that name")
         super().__init__(name)
         self.body: Callable[P, R] = body
-        self.namespaces, self.differentiable = namespaces, differentiable
+        self.namespaces, self.differentiable, self.keeps_dtypes = namespaces, differentiable, keeps_dtypes
         self.signature = inspect.signature(body)
         self.multiple_results = self.signature.return_annotation == "list[Node]"
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in self.signature.parameters.values())
         self.jvp_rule: Callable[..., Node] | None = None
         self.numpy_kernel: Callable[..., Any] | None = None
-        ORIGINALS.append(self)
+        ORIGINALS[name] = self
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self.jvp_rule is None:
@@ -121,11 +125,18 @@ def _only_slots(value: Any) -> bool:
 
 
 def original(
-    name: str | None = None, *, namespaces: Sequence[str] = ("tensor",), differentiable: bool = True
+    name: str | None = None,
+    *,
+    namespaces: Sequence[str] = ("tensor",),
+    differentiable: bool = True,
+    keeps_dtypes: bool = False,
 ) -> Callable[[Callable[P, R]], Original[P, R]]:
-    """Declare an op, with Paddle's signature, by its decomposition. `namespaces` says where users find it."""
+    """Declare an op, with Paddle's signature, by its decomposition. `namespaces` says where users find it.
+
+    The frontend brings the operands to one dtype. If the op `keeps_dtypes`, it casts only those that are weak.
+    """
 
     def declare(body: Callable[P, R]) -> Original[P, R]:
-        return Original(body, name or body.__name__, namespaces, differentiable)
+        return Original(body, name or body.__name__, namespaces, differentiable, keeps_dtypes)
 
     return declare

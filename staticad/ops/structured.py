@@ -81,7 +81,7 @@ def pad(
     return x
 
 
-@original()
+@original(keeps_dtypes=True)
 def meshgrid(*args: Node) -> list[Node]:
     """Each of the vectors, spread over the grid that has an axis for each, in the same order."""
     if any(x.ndim != 1 for x in args):

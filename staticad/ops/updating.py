@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from staticad import prims
-from staticad.ir import BOOL, Node, Operand, Size, show_shape, sizes
+from staticad.ir import Node, Operand, Size, show_shape
 from staticad.ops.arguments import agree
-from staticad.ops.indexing import Span, expand_ellipsis, getitem, span, take
+from staticad.ops.indexing import Span, arrays_are_adjacent, expand_ellipsis, getitem, is_mask, span, take
 from staticad.ops.original import Index, Positions, original
 from staticad.ops.reductions import positions_within
 from staticad.ops.shapes import flatten
@@ -31,20 +32,49 @@ def _overwrite_block(x: Node, spans: Sequence[Span], block: Node, axis: int = 0)
     return prims.concat([before, _overwrite_block(inside, spans, block, axis + 1), after], axis)
 
 
-@original(namespaces=())
-def setitem(x: Node, index: Index, value: Operand) -> Node:
-    """`x` after `x[index] = value`. A boolean mask takes a single value."""
-    value = prims.cast(value, x.dtype) if isinstance(value, Node) else prims.scalar(value, x.dtype)
-    if isinstance(index, Node) and index.dtype == BOOL:
-        mask = agree(index, x.shape[: index.ndim])
-        if mask is None or sizes.product(value.shape) != 1:
-            shapes = f"{show_shape(index.shape)} and {show_shape(value.shape)}"
-            raise ValueError(f"expected a mask for shape {show_shape(x.shape)} and a single value, got {shapes}")
-        return prims.select(prims.broadcast(mask, x.shape, range(mask.ndim)), prims.reshape(value, ()), x)
-    positions = getitem(positions_within(x.shape, range(x.ndim)), index)
-    while value.ndim > positions.ndim and value.shape[0] == 1:
+def _overwrite_masked(x: Node, index: Sequence[Any], value: Node) -> Node:
+    """The mask gives way to whole slices, and chooses between `value` and the block that the index then picks."""
+    at, *others = (i for i, item in enumerate(index) if is_mask(item))
+    before, mask, after = index[:at], index[at], index[at + 1 :]
+    if others or any(isinstance(item, Node) and item.ndim for item in (*before, *after)):
+        raise TypeError("a computed mask cannot stand beside another array in an index; use where()")
+    whole = (*before, *[slice(None)] * mask.ndim, *after)
+    block = getitem(x, whole)
+    first = block.ndim - mask.ndim - _new_axes(after) if ... in before else _new_axes(before)
+    axes = range(first, first + mask.ndim)
+    rest = [block.shape[axis] for axis in prims.other_axes(block.ndim, axes)]
+    picked = first if arrays_are_adjacent(index) else 0
+    value = _without_leading_ones(value, len(rest) + 1)
+    fitted = agree(mask, block.shape[first : first + mask.ndim])
+    if fitted is None or (value.ndim > len(rest) - picked and value.shape[picked - len(rest) - 1] != 1):
+        shapes = f"{show_shape(mask.shape)} and {show_shape(value.shape)}"
+        raise ValueError(
+            f"expected a mask for shape {show_shape(x.shape)} and one value for all it picks, got {shapes}"
+        )
+    value = prims.reshape(prims.broadcast_to(value, (*rest[:picked], 1, *rest[picked:])), rest)
+    spread = prims.broadcast(fitted, block.shape, axes)
+    return setitem(x, whole, prims.select(spread, prims.unreduce(value, block.shape, axes), block))
+
+
+def _new_axes(items: Sequence[Any]) -> int:
+    return sum(item is None or isinstance(item, slice) for item in items)
+
+
+def _without_leading_ones(value: Node, ndim: int) -> Node:
+    while value.ndim > ndim and value.shape[0] == 1:
         value = prims.reshape(value, value.shape[1:])
-    value = prims.broadcast_to(value, positions.shape)
+    return value
+
+
+@original(namespaces=(), keeps_dtypes=True)
+def setitem(x: Node, index: Index, value: Operand) -> Node:
+    """`x` after `x[index] = value`. With a boolean mask, the value must be the same for all that it picks."""
+    value = prims.cast(value, x.dtype) if isinstance(value, Node) else prims.scalar(value, x.dtype)
+    written = index if isinstance(index, tuple) else (index,)
+    if any(map(is_mask, written)):
+        return _overwrite_masked(x, written, value)
+    positions = getitem(positions_within(x.shape, range(x.ndim)), index)
+    value = prims.broadcast_to(_without_leading_ones(value, positions.ndim), positions.shape)
     items = [item for item in expand_ellipsis(index, x.shape) if item is not None]
     if all(isinstance(item, int | Size | slice) for item in items):
         spans = [span(item, length) for item, length in zip(items, x.shape, strict=True)]
@@ -53,7 +83,7 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
     return prims.reshape(_overwrite_rows(flatten(x), flatten(positions), flatten(value)), x.shape)
 
 
-@original()
+@original(keeps_dtypes=True)
 def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) -> Node:
     """`x` with its rows at `index` replaced by `updates`.
 

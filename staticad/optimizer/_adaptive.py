@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from staticad.frontend.calls import apply
 from staticad.frontend.settings import unique_name
 from staticad.frontend.states import Parameter, State
-from staticad.frontend.variable import Variable, apply
+from staticad.frontend.variable import Variable
 from staticad.ops import training
 from staticad.optimizer._descent import Optimizer
 from staticad.optimizer._numbers import checked
@@ -53,7 +54,8 @@ class Adam(Optimizer):
             count, *moments = self._moments[p._node]
             if count._node not in steps:
                 steps[count._node] = count, now(count) + 1.0
-            operands = *self._decayed(now(p), g), *map(now, moments), self._rate, steps[count._node][1]
+            rate = self._rate_for(p)
+            operands = *self._decayed(now(p), g, rate), *map(now, moments), rate, steps[count._node][1]
             values = apply(training.adam, *operands, *self._constants)
             updates += zip([p, *moments], values, strict=True)
         return [*updates, *steps.values()]
@@ -92,8 +94,8 @@ class AdamW(Adam):
             **options,
         )
 
-    def _decayed(self, value: Any, grad: Variable) -> tuple[Any, Variable]:
-        return apply(training.shrink, value, self._rate, self._decay), grad
+    def _decayed(self, value: Any, grad: Variable, rate: Any) -> tuple[Any, Variable]:
+        return apply(training.shrink, value, rate, self._decay), grad
 
 
 class RMSProp(Optimizer):
@@ -127,7 +129,7 @@ class RMSProp(Optimizer):
         for p, g in pairs:
             if p._node not in self._states:
                 self._states[p._node] = self._zeros(p, self._kinds)
-            state = self._states[p._node]
-            values = apply(training.rmsprop, *self._decayed(now(p), g), self._rate, *self._constants, *map(now, state))
+            state, rate = self._states[p._node], self._rate_for(p)
+            values = apply(training.rmsprop, *self._decayed(now(p), g, rate), rate, *self._constants, *map(now, state))
             updates += zip([p, *state], values, strict=True)
         return updates

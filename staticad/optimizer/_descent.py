@@ -9,35 +9,38 @@ import numpy as np
 
 from staticad.autograd._products import gradients
 from staticad.distributed._training import in_step
+from staticad.frontend.calls import apply
+from staticad.frontend.lines import at_user_line
 from staticad.frontend.listing import Operator
 from staticad.frontend.options import require_defaults
-from staticad.frontend.program import Program, program_for, program_guard
+from staticad.frontend.program import Program, recording_in, trace_for
 from staticad.frontend.settings import unique_name
 from staticad.frontend.states import Parameter, State
-from staticad.frontend.variable import Variable, apply, at_user_line
+from staticad.frontend.trace import Trace
+from staticad.frontend.variable import Variable
 from staticad.ops import training
 from staticad.optimizer._numbers import checked
 from staticad.optimizer.lr import LRScheduler
 
 
-def program_of_loss(what: str, loss: Any) -> Program:
+def trace_of_loss(what: str, loss: Any) -> Trace:
     with at_user_line(what):
         if not isinstance(loss, Variable):
             raise TypeError(f"the loss must be a Variable, got {type(loss).__name__}")
-        if any(n != 1 for n in loss.shape):
+        if any(n != 1 for n in loss._node.shape):
             raise ValueError(f"the loss must be one number, got shape {loss.shape}; take its mean or its sum")
-        program = program_for([loss])
-        assert program is not None
-        program._adopt(loss)
-    return program
+        trace = trace_for([loss])
+        assert trace is not None
+        trace.own(loss)
+    return trace
 
 
 def parameter_gradients(
-    what: str, loss: Variable, program: Program, parameters: Iterable[Any] | None, no_grad_set: Any = None
+    what: str, loss: Variable, trace: Trace, parameters: Iterable[Any] | None, no_grad_set: Any = None
 ) -> list[tuple[Parameter, Variable]]:
     """The trainable ones among `parameters`, or the program's, that `loss` depends on, each with its gradient."""
-    named = program.all_parameters() if parameters is None else parameters
-    given = [program.global_block().var(p) if isinstance(p, str) else p for p in named]
+    named = trace.all_parameters() if parameters is None else parameters
+    given = [trace.named(p) if isinstance(p, str) else p for p in named]
     with at_user_line(what):
         for item in given:
             if not isinstance(item, Parameter):
@@ -105,18 +108,19 @@ class Optimizer:
         Returns the ops of the update, and the (parameter, gradient) pairs. With `data_parallel`, the ranks of an
         MPI job all start from the first's parameters, and all follow the mean of their gradients.
         """
-        program = program_of_loss("minimize", loss)
-        with program_guard(program, startup_program):
+        trace = trace_of_loss("minimize", loss)
+        with recording_in(trace, startup_program):
             chosen = self._parameters if parameters is None else parameters
-            pairs = parameter_gradients("minimize", loss, program, chosen, no_grad_set)
+            pairs = parameter_gradients("minimize", loss, trace, chosen, no_grad_set)
             if data_parallel:
-                trained = [p for p, _ in pairs]
-                pairs = list(zip(trained, in_step(trained, [g for _, g in pairs]), strict=True))
-            known = len(program._variables)
-            for target, value in self._step(pairs, program._after_updates):
-                program._update(target, value)
-        added = {handle.name for handle in list(program._variables.values())[known:]}
-        return [op for op in program.global_block().ops if added.intersection(op.output_arg_names)], pairs
+                pairs = list(zip([p for p, _ in pairs], in_step(trace, [g for _, g in pairs]), strict=True))
+            known = len(trace.frames[0].handles)
+            for state, value in self._step(pairs, lambda state: state._latest(trace)):
+                trace.update(state._cell, value._node)
+        if not isinstance(trace, Program) or len(trace.frames) > 1:
+            return [], pairs
+        added = {handle.name for handle in list(trace.frames[0].handles.values())[known:]}
+        return [op for op in trace.global_block().ops if added.intersection(op.output_arg_names)], pairs
 
     def _step(
         self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
@@ -124,12 +128,18 @@ class Optimizer:
         """Each stored value that a step changes, with its new value. `now` includes the program's earlier steps."""
         raise NotImplementedError
 
-    def _decayed(self, value: Any, grad: Variable) -> tuple[Any, Variable]:
+    def _rate_for(self, parameter: Parameter) -> Any:
+        factor = checked(f"the learning rate of {parameter.name!r}", parameter.optimize_attr.get("learning_rate", 1.0))
+        return self._rate if factor == 1 else self._rate * factor
+
+    def _decayed(self, value: Any, grad: Variable, rate: Any) -> tuple[Any, Variable]:
         """The value from which a step starts and the gradient that it follows, once weight decay is applied."""
         return value, (grad + self._decay * value if self._decay else grad)
 
     def _zeros(self, parameter: Parameter, kinds: Iterable[str]) -> list[State]:
-        return [State(np.zeros_like(parameter.numpy()), f"{self._name}.{parameter.name}.{kind}") for kind in kinds]
+        return [
+            State(np.zeros(parameter.shape, parameter.dtype), f"{self._name}.{parameter.name}.{kind}") for kind in kinds
+        ]
 
 
 class SGD(Optimizer):
@@ -140,4 +150,5 @@ class SGD(Optimizer):
     def _step(
         self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
     ) -> list[tuple[State, Variable]]:
-        return [(p, apply(training.sgd, *self._decayed(now(p), g), self._rate)) for p, g in pairs]
+        rated = ((p, g, self._rate_for(p)) for p, g in pairs)
+        return [(p, apply(training.sgd, *self._decayed(now(p), g, rate), rate)) for p, g, rate in rated]

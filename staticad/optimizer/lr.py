@@ -26,7 +26,7 @@ class LRScheduler:
         self.base_lr, self.last_epoch, self.verbose = checked("learning_rate", learning_rate), last_epoch, verbose
         self._rate = State(np.array(self.base_lr), unique_name("learning_rate"))
         # A startup program cannot reset the epoch, so it must leave the rate alone too.
-        default_startup_program()._resets.discard(self._rate._cell)
+        default_startup_program().resets.discard(self._rate._cell)
         self.step()
 
     @property

@@ -33,6 +33,7 @@ from staticad.prims.base import (
     Twin,
     replaced,
 )
+from staticad.prims.checks import NonZero, check_divisor, check_exponent, check_fit
 from staticad.prims.collectives import (
     ACROSS_RANKS,
     AcrossRanks,
@@ -102,7 +103,7 @@ from staticad.prims.ordering import argsort
 from staticad.prims.piecewise import (
     abs,
     ceil,
-    check_divisor,
+    common_bits,
     floor,
     floor_divide,
     maximum,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from staticad.ir import Array, DType, Node
+from staticad.ir import DType, Node
 from staticad.prims.axes import Reduction, full, reduce_sum, unreduce, zeros_like
 from staticad.prims.base import Tangents
-from staticad.prims.elementwise import Check, Elementwise, cast, equal, flat, select
+from staticad.prims.elementwise import Elementwise, cast, equal, flat, select
 
 
 def nan_unless(condition: Node, dtype: DType) -> Node:
@@ -46,16 +46,6 @@ class _ReduceExtremum(Reduction):
         return reduce_sum(select(wins, tangent, 0), axes) * share
 
 
-def _division_error() -> ZeroDivisionError:
-    return ZeroDivisionError("integer division or remainder by zero")
-
-
-def _nonzero(divisor: Array) -> Array:
-    if not divisor.all():
-        raise _division_error()
-    return divisor
-
-
 maximum = _Extremum("maximum", np.maximum, kinds="fib", spelling=lambda a, b: select((a < b) | ~(b <= b), b, a))
 minimum = _Extremum("minimum", np.minimum, kinds="fib", spelling=lambda a, b: select((b < a) | ~(b <= b), b, a))
 reduce_max = _ReduceExtremum("reduce_max", "maximum", np.maximum)
@@ -66,6 +56,6 @@ floor = Elementwise("floor", np.floor, flat)
 ceil = Elementwise("ceil", np.ceil, flat)
 trunc = Elementwise("trunc", np.trunc, flat)
 rint = Elementwise("rint", np.rint, flat)
-check_divisor = Check("check_divisor", _nonzero, _division_error, safe=1)
+common_bits = Elementwise("common_bits", np.bitwise_and, flat, kinds="i")
 floor_divide = Elementwise("floor_divide", np.floor_divide, flat, kinds="fi", cost=50)
 remainder = Elementwise("remainder", np.remainder, lambda y, a, b: [1, -floor_divide(a, b)], kinds="fi", cost=50)

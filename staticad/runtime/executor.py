@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from staticad.engines import get_engine
+from staticad.engines import Engine, get_engine
+from staticad.frontend import cells
+from staticad.frontend.cells import Cell
 from staticad.frontend.program import Program
+from staticad.frontend.trace import Handle
 from staticad.ir import Array, Node
+from staticad.runtime.code import Constants
+from staticad.runtime.compiled import ABSENT, Compiled
 from staticad.runtime.places import CPUPlace, CUDAPlace
-from staticad.runtime.plan import Plan
-from staticad.runtime.selection import checked_program, input_names, nodes_of
+from staticad.runtime.selection import checked_program, input_names, nodes_of, task_of
+
+_REMEMBERED_FETCHES = 256
+_ALWAYS_ABSENT = itertools.repeat(ABSENT)
 
 
 class Executor:
@@ -48,28 +57,40 @@ class Executor:
     ) -> list[Array]:
         """Run `program` on the arrays in `feed`, and return a new array for each Variable or name in `fetch_list`.
 
+        A parameter that is fed by its name has that value in this run.
         If the program has an optimizer, every run takes a step: fetched parameters are from after it, and
         all else from before. A run that fails changes no parameter. Without `return_numpy`, the "cuda" engine
         leaves its results on the GPU, as CuPy arrays. Compiled code is always kept, whatever the last option says.
         """
         if type(program) is not Program:
             program = checked_program(program)
-        if type(feed) is not dict:
-            feed = _checked_feed(feed)
         fetches = nodes_of(program, fetch_list)
-        if not fetches and not program._updates:
-            for cell in program._resets:
-                cell.array = cell.initial
+        if not fetches and not program.updates:
+            cells.assign({cell: cell.initial for cell in program.resets})
             return []
-        return self._plan(program, fetches, return_numpy).run(feed)
+        stored = None
+        if type(feed) is not dict or not feed.keys() <= program.inputs.keys():
+            feed, stored = _parted(program, feed)
+        compiled, names = self._compiled(program, fetches, return_numpy)
+        return compiled.run(map(feed.get, names, _ALWAYS_ABSENT), stored)
 
     def compile(
         self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
     ) -> Callable[..., tuple[Array, ...]]:
         """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
         program = checked_program(program)
-        names = input_names(program, inputs)
-        return self._plan(program, nodes_of(program, outputs), return_numpy).as_function(names)
+        given = input_names(program, inputs)
+        compiled, names = self._compiled(program, nodes_of(program, outputs), return_numpy)
+        compiled.code.require([name in given for name in names])
+        count, in_order, run = len(given), given == names, compiled.run
+        places = [given.index(name) if name in given else count for name in names]
+
+        def function(*arrays: Any) -> tuple[Array, ...]:
+            if len(arrays) != count:
+                raise TypeError(f"expected {count} arrays, for {', '.join(given)}; got {len(arrays)}")
+            return tuple(run(arrays if in_order else map((*arrays, ABSENT).__getitem__, places)))
+
+        return function
 
     def explain(self, program: Program | None, outputs: Any) -> str:
         """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""
@@ -85,19 +106,39 @@ class Executor:
         program = checked_program(program)
         if self._engine is not get_engine("native"):
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
-        return profile(program, nodes_of(program, fetch_list), _checked_feed(feed))
+        return profile(program, nodes_of(program, fetch_list), *_parted(program, feed))
 
-    def _plan(self, program: Program, fetches: Sequence[Node], return_numpy: bool = True) -> Plan:
-        key = (self._engine, self._check_nan, return_numpy, *fetches)
-        plan: Plan | None = program._plans.get(key)
-        if plan is None:
-            plan = program._plans[key] = Plan(
-                program, fetches, self._engine, check_nan=self._check_nan, return_numpy=bool(return_numpy)
-            )
-        return plan
+    def _compiled(self, program: Program, fetches: Sequence[Node], return_numpy: bool) -> tuple[Compiled, list[str]]:
+        table: Any = program.compiled
+        if table is None:
+            table = program.compiled = functools.lru_cache(_REMEMBERED_FETCHES)(functools.partial(_compile, program))
+        found: tuple[Compiled, list[str]] = table(self._engine, self._check_nan, return_numpy, *fetches)
+        return found
 
 
-def _checked_feed(feed: Any) -> Mapping[str, Any]:
+def _compile(
+    program: Program, engine: Engine, check_nan: bool, return_numpy: bool, *fetches: Node
+) -> tuple[Compiled, list[str]]:
+    task = task_of(program, fetches, check_nan=check_nan)
+    read = [program.cells[x] for x in task.stored]
+    compiled = Compiled(task, read, list(program.updates), engine, Constants.ALL, on_device=not return_numpy)
+    return compiled, [x.attrs["name"] for x in task.fed]
+
+
+def _parted(program: Program, feed: Any) -> tuple[dict[str, Any], dict[Cell, Array]]:
+    """The arrays for inputs, and those for states. As in Paddle, a name that the program lacks is ignored."""
     if not isinstance(feed, Mapping | None):
         raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
-    return feed or {}
+    inputs, stored = {}, {}
+    for key, array in (feed or {}).items():
+        name = key.name if isinstance(key, Handle) else key
+        if name in program.inputs:
+            inputs[name] = array
+        elif name in program.names:
+            cell = program.names[name]._cell
+            if cell is None:
+                raise ValueError(
+                    f"{name!r} is computed by the program, and cannot be fed; make it an input with data()"
+                )
+            stored[cell] = cell.checked(array, copy=False)
+    return inputs, stored

@@ -11,21 +11,26 @@ from staticad.compiler.rows import work
 from staticad.compiler.schedule import make_schedule
 from staticad.compiler.summary import line_of, name_of, summary
 from staticad.engines import Engine
+from staticad.frontend.cells import Cell
 from staticad.frontend.program import Program
-from staticad.ir import INPUT, Node
-from staticad.runtime.plan import Plan, lowered_graph
+from staticad.ir import INPUT, Array, Node
+from staticad.runtime.code import Constants
+from staticad.runtime.compiled import ABSENT, Compiled
+from staticad.runtime.selection import task_of
 
 _ROWS_SHOWN = 15
 _PROFILE_SECONDS = 0.25
 
 
 def explanation(program: Program, fetches: Sequence[Node], engine: Engine) -> str:
-    notes: dict[Node, str] = {}
-    graph = lowered_graph(program, fetches, engine, notes)
+    task = task_of(program, fetches)
+    notes = dict(program.notes) if task.derived else {}
+    graph, _ = task.lowered(engine, notes)
     choices = Counter(
         f"{line_of(node.source)} {node.source.called if node.source else ''}: {note}" for node, note in notes.items()
     )
-    lines = ["Derivatives:"] * bool(notes) + [f"  {text}{f' ({n} times)' * (n > 1)}" for text, n in choices.items()]
+    lines = ["Derivatives:"] if notes else []
+    lines += [f"  {text} ({n} times)" if n > 1 else f"  {text}" for text, n in choices.items()]
     lines.append(f"Graph: {sum(node.op is not INPUT for node in graph.all_nodes()):,} ops")
     machine = getattr(engine, "machine", None)
     return "\n".join(
@@ -33,17 +38,21 @@ def explanation(program: Program, fetches: Sequence[Node], engine: Engine) -> st
     )
 
 
-def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any]) -> str:
+def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any], stored: Mapping[Cell, Array]) -> str:
     """Ticks become seconds by the runs' total time. A fused kernel's time is shared among its ops by their costs."""
     from staticad.engines.native.engine import TimingEngine  # Loading LLVM is left until a program needs it.
 
-    engine, idle = TimingEngine(), program.clone()
-    idle._updates.clear()
-    plan = Plan(idle, [*fetches, *program._updates.values()], engine)
-    plan.run(feed)
+    engine, task = TimingEngine(), task_of(program, fetches)
+    # Copies of the cells are read and none is written, so the program's parameters and random keys stay.
+    read = [Cell(cell.name, stored.get(cell, cell.array)) for cell in map(program.cells.__getitem__, task.stored)]
+    compiled, arrays = (
+        Compiled(task, read, [], engine, Constants.ALL),
+        [feed.get(x.attrs["name"], ABSENT) for x in task.fed],
+    )
+    compiled.run(arrays)
     engine.ticks[:], runs, start = 0, 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _PROFILE_SECONDS or not runs:
-        plan.run(feed)
+        compiled.run(arrays)
         runs += 1
     by_line: defaultdict[str, float] = defaultdict(float)
     by_kernel: defaultdict[str, float] = defaultdict(float)
@@ -55,7 +64,7 @@ def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any]) 
         costs = costs or Counter(["moving data"])
         for origin, cost in costs.items():
             by_line[origin] += share * cost / costs.total()
-        by_kernel[f"{name_of(call)}  {costs.most_common(1)[0][0]}{', ...' * (len(costs) > 1)}"] += share
+        by_kernel[f"{name_of(call)}  {costs.most_common(1)[0][0]}{', ...' if len(costs) > 1 else ''}"] += share
 
     def table(heading: str, shares: Mapping[str, float]) -> list[str]:
         rows = sorted(shares.items(), key=lambda row: -row[1])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.cells import GLOBAL_SCOPE, Cell
+from staticad.frontend.cells import GLOBAL_SCOPE, Cell, assign
 from staticad.ir import Array
 from staticad.runtime.places import CPUPlace, CUDAPlace
 
@@ -25,7 +25,7 @@ class _Entry:
         """Replace the value by one of the same shape. Executors on every place see it."""
         if not isinstance(place, CPUPlace | CUDAPlace):
             raise TypeError(f"place must be CPUPlace() or CUDAPlace(n), got {place!r}")
-        self._cell.assign(array)
+        assign({self._cell: self._cell.checked(array)})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._cell.array, dtype)

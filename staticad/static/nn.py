@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from staticad.control import cond, while_loop
+from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import unique_name
-from staticad.frontend.variable import Tensor, at_user_line
+from staticad.frontend.variable import Tensor
 from staticad.nn import functional
-from staticad.nn._parameters import create_parameter
+from staticad.nn._parameters import new_parameter
 
 __all__ = ["cond", "fc", "while_loop"]
 
@@ -39,13 +40,13 @@ def fc(
         activate = None if activation is None else _activation(activation)
     name, total = name or unique_name("fc"), None
     for i, (item, width, attr) in enumerate(zip(inputs, widths, attrs, strict=True)):
-        weight = create_parameter([width, size], item.dtype, f"{name}.w_{i}", attr)
+        weight = new_parameter([width, size], item.dtype, f"{name}.w_{i}", attr)
         product = item.flatten(num_flatten_dims) @ weight
         total = product if total is None else total + product
     assert total is not None
     if bias_attr is not False:
         attr = None if bias_attr is True else bias_attr
-        total = total + create_parameter([size], total.dtype, f"{name}.b_0", attr, is_bias=True)
+        total = total + new_parameter([size], total.dtype, f"{name}.b_0", attr, is_bias=True)
     return total if activate is None else activate(total)
 
 

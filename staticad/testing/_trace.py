@@ -13,10 +13,11 @@ import numpy as np
 
 from staticad.autograd import forward_grad, grad, orig2prim
 from staticad.autograd._requests import as_list
-from staticad.frontend.handles import Handle
+from staticad.frontend.cells import assign
 from staticad.frontend.inputs import data
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.settings import SETTINGS
+from staticad.frontend.trace import Handle
 from staticad.ir import Array
 from staticad.runtime.executor import Executor
 
@@ -96,12 +97,11 @@ class Trace:
         compiled = executor.compile(self._program, self._inputs, [y for ys in wanted.values() for y in ys.values()])
 
         def results_at(arrays: Sequence[Array]) -> dict[Modes, dict[int, Array]]:
-            stored = {cell: cell.array for cell in self._program._cells.values()}
+            stored = {cell: cell.array for cell in self._program.cells.values()}
             try:
                 flat = iter(compiled(*arrays))
             finally:
-                for cell, array in stored.items():
-                    cell.array = array
+                assign(stored)
             return {modes: {i: next(flat) for i in ys} for modes, ys in wanted.items()}
 
         return results_at

@@ -23,6 +23,8 @@ def plain_arrays():
     own = np.array([1.0 + RANK, np.nan if RANK else 0])
     got = [distributed.all_reduce(own, op) for op in ("sum", "mean", "max", "min")]
     assert_tree_all_close(got, [np.array([x, np.nan]) for x in (3, 1.5, 2, 1)])
+    least = np.iinfo(np.int64).min
+    assert distributed.all_reduce(np.array([least * RANK, 5 - RANK]), "min").tolist() == [least, 4]
     assert_tree_all_close(distributed.all_gather(np.array([RANK, 7])), np.array([[0, 7], [1, 7]]))
     assert_tree_all_close(distributed.mean(POINTS[share(9, 2)]), POINTS[:9].mean(), rtol=1e-14)
 
@@ -42,6 +44,25 @@ def shards(edge):
 
     *shared, by_x = results(POINTS[:5], None)
     assert_tree_all_close(results(POINTS[share(5, edge)], MPI.COMM_WORLD), (*shared, by_x[share(5, edge)]), rtol=1e-11)
+
+
+def normalization(edge):
+    """With frozen parameters too, which the second rank draws differently."""
+
+    def trained(points, mean, *, together):
+        sd.seed(RANK * together)
+        program = sd.Program()
+        with sd.program_guard(program, sd.Program()):
+            x = sd.data("x", [None, 3], "float64")
+            net = sd.nn.Sequential(sd.nn.Linear(3, 2), sd.nn.BatchNorm1D(2), sd.nn.Tanh())
+            net[0].weight.trainable = False
+            sd.optimizer.SGD(0.1).minimize(mean((net(x) - x[:, 1:]) ** 2), data_parallel=together)
+        for _ in range(2):
+            sd.Executor().run(program, {"x": points})
+        return net.state_dict()
+
+    alone = trained(POINTS[:7], sd.mean, together=False)
+    assert_tree_all_close(trained(POINTS[share(7, edge)], distributed.mean, together=True), alone, atol=1e-7)
 
 
 def training(edge):
@@ -69,6 +90,8 @@ def agreement():
         shards(edge)
     for edge in (2000, 3, 0):
         training(edge)
+    for edge in (2, 0):
+        normalization(edge)
     MPI.Finalize()
     assert (distributed.get_rank(), distributed.get_world_size()) == (RANK, 2)
     with np.testing.assert_raises_regex(RuntimeError, "MPI is not running"):

@@ -126,7 +126,6 @@ def test_an_unknown_size_reads_as_minus_one_but_is_never_used_as_it(program):
         (lambda a, b: a[0, 0, 0], IndexError, "too many indices"),
         (lambda a, b: a[0.5], TypeError, "must be an integer"),
         (lambda a, b: a[a > 0], TypeError, "use where"),
-        (lambda a, b: a * a.astype("int32"), TypeError, r"float32\[2, 3\] and int32\[2, 3\]"),
         (lambda a, b: a.astype("float16"), TypeError, "float16 is not supported"),
         (lambda a, b: a * 1j, TypeError, "complex128 is not supported"),
         (lambda a, b: a + "1", TypeError, "got str"),

@@ -41,7 +41,7 @@ def test_a_dropped_program_is_freed_while_its_executor_lives(engine):
     executor = sd.Executor(engine=engine)
     program, y = build(lambda x: sd.autograd.grad(sd.scan(lambda c, a: (c * a, None), x[0], x)[0], x), random(3))
     executor.run(program, feed(random(3)), [y])
-    kept = [weakref.ref(item) for item in (program, *program._plans.values())]
+    kept = [weakref.ref(item) for item in (program, program.compiled)]
     del program, y
     gc.collect()
     assert [reference() for reference in kept] == [None, None]

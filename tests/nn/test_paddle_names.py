@@ -110,11 +110,11 @@ def test_a_users_schedule_compiles_nothing_and_outlasts_the_startup_program():
     main, startup, weight, optimizer = regression(lambda: made.append(Pause(0.5)) or sd.optimizer.SGD(made[0]))
     executor = sd.Executor()
     assert (executor.run(main, FEED, weight)[0] != START).all()
-    plans = dict(main._plans)
+    misses = main.compiled.cache_info().misses
     made[0].step()
     executor.run(startup)
     np.testing.assert_array_equal(executor.run(main, FEED, weight)[0], START)
-    assert main._plans == plans and optimizer.get_lr() == 0
+    assert main.compiled.cache_info().misses == misses and optimizer.get_lr() == 0
     with pytest.raises(RuntimeError, match="follows a scheduler"):
         optimizer.set_lr(0.1)
 

@@ -94,7 +94,7 @@ def expected(row, dtype):
 
 
 def test_every_public_op_has_a_row():
-    assert {op.name for op in ORIGINALS if op.namespaces} - {case.op for case in CASES} == set()
+    assert {op.name for op in ORIGINALS.values() if op.namespaces} - {case.op for case in CASES} == set()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)

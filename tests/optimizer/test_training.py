@@ -85,13 +85,13 @@ def test_minimize_scipy_finds_the_least_squares_fit():
     assert str(main) == listing
 
 
-def test_an_interrupted_minimize_scipy_puts_the_parameters_back():
-    def interrupt(_):
-        raise KeyboardInterrupt
+def test_a_failed_minimize_scipy_puts_the_parameters_back():
+    def fail(_):
+        raise ZeroDivisionError
 
     _, _, weight, loss = regression()
-    with pytest.raises(KeyboardInterrupt):
-        sd.optimizer.minimize_scipy(loss, sd.Executor(), FEED, callback=interrupt)
+    with pytest.raises(ZeroDivisionError):
+        sd.optimizer.minimize_scipy(loss, sd.Executor(), FEED, callback=fail)
     np.testing.assert_array_equal(weight.numpy(), START)
 
 

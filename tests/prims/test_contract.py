@@ -111,7 +111,7 @@ def _public(name, apply):
 
     body.__name__, body.__annotations__ = name, {"x": "Node", "return": "Node"}
     op = original()(body)
-    return lambda x: sd.frontend.variable.apply(op, x)
+    return lambda x: sd.frontend.calls.apply(op, x)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,8 @@ def declared():
         "no_slope": (no_slope, None),
     }
     yield {name: (_public(f"new_{name}", apply), reference) for name, (apply, reference) in cases.items()}
-    ORIGINALS[:] = originals
+    for name in ORIGINALS.keys() - originals:
+        del ORIGINALS[name]
     for name in prims.PRIMITIVES.keys() - before.keys():
         del prims.PRIMITIVES[name]
 
@@ -228,3 +229,5 @@ def test_a_name_cannot_be_defined_twice():
     with pytest.raises(ValueError, match="already a primitive called 'add'"):
         prims.Elementwise("add", np.subtract)
     assert prims.PRIMITIVES["add"] is prims.add
+    with pytest.raises(ValueError, match="op called 'sin' already"):
+        _public("sin", prims.cos)

@@ -15,8 +15,7 @@ from saved_files import FROZEN, SAMPLES, SAVED, TREE, WEIGHT, X, joined, save_sa
 import staticad as sd
 from staticad import prims
 from staticad.engines.native import engine as native
-from staticad.frontend.tracing import variable
-from staticad.frontend.variable import at_user_line
+from staticad.frontend.lines import at_user_line
 from staticad.ir import Op
 from staticad.runtime.saving import limits, vocabulary
 from staticad.transforms import blocks, requests
@@ -32,7 +31,7 @@ def python(code, *arguments):
 
 
 def reloaded(path, program, outputs):
-    inputs = [program.global_block().var(name) for name in program._inputs]
+    inputs = [program.global_block().var(name) for name in program.inputs]
     static.save_inference_model(path, inputs, outputs, sd.Executor(), program=program)
     return static.load_inference_model(path, sd.Executor())
 
@@ -200,7 +199,7 @@ def nested(depth):
 def across_ranks(x):
     """What `all_reduce` records in a job of several ranks."""
     with at_user_line("all_reduce"):
-        return variable(x._program, prims.all_sum.twin.bind(x._node, ranks=object()))
+        return x._frame.trace.new_handle(x._value.holding(prims.all_sum.twin.bind(x._node, ranks=object())))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ _SPELLED: dict[prims.Elementwise, str] = {
     prims.less: "{0} < {1}",
     prims.less_equal: "{0} <= {1}",
     prims.logical_not: "!{0}",
+    prims.common_bits: "{0} & {1}",
     prims.select: "{0} ? {1} : {2}",
     prims.random_uniform: _random_uniform(),
 }
@@ -42,7 +43,8 @@ def expression(op: prims.Elementwise, dtype: DType, *operands: str) -> str:
     if op in _SPELLED:
         return _SPELLED[op].format(*operands, type=C_TYPES[dtype.name])
     if isinstance(op, prims.Check):
-        return f"op::{op.twin.name}({', '.join(operands)}, status, {status_of(op)})"
+        name = "check_nonzero" if isinstance(op, prims.NonZero) else op.twin.name
+        return f"op::{name}({', '.join(operands)}, status, {status_of(op)})"
     namespace = "op::" if op in _IN_PRELUDE else ""
     return f"{namespace}{op.libm or op.twin.name}({', '.join(operands)})"
 

@@ -48,7 +48,7 @@ template <class T> __device__ T remainder(T a, T b) { return opposed(rest(a, b),
 __device__ inline u64 mix(u64 bits, int shift) { return bits ^ (bits >> shift); }
 
 // The first failure stands: later ones may only follow from it. The kernel goes on with a value that is safe.
-template <class T> __device__ T check_divisor(T x, int* status, int code) {
+template <class T> __device__ T check_nonzero(T x, int* status, int code) {
   if (x == 0) atomicCAS(status, 0, code);
   return x;
 }

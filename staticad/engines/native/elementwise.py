@@ -55,7 +55,7 @@ def _random_uniform(key: Value, counter: Value) -> Value:
 
 def checked(op: prims.Check, value: Value, *bounds: Value) -> tuple[Value, Value]:
     """A value that is safe to use, and where the one given was not."""
-    if op is prims.check_divisor:
+    if isinstance(op, prims.NonZero):
         return value, value.equals(0)
     [length] = bounds
     wrapped = (value < 0).select(value + length, value)
@@ -66,6 +66,7 @@ def checked(op: prims.Check, value: Value, *bounds: Value) -> tuple[Value, Value
 _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
     prims.add: lambda a, b: a | b if a.type.bits == 1 else a + b,
     prims.mul: lambda a, b: a & b if a.type.bits == 1 else a * b,
+    prims.common_bits: operator.and_,
     prims.sub: operator.sub,
     prims.div: operator.truediv,
     prims.neg: operator.neg,

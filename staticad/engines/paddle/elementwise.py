@@ -71,15 +71,16 @@ def _check_index(emitter: Emitter, node: Node, index: Value, length: Value) -> V
     return emitter.checked(node, bad, where(bad, zero, wrapped))
 
 
-def _check_divisor(emitter: Emitter, node: Node, divisor: Value) -> Value:
-    bad = paddle.equal(divisor, filled_like(divisor, 0))
-    return emitter.checked(node, bad, where(bad, filled_like(divisor, 1), divisor))
+def _check_nonzero(emitter: Emitter, node: Node, x: Value) -> Value:
+    bad = paddle.equal(x, filled_like(x, 0))
+    return emitter.checked(node, bad, where(bad, filled_like(x, 1), x))
 
 
 KERNELS |= {
     **{prims.PRIMITIVES[name]: plain(getattr(paddle, name)) for name in _NAMESAKES},
     prims.add: _or_logical(paddle.add, paddle.logical_or),
     prims.mul: _or_logical(paddle.multiply, paddle.logical_and),
+    prims.common_bits: plain(paddle.bitwise_and),
     prims.sub: plain(paddle.subtract),
     prims.div: plain(paddle.divide),
     prims.neg: plain(lambda x: x * filled_like(x, -1)),  # `paddle.neg` takes integers through floats.
@@ -94,5 +95,7 @@ KERNELS |= {
     prims.floor_divide: _dividing,
     prims.remainder: _dividing,
     prims.check_index: _check_index,
-    prims.check_divisor: _check_divisor,
+    prims.check_divisor: _check_nonzero,
+    prims.check_exponent: _check_nonzero,
+    prims.check_fit: _check_nonzero,
 }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from staticad.autograd import disable_prim, enable_prim, prim_enabled
-from staticad.frontend.handles import Handle
+from staticad.frontend.trace import Handle
 
 __all__ = ["as_tensors", "disable_prim", "enable_prim", "prim_enabled"]
 

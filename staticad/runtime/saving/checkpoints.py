@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.cells import Cell, RandomKey, assign, read
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program
 from staticad.frontend.settings import SETTINGS, generator
@@ -28,11 +28,12 @@ def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: A
     `protocol` is Paddle's, and changes nothing: there is no pickle in the file.
     """
     require_defaults("static.save", configs, {})
-    cells = _named_cells(program)
+    cells, keys = _named_cells(program), _keys(program)
+    arrays = read([*cells.values(), *keys])
     tree = {
-        "values": {name: cell.array for name, cell in cells.items()},
+        "values": dict(zip(cells, arrays, strict=False)),
         "schedules": {name: cell.schedule.state_dict() for name, cell in cells.items() if cell.schedule is not None},
-        "keys": np.array([key.array for key in _keys(program)], np.int64),
+        "keys": np.array(arrays[len(cells) :], np.int64),
         "generator": _words(generator()),
     }
     write_tree(archive.with_suffix(model_path, _SUFFIX), _FORMAT, tree, "checkpoint")
@@ -47,7 +48,7 @@ def load(program: Program, model_path: PathLike, executor: Any = None, var_list:
     cells = _named_cells(program) if var_list is None else _listed_cells(var_list)
     with archive.reading(archive.with_suffix(model_path, _SUFFIX), _FORMAT) as (content, arrays):
         saved = archive.fields(read_tree(content, arrays), "the checkpoint", _FIELDS)
-        values = {cell: cell.checked(_entry(saved["values"], name)) for name, cell in cells.items()}
+        values = {cell: cell.checked(_entry(saved["values"], name), copy=False) for name, cell in cells.items()}
         schedules = [
             (cell.schedule, _schedule_state(cell, _entry(saved["schedules"], name)))
             for name, cell in cells.items()
@@ -59,16 +60,15 @@ def load(program: Program, model_path: PathLike, executor: Any = None, var_list:
         restored = _generator(saved["generator"])
     for schedule, state in schedules:
         schedule.set_state_dict(state)
-    for cell, value in values.items():
-        cell.array = value
-    if var_list is None and program._updates:
+    assign(values)
+    if var_list is None and program.updates:
         SETTINGS.generator = restored
 
 
 def _named_cells(program: Program) -> dict[str, Cell]:
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, got {type(program).__name__}")
-    return {name: cell for name, cell in program._cells_by_name().items() if not isinstance(cell, RandomKey)}
+    return {name: cell for name, cell in program.cells_by_name().items() if not isinstance(cell, RandomKey)}
 
 
 def _listed_cells(var_list: Iterable[Any]) -> dict[str, Cell]:
@@ -79,7 +79,7 @@ def _listed_cells(var_list: Iterable[Any]) -> dict[str, Cell]:
 
 
 def _keys(program: Program) -> list[RandomKey]:
-    return [cell for cell in program._cells.values() if isinstance(cell, RandomKey)]
+    return [cell for cell in program.cells.values() if isinstance(cell, RandomKey)]
 
 
 def _entry(saved: Mapping[str, Any], name: str) -> Any:

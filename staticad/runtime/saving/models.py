@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Any
 
 from staticad.frontend.cells import Cell, RandomKey
-from staticad.frontend.handles import Handle
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, default_main_program, program_guard
 from staticad.frontend.sparse import SparseMatrix
 from staticad.frontend.states import Parameter, State
+from staticad.frontend.trace import Handle
+from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
 from staticad.ops import auxiliary
 from staticad.runtime.saving import archive
@@ -48,12 +50,12 @@ def save_inference_model(
     path = archive.with_suffix(path_prefix, _SUFFIX)
     feeds, fetches = _handles("feed_vars", feed_vars), _handles("fetch_vars", fetch_vars)
     if program is None:
-        program = next((x._program for x in (*fetches, *feeds) if x._program), default_main_program())
+        program = next((x._frame.trace for x in (*fetches, *feeds) if x._frame), default_main_program())  # type: ignore[assignment]
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, got {type(program).__name__}")
     try:
-        inputs, outputs = list(map(program._adopt, feeds)), list(map(program._adopt, fetches))
-        if others := [x.name for x in feeds if program._inputs.get(x.name) is not x._node or inputs.count(x._node) > 1]:
+        inputs, outputs = list(map(program.own, feeds)), list(map(program.own, fetches))
+        if others := [x.name for x in feeds if program.inputs.get(x.name) is not x._node or inputs.count(x._node) > 1]:
             raise ValueError(f"feed_vars must be distinct Variables made by data(), but {others[0]!r} is not")
         content, arrays = write_program(program, inputs, outputs)
         Reader(content, arrays.__getitem__)  # What could not be loaded is better refused now.
@@ -72,7 +74,7 @@ def load_inference_model(path_prefix: PathLike, executor: Any = None, **kwargs: 
     with archive.reading(archive.with_suffix(path_prefix, _SUFFIX), _FORMAT) as (content, arrays):
         graph = Reader(content, arrays.take)
     program = _assembled(graph)
-    return [program, [graph.variables[x] for x in graph.feeds], [program._variables[y] for y in graph.fetches]]
+    return [program, [graph.variables[x] for x in graph.feeds], [program.frames[0].handles[y] for y in graph.fetches]]
 
 
 def _handles(name: str, given: Any) -> list[Handle]:
@@ -84,26 +86,23 @@ def _handles(name: str, given: Any) -> list[Handle]:
 
 def _assembled(graph: Reader) -> Program:
     program = Program().clone(for_test=True)
-    program._inputs, program._cuts = graph.inputs, graph.cuts
+    program.inputs, program.frames[0].cuts = graph.inputs, graph.cuts
     if graph.is_training is not None:
-        program._is_training.node = graph.is_training
-        program._read(program._is_training)
+        program.is_training.node = graph.is_training
+        program.input_of(program.is_training)
     # With a startup program of their own, its parameters are not shared with later ones of the same name.
     with program_guard(program, Program()):
         for node in graph.nodes:
             if node in graph.variables:
                 kind = SparseMatrix if node.op is auxiliary.as_sparse else Variable
-                program._variables[node] = kind(node, graph.variables[node], program)
+                program.declare(kind(Value(node, Kind.VARIABLE), graph.variables[node], program.frames[0]))
             elif node in graph.stored:
                 value, name, trainable = graph.stored[node]
-                cell = RandomKey(drawn=False) if name is None else Cell(name, value)
-                cell.node, cell.array = node, value
-                cell.initial = value
-                program._read(cell)
+                cell = RandomKey(value) if name is None else Cell(name, value, copy=False)
+                cell.node = node
+                program.input_of(cell)
                 if name is not None:
-                    program._adopt(
-                        State(cell, name) if trainable is None else Parameter(cell, name, trainable=trainable)
-                    )
+                    program.own(State(cell, name) if trainable is None else Parameter(cell, name, trainable=trainable))
     numbers = (re.search(r"_(\d{1,18})\.tmp$", name) for name in graph.variables.values())
-    program._first_number = max((int(found[1]) + 1 for found in numbers if found), default=0)
+    program.numbers = itertools.count(max((int(found[1]) + 1 for found in numbers if found), default=0))
     return program

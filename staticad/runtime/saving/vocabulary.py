@@ -113,7 +113,7 @@ def _original(op: Original[..., Any]) -> Word:
 @functools.cache
 def words() -> Mapping[str, Word]:
     """An original op goes by its own name and those of its parameters, and checks its arguments as for any caller."""
-    recorded = [op for op in ORIGINALS if op is not norms.euclidean_norm]  # Only decompositions call that one.
+    recorded = [op for op in ORIGINALS.values() if op is not norms.euclidean_norm]  # Only decompositions call that one.
     return {op.name: _original(op) for op in recorded} | _CORE | _REQUESTS | _BLOCKS
 
 

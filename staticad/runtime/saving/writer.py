@@ -22,17 +22,18 @@ def write_program(
     # In the order of their creation, on which the order of sums in a derivative depends.
     nodes = sorted(toposort([*feeds, *fetches]), key=lambda node: node.serial)
     places, encode, entries = {node: i for i, node in enumerate(nodes)}, Encoder(), []
+    top = program.frames[0]
     for node in nodes:
         try:
             entry = _leaf(program, node, encode) if node.op is INPUT else _operation(node, places, encode)
         except ValueError as error:
             raise ValueError(f"{node.op.name} cannot be saved: {error}\n  {node.source}") from None
-        if node in program._variables and node not in program._cells:
-            entry["variable"] = program._variables[node].name
-            if node in program._cuts:
+        if node in top.handles and node not in program.cells:
+            entry["variable"] = top.handles[node].name
+            if node in top.cuts:
                 entry["stop_gradient"] = True
         entries.append(entry)
-    for name, node in program._inputs.items():
+    for name, node in program.inputs.items():
         if node not in feeds and (node in places or sizes.symbols(node.shape) & encode.symbols):
             raise ValueError(f"fetch_vars need the input {name!r}, which is not among feed_vars")
     return {
@@ -43,15 +44,17 @@ def write_program(
 
 
 def _leaf(program: Program, node: Node, encode: Encoder) -> dict[str, Any]:
-    name, cell = node.attrs["name"], program._cells.get(node)
-    if program._inputs.get(name) is node:
+    name, cell = node.attrs["name"], program.cells.get(node)
+    if program.inputs.get(name) is node:
         shape = [None if isinstance(n, Size) else n for n in node.shape]
         return {"op": "leaf.input", "attrs": {"name": name, "shape": shape, "dtype": encode(node.dtype)}}
     if cell is None:
         return {"op": "leaf.binder", "attrs": {"type": encode(node.type)}}
-    if cell is program._is_training:
+    if cell is program.is_training:
         return {"op": "leaf.is_training"}
-    value, handle = encode.array(cell.array), program._variables.get(node)
+    if isinstance(cell, RandomKey):
+        cell.follow_seed()
+    value, handle = encode.array(cell.array), program.frames[0].handles.get(node)
     if isinstance(cell, RandomKey):
         return {"op": "leaf.random_key", "attrs": {"value": value}}
     if isinstance(handle, Parameter):

@@ -30,7 +30,7 @@ def fold_constants(node: Node) -> Node | None:
     try:
         with np.errstate(all="ignore"):
             value = node.op.evaluate(*map(_array, node.inputs), **node.attrs)
-    except (IndexError, ZeroDivisionError):  # It is for the run to report, and only if it needs this value.
+    except (ArithmeticError, IndexError, ValueError):  # It is for the run to report, and only if it needs this value.
         return None
     return prims.constant(value, node.dtype)
 

@@ -74,7 +74,7 @@ class Known:
         try:
             with np.errstate(all="ignore"):
                 return _evaluate(node, *operands).astype(node.dtype, copy=False)
-        except (IndexError, ZeroDivisionError):  # It is for the run to report.
+        except (ArithmeticError, IndexError, ValueError):  # It is for the run to report.
             return None
 
     def support(self, root: Node) -> Array:

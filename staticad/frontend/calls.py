@@ -1,0 +1,163 @@
+"""The one mechanism by which every op is applied, to Variables, to traced arrays or to plain ones."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from staticad import ops, prims
+from staticad.engines import NumpyEngine
+from staticad.frontend import conversion
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.shapes import UnknownSize
+from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.values import Kind, Value, constant
+from staticad.ir import FLOAT32, FLOAT64, DType, Graph, Node, Size, results
+from staticad.ops import Original, logic, shapes
+from staticad.ops.promotion import Dialect, Typed, promote
+from staticad.transforms.lower import lower
+
+
+def apply(
+    op: Original[..., Any], *args: Any, on_behalf_of: str = "", dialect: Dialect = Dialect.PADDLE, **kwargs: Any
+) -> Any:
+    """Record `op` in the Trace of its arguments. If there is none, compute it and return NumPy arrays.
+
+    `dialect` is that of the spelling, but with a Variable among the operands it is always Paddle's.
+    """
+    with at_user_line(on_behalf_of or op.name):
+        given = op.signature.bind(*args, **kwargs).arguments
+        everything = list(conversion.leaves(list(given.values())))
+        trace = trace_for(everything)
+        if trace is None and any(isinstance(x, UnknownSize) for x in everything):
+            raise ValueError("an unknown size can be used only under the guard of its Program")
+        arguments = conversion.Converter(trace, _stack).arguments(op, given)
+        values = _Call(trace, op, arguments, _kind_of_result(trace, everything), dialect).results()
+        made = _evaluated(values) if trace is None else [trace.new_handle(value, op.name) for value in values]
+    return made if op.multiple_results else made[0]
+
+
+_stack = functools.partial(apply, shapes.stack)
+
+
+def _kind_of_result(trace: Trace | None, operands: Sequence[Any]) -> Kind:
+    usual = Kind.ARRAY if trace is None else trace.kind
+    kinds = {usual if x._cell else x._value.kind for x in operands if isinstance(x, Handle)}
+    return Kind.VARIABLE if Kind.VARIABLE in (kinds or {usual}) else Kind.ARRAY
+
+
+def _evaluated(values: Sequence[Value]) -> list[Any]:
+    return NumpyEngine().compile(Graph.of(lower([value.node for value in values], optimize=False))).specialize({})([])
+
+
+class _Call:
+    """Settles the dtypes of an op's operands, records it, and finds out whether its results are weak."""
+
+    def __init__(
+        self, trace: Trace | None, op: Original[..., Any], arguments: Mapping[str, Any], kind: Kind, dialect: Dialect
+    ) -> None:
+        self._trace, self._op, self._arguments, self._kind = trace, op, arguments, kind
+        self._dialect = Dialect.PADDLE if kind is Kind.VARIABLE else dialect
+        groups = (value if type(value) is tuple else [value] for value in arguments.values())
+        self._operands = [x for group in groups for x in group if isinstance(x, Value)]
+        self._has_strong_float = any(x.node.dtype.kind == "f" and not x.is_weak for x in self._operands)
+
+    def results(self) -> list[Value]:
+        typed = [Typed(x.node.dtype, x.node.ndim, self._yields(x)) for x in self._operands]
+        has_precision = any(x.dtype.kind == "f" and not x.is_weak for x in typed)
+        dtype = promote(typed, self._dialect if has_precision else Dialect.NUMPY) if typed else None
+        nodes = self._recorded(lambda x: self._adapted(x, dtype), wide=self._is_filled_with_float64())
+        kind = Kind.SCALAR if self._dialect is Dialect.NUMPY and not nodes[0].shape else self._kind
+        is_random = "key" in self._arguments
+        if self._has_strong_float or is_random or self._arguments.get("dtype") or nodes[0].dtype.kind != "f":
+            return [Value(node, kind) for node in nodes]
+        exact = nodes if nodes[0].dtype == FLOAT64 else self._recorded(self._exact, wide=True)
+        shown = nodes if self._gives_float32() else exact
+        return [Value(node, kind, x if x.dtype == FLOAT64 else None) for node, x in zip(shown, exact, strict=True)]
+
+    def _gives_float32(self) -> bool:
+        """Whether a weak result has that dtype: as the default, from an operand, or by Paddle's rule for integers."""
+        if "default" in self._arguments or any(x.node.dtype == FLOAT32 for x in self._operands):
+            return True
+        return self._kind is Kind.VARIABLE and any(x.kind is not Kind.NUMBER for x in self._operands)
+
+    def _is_filled_with_float64(self) -> bool:
+        """The default dtype does not round a traced float64 that fills an array."""
+        traced = (x for x in self._operands if x.kind is not Kind.NUMBER and x.node.op is not prims.constant.twin)
+        return "default" in self._arguments and any(x.node.dtype == FLOAT64 for x in traced)
+
+    def _yields(self, x: Value) -> bool:
+        """Whether `x` takes the precision of the other operands. Among weak arrays, the wider one keeps its own."""
+        if not x.is_weak or x.kind is Kind.NUMBER:
+            return x.is_weak
+        if self._op in logic.COMPARISONS and x.node.shape:
+            return False
+        return self._has_strong_float
+
+    def _recorded(self, node_of: Callable[[Value], Node], *, wide: bool) -> list[Node]:
+        """If `wide`, what would be float32 by default is float64."""
+
+        def argument(name: str, value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(node_of(x) if isinstance(x, Value) else x for x in value)
+            if wide and name == "default":
+                return FLOAT64
+            if wide and isinstance(value, int | Size) and self._op.signature.parameters[name].annotation == "Operand":
+                return float(value) if isinstance(value, int) else Value.of_size(value).at(FLOAT64)
+            return node_of(value) if isinstance(value, Value) else value
+
+        return results(self._op.record({name: argument(name, value) for name, value in self._arguments.items()}))
+
+    def _exact(self, x: Value) -> Node:
+        if x.node.dtype.kind == "f":
+            return x.exact or x.node
+        return self._adapted(x, FLOAT64)
+
+    def _adapted(self, x: Value, dtype: DType | None) -> Node:
+        """What the op's own promotion would get right is left to it."""
+        own, trace = x.node.dtype, self._trace
+        if dtype is None or own == dtype:
+            return x.node
+        if own.kind == "f":
+            changes = x.is_weak or (self._dialect is Dialect.NUMPY and not self._op.keeps_dtypes)
+        elif self._op in logic.COMPARISONS:
+            changes = x.is_weak and dtype.kind == "f"
+        else:
+            changes = (x.is_weak and dtype.kind == "i") or (dtype.kind == "f" and not self._op.keeps_dtypes)
+        if not changes:
+            return x.node
+        if trace is not None and x.is_weak and dtype.itemsize < own.itemsize:
+            trace.narrowings += 1
+        if x.node.op is prims.constant.twin and dtype.kind == "f" and not (trace and trace.has_handle(x.node)):
+            with np.errstate(over="ignore"):
+                return constant(x.node.attrs["value"].array.astype(dtype))
+        return x.at(dtype)
+
+
+def lift(op: Original[..., Any]) -> Callable[..., Any]:
+    """The public function for `op`, with its signature and two of Paddle's options: `name`, and `out=None`."""
+
+    def function(*args: Any, name: str | None = None, out: None = None, **kwargs: Any) -> Any:
+        if out is not None:
+            raise TypeError(f"{op.name} returns its result, and cannot write it to `out`")
+        return apply(op, *args, **kwargs)
+
+    shown = [
+        p.replace(annotation=p.empty)
+        for p in op.signature.parameters.values()
+        if p.annotation not in conversion.SUPPLIED
+    ]
+    name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
+    vars(function)["__signature__"] = inspect.Signature([*shown, name])
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = op.body.__doc__
+    return function
+
+
+def lifted(namespace: str) -> dict[str, Callable[..., Any]]:
+    return {name: lift(op) for name, op in ops.ORIGINALS.items() if namespace in op.namespaces}

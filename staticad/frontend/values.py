@@ -1,0 +1,77 @@
+"""A node with what users' code needs to know besides: what it stands for, and whether its type is weak."""
+
+from __future__ import annotations
+
+import enum
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Literal, Node, Size, as_dtype
+from staticad.ops import auxiliary
+
+
+class Kind(enum.Enum):
+    """A Variable's methods and operators mean what Paddle's do. The others stand for NumPy's or Python's objects."""
+
+    VARIABLE = enum.auto()
+    ARRAY = enum.auto()
+    SCALAR = enum.auto()  # Unlike a 0-d array, it is never changed in place.
+    NUMBER = enum.auto()
+
+    @classmethod
+    def of(cls, plain: Any) -> Kind:
+        if isinstance(plain, np.generic):
+            return cls.SCALAR
+        return cls.NUMBER if isinstance(plain, numbers.Number) else cls.ARRAY
+
+
+class Value(NamedTuple):
+    """Python's numbers are weak, and so is a float made only of those, booleans and integers.
+
+    A weak value takes the precision of what it meets. Its own dtype may be float32, as that of `linspace` is, so it
+    has the node that holds it `exact`.
+    """
+
+    node: Node
+    kind: Kind
+    exact: Node | None = None
+
+    @classmethod
+    def of_size(cls, size: Size) -> Value:
+        node = prims.size_value.twin.bind(size=size)
+        return cls(node, Kind.NUMBER, node)
+
+    @property
+    def is_weak(self) -> bool:
+        return self.exact is not None
+
+    def holding(self, node: Node) -> Value:
+        """The like of this value, for `node`. No exact node comes with that, so a float32 is not weak."""
+        exact = node if self.is_weak and node.dtype == self.node.dtype != FLOAT32 else None
+        if self.kind in (Kind.VARIABLE, Kind.ARRAY):
+            return Value(node, self.kind, exact)
+        if node.shape:
+            return Value(node, Kind.ARRAY, exact if node.dtype == FLOAT64 else None)
+        return Value(node, self.kind if exact else Kind.SCALAR, exact)
+
+    def can_become(self, dtype: DType) -> bool:
+        """Whether it has that dtype, or is weak and of a kind that the dtype holds."""
+        return self.node.dtype == dtype or (self.is_weak and np.can_cast(self.node.dtype, dtype, "same_kind"))
+
+    def at(self, dtype: DType) -> Node:
+        """The node as `dtype`, with all the digits that there are. An integer that would wrap fails the run."""
+        x = self.node
+        if x.dtype == dtype:
+            return x
+        if (x.dtype, dtype) == (FLOAT32, FLOAT64) and self.exact is not None:
+            return auxiliary.refined.record({"x": x, "exact": self.exact})
+        if (x.dtype, dtype) == (INT64, INT32):
+            return auxiliary.whole_number.record({"x": x, "estimate": x, "dtype": dtype})
+        return prims.cast.twin.bind(x, dtype=dtype)
+
+
+def constant(array: Array) -> Node:
+    return prims.constant.twin.bind(value=Literal(array.astype(as_dtype(array.dtype), copy=False)))

@@ -1,0 +1,23 @@
+"""Checks that fail a run where an integer is zero, each with its own error."""
+
+from __future__ import annotations
+
+from staticad.ir import Array
+from staticad.prims.elementwise import Check
+
+
+class NonZero(Check):
+    def __init__(self, name: str, kind: type[Exception], message: str) -> None:
+        super().__init__(name, self._checked, lambda: kind(message), safe=1)
+
+    def _checked(self, x: Array) -> Array:
+        if not x.all():
+            raise self.error()
+        return x
+
+
+check_divisor = NonZero("check_divisor", ZeroDivisionError, "integer division or remainder by zero")
+check_fit = NonZero("check_fit", OverflowError, "an integer does not fit its dtype; use int64, or a float")
+check_exponent = NonZero(
+    "check_exponent", ValueError, "an integer was raised to a negative power; make the base a float, as in 10.0**n"
+)

@@ -1,0 +1,178 @@
+"""A graph's compiled code, and the one cache in which equal graphs find it."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import cachetools.keys
+
+from staticad import prims
+from staticad.engines import Accelerator, Engine, Runner
+from staticad.frontend.sparse import matrix_maker, require_room_for_dense
+from staticad.ir import Array, Graph, Literal, Node, Requirement, TensorType, sizes, toposort
+from staticad.runtime.blame import checking
+from staticad.runtime.feeds import SizeBinder, missing
+from staticad.runtime.skeleton import Skeleton
+from staticad.runtime.tapes import compile_with_tapes
+from staticad.transforms import requests
+from staticad.transforms.batch_statistics import across_ranks
+from staticad.transforms.control import is_tape
+from staticad.transforms.lower import lower
+from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements, symbols_in
+
+_REMEMBERED_SHAPES = 256
+_CACHE_BYTES = 64 << 20
+_BYTES_PER_CODE, _BYTES_PER_NODE = 256 << 10, 1 << 10
+_SMALL_CONSTANTS = 64 << 10  # Bytes.
+_LARGEST_SEED = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    """A graph to run. Its inputs are those that are `fed`, then the `stored` ones.
+
+    Its outputs are the `fetched` ones, then the new values of states.
+    """
+
+    fed: Sequence[Node]
+    stored: Sequence[Node]
+    outputs: Sequence[Node]
+    fetched: int
+    derived: Sequence[Node] = ()  # The outputs as `orig2prim` left them.
+    assumed: Mapping[Requirement, Node] = field(default_factory=dict)
+    ranks: prims.Ranks | None = None  # Those that share its batch.
+    checked: tuple[str, ...] = ()  # With `check_nan`, what to call each output.
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        return toposort(self.outputs)
+
+    @functools.cached_property
+    def needs(self) -> dict[Requirement, Node]:
+        return requirements(self.nodes) | dict(self.assumed)
+
+    def lowered(self, engine: Engine, notes: dict[Node, str] | None = None) -> tuple[Graph, list[int]]:
+        """The graph for `engine`, and the positions of the inputs that it still reads."""
+        outputs = self.derived or self.outputs if self.ranks is None else across_ranks(self.outputs, self.ranks)
+        outputs = lower(outputs, optimize=engine.optimizes, prim=bool(self.derived), notes=notes)
+        inputs, read = [*self.fed, *self.stored], set(toposort(outputs))
+        used = [i for i, x in enumerate(inputs) if x in read]
+        graph, aliases = Graph(tuple(inputs[i] for i in used), tuple(outputs)), equal_symbols(self.needs)
+        return rename_sizes(graph, aliases) if aliases else graph, used
+
+
+class Code:
+    """`runner(*shapes)` runs the task on arrays of those shapes. An input that is left out has None for both."""
+
+    def __init__(self, task: Task, engine: Engine, *, to_host: bool) -> None:
+        graph, self._used = task.lowered(engine)
+        self._fed = {x.attrs["name"]: x for x in task.fed}
+        self._binder, self._count = SizeBinder(self._fed, task.needs), len(task.fed) + len(task.stored)
+        self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
+        self._jacobians = [node.type for node in task.nodes if node.op is requests.jacobian]
+        self._executable = compile_with_tapes(graph, engine)
+        self._checked = (graph, task.checked) if task.checked else None
+        self._conversions = _conversions(task.outputs[: task.fetched], engine, to_host)
+        self.runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialized)
+
+    def require(self, given: Sequence[bool]) -> None:
+        """Raise unless all fed inputs that the code reads are `given`."""
+        used = set(self._used)
+        for i, (name, node) in enumerate(self._fed.items()):
+            if i in used and not given[i]:
+                raise missing(name, node)
+
+    def _specialized(self, *shapes: tuple[int, ...] | None) -> Runner:
+        self.require([shape is not None for shape in shapes])
+        fed = {name: shape for name, shape in zip(self._fed, shapes, strict=True) if shape is not None}
+        lengths = self._binder.bind(fed, self._symbols)
+        for shape, dtype in self._jacobians:
+            require_room_for_dense(TensorType(tuple(sizes.substitute(n, lengths) for n in shape), dtype))
+        runner, used, conversions = self._executable.specialize(lengths), self._used, self._conversions
+        if self._checked is not None:
+            runner = checking(runner, self._checked[0], lengths, self._checked[1])
+
+        def run(arrays: Sequence[Array]) -> list[Any]:
+            results = runner([arrays[i] for i in used])
+            for i, convert in conversions:
+                results[i] = convert(results[i])
+            return results
+
+        return run if conversions or len(used) < self._count else runner
+
+
+def _conversions(fetched: Sequence[Node], engine: Engine, to_host: bool) -> list[tuple[int, Any]]:
+    """What becomes of the results that are not returned as the engine leaves them."""
+    conversions: list[tuple[int, Any]] = []
+    for i, y in enumerate(fetched):
+        maker = matrix_maker(y)
+        if isinstance(engine, Accelerator) and (to_host or maker):
+            conversions.append((i, engine.get))
+        if maker:
+            conversions.append((i, maker))
+    return conversions
+
+
+class Constants(enum.Enum):
+    """Which constants are compiled in. The others are inputs, so the code serves other values of them too."""
+
+    ALL = enum.auto()
+    STRUCTURAL = enum.auto()
+    STEADY = enum.auto()  # The structural ones, until they are seen to change.
+
+
+@dataclass(frozen=True)
+class _Entry:
+    code: Code
+    fixed: dict[int, Literal]
+    nbytes: int
+
+
+_cache: cachetools.LRUCache[Any, _Entry] = cachetools.LRUCache(_CACHE_BYTES, lambda entry: entry.nbytes)
+_lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def _is_structural(array: Array) -> bool:
+    """Numbers, indices, masks and seeds, which the compiler can do more with than with data."""
+    if not array.ndim or array.dtype.kind != "f":
+        return True
+    return array.size <= _LARGEST_SEED and bool(((array == 0) | (array == 1)).all())
+
+
+def code_for(task: Task, engine: Engine, constants: Constants, *, to_host: bool) -> tuple[Code, list[Array]]:
+    """The code, and the constants that it takes as its last inputs."""
+    inputs = [*task.fed, *task.stored]
+    skeleton = Skeleton(inputs, [*task.outputs, *task.derived], with_names=constants is Constants.ALL)
+    values = dict(enumerate(skeleton.values))
+    fixed = {i: x for i, x in values.items() if constants is Constants.ALL or _is_structural(x.array)}
+    pinned = {} if constants is Constants.STEADY else fixed
+    if any(node.op is requests.sparse_jacobian for node in skeleton.nodes):  # Its pattern counts on their zeros.
+        pinned = pinned | {i: x for i, x in values.items() if not x.array.all()}
+    fixed = fixed | pinned
+    options: Any = (engine, to_host, len(task.fed), task.fetched, task.checked, task.ranks, tuple(task.assumed))
+    key = cachetools.keys.hashkey(options, skeleton.key, constants is Constants.STEADY, *pinned.items())
+    with _lock:
+        entry = _cache.get(key)
+    if entry is not None:
+        fixed = {i: x for i, x in entry.fixed.items() if x == values[i]}
+    lifted = [i for i in values if i not in fixed]
+    if entry is None or len(fixed) < len(entry.fixed):
+        if lifted:
+            graph = skeleton.graph(lifted)
+            task = replace(task, stored=graph.inputs[len(task.fed) :], outputs=graph.outputs)
+        held = skeleton.attribute_bytes + sum(x.array.nbytes for x in fixed.values())
+        nbytes = _BYTES_PER_CODE + _BYTES_PER_NODE * len(skeleton.nodes) + 2 * held
+        entry = _Entry(Code(task, engine, to_host=to_host), fixed, min(nbytes, _CACHE_BYTES // 2))
+        # A Program or a jit function keeps its own code, and what is large in that should go when it does.
+        is_light = held <= _SMALL_CONSTANTS and not any(node.op is prims.py_func.twin for node in skeleton.nodes)
+        if is_light or constants is Constants.STEADY:
+            with _lock:
+                _cache[key] = entry
+    return entry.code, [values[i].array for i in lifted]
