@@ -115,3 +115,8 @@ def test_very_many_long_functions_share_their_code(sources, native_executor, mon
     program, outputs = build(lambda x: many(x, sd), x, any_batch=True)
     assert_close(native_executor.run(program, feed(x), outputs), many(x, np))
     assert "@shared.sin" in sources[0]
+
+
+def test_the_gradient_of_a_long_chain_of_steps():
+    slope = run(lambda x: sd.autograd.grad(sd.sum(thin(x, sd)), x), random(9), any_batch=True, engine="native")
+    assert slope.tolist() == [1, 0, 0, 0, 0, 0, 0, 0, 0]

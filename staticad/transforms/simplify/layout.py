@@ -110,6 +110,8 @@ def merge_slices(node: Node) -> Node | None:
         return None
     if x.op is prims.take_slice:
         stride = x.attrs["step"]
+        if abs(step * stride) > np.iinfo(np.int32).max:  # Along a chain the steps multiply, and would overflow.
+            return None
         return prims.take_slice(x.inputs[0], axis, x.attrs["start"] + start * stride, count, step * stride)
     return _slice_of_concat(node) if x.op is prims.concat and step == 1 and len(x.inputs) <= _WIDEST else None
 
