@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -25,10 +26,8 @@ _CHECKPOINT_BYTES = 400_000_000
 
 
 def seconds(action, repeats=1):
-    start = time.process_time()
-    for _ in range(repeats):
-        action()
-    return (time.process_time() - start) / repeats
+    """The least of `repeats`."""
+    return min(timeit.repeat(action, "gc.enable()", time.process_time, repeats, number=1, globals={"gc": gc}))
 
 
 def parameters(count):
@@ -60,7 +59,7 @@ def fetches(count, by_name=False):
 
 
 def each_run(count, by_name=False):
-    return seconds(fetching(count, by_name), repeats=20)
+    return seconds(fetching(count, by_name), repeats=50)
 
 
 def nested_scans(depth):
@@ -77,7 +76,7 @@ def einsum(length):
     product = sd.func.jit(lambda a, b, c: sd.einsum("ij,jk,kl->il", a, b, c))
     run = partial(product, np.ones((length, 8)), np.ones((8, length)), np.ones((length, 8)))
     run()
-    return seconds(run, repeats=20)
+    return seconds(run, repeats=50)
 
 
 def minimize_scipy(points):
