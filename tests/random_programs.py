@@ -9,6 +9,11 @@ UNARY = [sd.tanh, sd.sin, sd.neg, sd.square, sd.atan, F.silu, F.relu, F.softplus
 BINARY = [sd.add, sd.subtract, sd.multiply, sd.maximum, lambda a, b: a / (2 + b * b)]
 
 
+def is_empty(x):
+    """Whether it is empty for every feed. Only the feed can tell whether an unknown length is 0."""
+    return any(isinstance(n, int) and n == 0 for n in x.shape)
+
+
 class RandomProgram:
     """`rows` is the length of the inputs' first axis, which the program leaves open if `any_batch`."""
 
@@ -24,7 +29,7 @@ class RandomProgram:
             for _ in range(self.rng.integers(3, 12)):
                 step = self.pick(self.STEPS)
                 self.values.append(step(self, self.pick(self.values[-3:])))
-            self.loss = sum(sd.mean(sd.sin(y)) for y in self.values[-3:] if 0 not in y.shape)
+            self.loss = sum(sd.mean(sd.sin(y)) for y in self.values[-3:] if not is_empty(y))
             self.outputs = [*self.values[-2:], *sd.autograd.grad(self.values[-3:], self.inputs)]
             if self.pick([False, True]):
                 squares = [g * g for g in self.outputs[2:]]
@@ -77,7 +82,7 @@ class RandomProgram:
 
     def reduce(self, x):
         axis = self.axis(x)
-        reduction = sd.sum if 0 in x.shape or -1 in x.shape[1:] else self.pick([sd.mean, sd.logsumexp, sd.norm])
+        reduction = sd.sum if is_empty(x) or -1 in x.shape[1:] else self.pick([sd.mean, sd.logsumexp, sd.norm])
         reduced = sd.tanh(reduction(x, axis=axis, keepdim=True) * 0.1)
         return self.pick([x - reduced, reduced, reduced.squeeze(axis) if x.ndim > 1 else reduced])
 
