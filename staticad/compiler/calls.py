@@ -11,12 +11,12 @@ from staticad.compiler.fusion import is_mapped
 from staticad.compiler.kernels import Access, Apply, Call, HostKernel, Recurrence
 from staticad.compiler.legalize import copy
 from staticad.compiler.loop_nests import MapBuilder
-from staticad.compiler.precision import most_repeats
 from staticad.compiler.products import add_product
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope
 from staticad.compiler.views import TILE_ROWS, View, base_of, dense_strides, past_reshape, past_unit_axes
 from staticad.ir import Node, Shape, result, sizes
+from staticad.transforms.precision import most_repeats
 
 
 def stored_values(groups: Sequence[Sequence[Node]], exported: set[Node]) -> dict[Node, int]:

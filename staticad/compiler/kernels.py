@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from staticad import prims
-from staticad.compiler.precision import is_long_sum
 from staticad.compiler.views import Buffer, Space, View
 from staticad.ir import FLOAT64, Dim, DType, Literal, Node, Shape
+from staticad.transforms.precision import is_long_sum
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 from staticad import prims
 from staticad.compiler.kernels import Access, Apply, Call, Product, Repeat
 from staticad.compiler.loop_nests import MapBuilder, accesses, has_room
-from staticad.compiler.precision import TERMS_PER_RUN, is_long_sum
 from staticad.compiler.scopes import ProgramScope, Scope, converting
 from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
 from staticad.ir import BOOL, FLOAT32, INT64, Dim, Literal, Node, Shape, sizes
+from staticad.transforms.precision import TERMS_PER_RUN, is_long_sum
 
 _LEAST_BLAS_WORK = 1 << 21
 _SHORTEST_BLAS_AXIS = 16

@@ -11,7 +11,6 @@ from staticad import prims
 from staticad.compiler.kernels import Apply, Call, Runs, Step
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.memory import CACHE_LINE
-from staticad.compiler.precision import is_long_sum
 from staticad.compiler.rows import Stage
 from staticad.compiler.views import (
     CHUNK,
@@ -27,6 +26,7 @@ from staticad.compiler.views import (
     operand_axis,
 )
 from staticad.ir import FLOAT32, FLOAT64, INT64, Dim, DType, Literal, Node, Shape, sizes
+from staticad.transforms.precision import is_long_sum
 
 _SHORT_AXIS = 8  # Too short to fill a vector.
 _WIDEST_ROW_LOADED_WHOLE = 64

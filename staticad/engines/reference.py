@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.precision import LONGEST_PLAIN_SUM
 from staticad.engines.base import Runner
 from staticad.ir import FLOAT32, FLOAT64, INPUT, Array, Graph, Node, result
 from staticad.ir.sizes import evaluate_all
 from staticad.ops import Original
 from staticad.prims import Primitive, Structured
+from staticad.transforms.precision import LONGEST_PLAIN_SUM
 from staticad.transforms.sizing import substitute_attrs
 
 

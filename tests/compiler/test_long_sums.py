@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import staticad as sd
+from staticad.ir import toposort
+from staticad.transforms.control import loop
+from staticad.transforms.lower import lower
 
 N = 100_003
 RTOL = 4e-6  # Adding these in a row is off by 1e-4 or more.
@@ -15,6 +18,15 @@ def gradient(y, x):
 
 def zeros_for(x):
     return sd.cast(x < 0, "int64")
+
+
+def scanned(x, w):
+    return sd.scan(lambda carry, row: (carry, w * row), 0.0, x)[1]
+
+
+def looped(x, w):
+    step = lambda i, y: (i + 1, y + w * x[i])  # noqa: E731
+    return sd.static.nn.while_loop(lambda i, y: i < N, step, [sd.zeros([], "int64"), w * 0])[1]
 
 
 # A function, the shapes of its operands, and what each element of the result is if all of theirs are `c`.
@@ -37,6 +49,18 @@ CASES = {
     "gradient of cumsum": (lambda x, w: gradient(sd.cumsum(x) * w, x)[0], [(N,), (N,)], lambda c: N * c),
     "gradient of gather": (lambda t, w: gradient(t[zeros_for(w)] * w, t)[0], [(2,), (N,)], lambda c: N * c),
     "gradient of a layer": (lambda x, w: gradient(x @ w, w), [(N, 3), (3, 2)], lambda c: N * c),
+    "gradient of scan": (lambda x, w: gradient(scanned(x, w), w), [(N,), (2,)], lambda c: N * c),
+    "gradient of while": (lambda x, w: gradient(looped(x, w), w), [(N,), (2,)], lambda c: N * c),
+    "gradient of chunks": (
+        lambda x, w: gradient(sd.func.vmap(lambda row: w * row, chunk_size=4)(x), w),
+        [(N,), (2,)],
+        lambda c: N * c,
+    ),
+    "second derivative of scan": (
+        lambda x, w: gradient(gradient(scanned(x, w) ** 2, w), w),
+        [(N,), (2,)],
+        lambda c: 2 * N * c * c,
+    ),
     "softmax": (lambda x: sd.nn.functional.softmax(x * sd.cumsum(x * 0, 0), 0), [(N, 2)], lambda c: 1 / N),
 }
 
@@ -67,7 +91,10 @@ def test_on_the_native_engine(name, lengths):
     assert_accurate(sd.Executor(engine="native"), *CASES[name], LENGTHS[lengths])
 
 
-@pytest.mark.parametrize("name", CASES)
+LOOPS = ["gradient of scan", "gradient of while", "gradient of chunks", "second derivative of scan"]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in LOOPS])  # So many steps would take long.
 def test_on_the_numpy_engine(name):
     assert_accurate(sd.Executor(engine="numpy"), *CASES[name], LENGTHS["fixed"])
 
@@ -75,6 +102,15 @@ def test_on_the_numpy_engine(name):
 @pytest.mark.parametrize("name", ["rows", "cumsum", "gradient of gather", "gradient of a layer"])
 def test_on_a_gpu(name, gpu):
     assert_accurate(gpu, *CASES[name], LENGTHS["long unknown"])
+
+
+@pytest.mark.parametrize(("steps", "is_wide"), [(512, False), (513, True), (None, True)])
+def test_only_a_long_loop_adds_in_float64(steps, is_wide):
+    with sd.program_guard(sd.Program()):
+        w = sd.data("w", [2], "float32")
+        slope = gradient(scanned(sd.data("x", [steps], "float32"), w), w)
+    loops = [node for node in toposort(lower([slope._node], optimize=True)) if node.op is loop]
+    assert any(type.dtype == "float64" for node in loops for type in node.types) == is_wide
 
 
 def test_a_chunk_of_very_many_tiles(native_executor):

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 from staticad import prims
 from staticad.compiler.kernels import Product
-from staticad.compiler.precision import TERMS_PER_RUN
 from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
 from staticad.ir import FLOAT64, sizes
+from staticad.transforms.precision import TERMS_PER_RUN
 
 _OUT = 0
 _Columns = Sequence[tuple[Index, Lanes]]

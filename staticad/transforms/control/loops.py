@@ -14,6 +14,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.ir import (
+    FLOAT64,
     INT64,
     Array,
     Attrs,
@@ -40,6 +41,7 @@ from staticad.transforms.control.flows import (
     slice_of,
     widest_carries,
 )
+from staticad.transforms.precision import is_long_sum
 
 T = TypeVar("T")
 _TAPE = "tape "  # No input's length is named like this.
@@ -185,7 +187,8 @@ class Loop(prims.Structured):
 
         seeds = [seed if on else None for seed, on in zip(cotangents, reached, strict=False)]
         initial, carry_seeds, following, pulled = settled(("pull", graph, lead, *active), seeds, step)
-        zeros = moved(pulled.captured, prims.zeros_like)
+        terms = moved(pulled.captured, lambda x: _as_term(x, node.attrs["length"]))
+        zeros = moved(terms, prims.zeros_like)
         sums = moved(zeros, lambda x: placeholder(x.type))
         history = {
             binder: values[graph.outputs.index(x, n)]
@@ -194,13 +197,17 @@ class Loop(prims.Structured):
         }
         backward = Body(
             [binders[0], *flattened([*carry_seeds, *sums]), *history, *binders[1 + n :], *flattened(slice_seeds)],
-            flattened([*following, *map(added, sums, pulled.captured), *pulled.slices]),
+            flattened([*following, *map(added, sums, terms), *pulled.slices]),
         )
         count = primal.counter if node.attrs["tape"] is None else values[n - 1]
         stacks = [*history.values(), *primal.slices, *flattened(stack_seeds)]
         options = {"length": node.attrs["length"], "reverse": not node.attrs["reverse"]}
         nodes = iter(self(count, flattened([*initial, *zeros]), stacks, backward, **options))
         by_carries, by_captured, by_stacks = (shaped_like(flows, nodes) for flows in (initial, zeros, pulled.slices))
+        by_captured = [
+            total and total._replace(value=prims.cast(total.value, x.dtype))
+            for total, x in zip(by_captured, primal.captured, strict=True)
+        ]
         if not prims.uniform_value(count):  # A sum over no steps is dead.
             by_captured = [
                 x and Masked(x.value, x.live or prims.broadcast(count > 0, x.value.shape)) for x in by_captured
@@ -276,6 +283,11 @@ class Loop(prims.Structured):
 def _any(rows: Node | None) -> Node:
     assert rows is not None
     return prims.reduce_sum(rows, [0])
+
+
+def _as_term(x: Node, steps: Dim) -> Node:
+    """`x` in the dtype in which one like it from each of the `steps` can be added up."""
+    return prims.cast(x, FLOAT64) if is_long_sum(x.dtype, steps) else x
 
 
 def _new_binders(node: Node) -> list[Node]:
