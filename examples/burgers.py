@@ -7,6 +7,7 @@ Under `mpiexec -n 2` the ranks share out the points and train the network togeth
 
 import argparse
 import itertools
+import os
 import time
 
 import numpy as np
@@ -97,7 +98,7 @@ def main():
     parser.add_argument("--adam", type=int, default=3000, help="steps of Adam")
     parser.add_argument("--lbfgs", type=int, default=4000, help="iterations of L-BFGS after that")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--plot", default="burgers.png", help="where to save the picture")
+    parser.add_argument("--plot", default="burgers.png", type=os.path.expanduser, help="where to save the picture")
     options = parser.parse_args()
 
     sd.seed(options.seed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -19,6 +18,7 @@ from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_de
 from staticad.frontend.values import Value
 from staticad.frontend.variable import Tensor
 from staticad.ir import Shape, show_shape, sizes
+from staticad.ir.caching import cached_property
 from staticad.ops.auxiliary import fit_shape
 from staticad.ops.indexing import Span, expand_ellipsis, span
 from staticad.transforms import requests
@@ -54,7 +54,7 @@ class Jacobian:
         """`(M, N)`, or `(B, M, N)` if batched."""
         return tuple(shown_length(n, self._derivative.inputs[0]) for n in self._shape)
 
-    @functools.cached_property
+    @cached_property
     def _pattern(self) -> tuple[Any, bool]:
         with at_user_line(type(self).__name__):
             if self._batched:

@@ -16,7 +16,7 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Value
 from staticad.frontend.variable import Variable
-from staticad.ir import Node, result
+from staticad.ir import DType, Node, result
 from staticad.ops import arithmetic, creation, indexing, shapes
 from staticad.ops.auxiliary import SeedError, fit_shape
 from staticad.transforms import requests
@@ -59,28 +59,35 @@ class _Source(NamedTuple):
     nodes: Sequence[Node]
     path: Sequence[Node] = ()
 
-    def picked(self, gradients: Iterator[Node]) -> Node:
+    def picked(self, gradients: Iterator[Node], dtype: DType) -> Node:
         terms = list(itertools.islice(gradients, len(self.nodes)))
         total = functools.reduce(lambda x, y: arithmetic.add.record({"x": x, "y": y}), terms)
-        return functools.reduce(lambda x, step: step.with_inputs([x, *step.inputs[1:]]), self.path, total)
+        part = functools.reduce(lambda x, step: step.with_inputs([x, *step.inputs[1:]]), self.path, total)
+        return _as_type(part, dtype)
 
     def spread(self, seed: Node) -> list[Node]:
         if self.path:
-            return requests.vjp(Operands(self.path[-1:], self.nodes, [seed], ()), prim=SETTINGS.prim)
-        return [seed] * len(self.nodes)
+            operands = Operands(self.path[-1:], self.nodes, [_as_type(seed, self.path[-1].dtype)], ())
+            return requests.vjp(operands, prim=SETTINGS.prim)
+        return [_as_type(seed, x.dtype) for x in self.nodes]
+
+
+def _as_type(x: Node, dtype: DType) -> Node:
+    return x if x.dtype == dtype else arithmetic.cast.record({"x": x, "dtype": dtype})
 
 
 def _source(versions: Sequence[Node], reached: Collection[Node]) -> _Source:
     """A part that was taken after the outputs were computed, as `x[:, 1]` often is, stands for that part of `x`."""
     if read := [x for x in versions if x in reached]:
         return _Source(read)
-    path, whole = [], versions[-1]
-    while whole not in reached and whole.op in _PARTS:
-        path.append(whole)
-        whole = whole.inputs[0]
-    if whole in reached and not whole.op.multiple_results:
-        return _Source([whole], path[::-1])
-    return _Source(versions[-1:])
+    for whole in versions:
+        path = []
+        while whole not in reached and whole.op in _PARTS:
+            path.append(whole)
+            whole = whole.inputs[0]
+        if whole in reached and not whole.op.multiple_results:
+            return _Source([whole], path[::-1])
+    return _Source(versions[:1])
 
 
 class Derivative:
@@ -96,12 +103,13 @@ class Derivative:
         self.what, self.outputs, self.inputs = what, outputs, inputs
         self.trace = trace = _trace_of(what, outputs, inputs)
         with at_user_line(what):
-            ys, held = ([trace.value_of(handle).node for handle in group] for group in (outputs, frozen))
+            ys = [trace.value_of(y).node for y in outputs]
+            held = [node for x in frozen for node in trace.value_of(x).nodes]
             versions = [trace.versions_of(x) for x in inputs]
         cuts = {*held, *(node for frame in trace.frames for node in frame.cuts)}
         cuts.difference_update(x for each in versions for x in each)
         if stored := [x for handle, each in zip(inputs, versions, strict=True) if handle._cell for x in each]:
-            cuts.update(stored, trace.steps)
+            cuts.update(stored, *trace.steps.values())
         cuts = {node for node in cuts if node.inputs}
         self._reached = upstream(ys, cuts)
         self._sources = [_source(each, self._reached) for each in versions]
@@ -114,6 +122,8 @@ class Derivative:
         """Call `function` on copies, so that a Variable passed twice, or also closed over, counts separately."""
         with recording_in(_trace_of(what, [], as_list(xs))):
             copies = [apply(arithmetic.assign, x) for x in as_list(xs)]
+            for x in copies:
+                x._value = x._value.holding(x._node)  # Each is to be one node.
             # The function gets handles of its own, which item assignment may point elsewhere.
             ys = function(*map(copy.copy, copies))
             if ys is None or not as_list(ys):
@@ -145,7 +155,10 @@ class Derivative:
         given = self.seeds(seeds, self.outputs)
         with at_user_line(self.what):
             gradients = iter(requests.vjp(self._operands._replace(seeds=given), prim=self._prim))
-            return self._handles([source.picked(gradients) for source in self._sources], requests.vjp)
+            return self._handles(
+                [source.picked(gradients, x.dtype) for source, x in zip(self._sources, self.inputs, strict=True)],
+                requests.vjp,
+            )
 
     def push(self, seeds: Any) -> list[Variable]:
         given = zip(self._sources, self.seeds(seeds, self.inputs), strict=True)

@@ -34,7 +34,9 @@ def predicate(trace: Trace, value: Any) -> Node:
 
 def _deciding(a: Value, b: Value) -> Value:
     """Of the two sides' values, the one whose type the result has. A weak one yields."""
-    return b if a.is_weak and a.can_become(b.node.dtype) and not (b.is_weak and b.can_become(a.node.dtype)) else a
+    if a.is_weak and b.is_weak:
+        return a if np.can_cast(b.node.dtype, a.node.dtype) else b
+    return b if a.is_weak and a.can_become(b.node.dtype) else a
 
 
 def cond(

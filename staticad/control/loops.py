@@ -11,21 +11,24 @@ import numpy as np
 
 from staticad import tree
 from staticad.control.branches import predicate
+from staticad.frontend.cells import RandomKey
 from staticad.frontend.conversion import plain
-from staticad.frontend.lines import at_user_line
+from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import recording_in, trace_for
+from staticad.frontend.settings import name_rewinder
 from staticad.frontend.trace import Trace
 from staticad.frontend.tracing import FLAG, Recording, binders_like
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
 from staticad.func._arguments import checked_function
 from staticad.func._switches import JIT_IS_OFF
-from staticad.ir import INT64, Body, Dim, Node, TensorType, placeholder, show_shape, sizes
+from staticad.ir import FLOAT32, FLOAT64, INT32, INT64, Body, Dim, Node, TensorType, placeholder, show_shape, sizes
 from staticad.ops import auxiliary
 from staticad.ops.arguments import shape_of
 from staticad.runtime.staging import staged
 from staticad.transforms import blocks
 
+_WIDENINGS = ((FLOAT32, FLOAT64), (INT32, INT64))
 _CARRY_CHANGES = "the carry enters a step as {}, but leaves it as {}; its structure, shapes and dtypes must stay"
 
 
@@ -48,36 +51,47 @@ def _pair(trace: Trace, value: Any) -> list[Values]:
     return [Values.of(trace, part) for part in value]
 
 
-def _settled(first: Value, following: Value) -> Value:
-    """A weak carry becomes what the step makes of it."""
-    dtype = following.node.dtype
-    if not first.is_weak or not first.can_become(dtype):
-        return first
-    if following.is_weak and np.can_cast(dtype, first.node.dtype):
-        return first
-    return following.holding(first.at(dtype))
+def _settled(first: Values, following: Values) -> Values:
+    """A weak carry becomes what the step makes of it. One of NumPy's may widen too, as it would in a Python loop."""
+
+    def settled(x: Value, y: Value) -> Value:
+        dtype = y.node.dtype
+        if x.kind is not Kind.VARIABLE and (x.node.dtype, dtype) in _WIDENINGS and not y.is_weak:
+            return x.holding(x.at(dtype))
+        stays = not x.is_weak or not x.can_become(dtype) or (y.is_weak and np.can_cast(dtype, x.node.dtype))
+        return x if stays else y.holding(x.at(dtype))
+
+    return replace(first, leaves=list(map(settled, first.leaves, following.leaves)))
 
 
 def _trace_step(what: str, trace: Trace, step: Callable[[Any, Any], Any], init: Any, slices: Values) -> _Step:
     """`step(carry, slices)` gives a pair. It is traced again if it would have seen a settled carry differently."""
     with at_user_line(what):
-        carry = Values.of(trace, init)
+        first = Values.of(trace, init)
         if trace.kind is Kind.VARIABLE:  # After one step it would be a Variable anyway.
-            carry = replace(carry, leaves=[x._replace(kind=Kind.VARIABLE) for x in carry.leaves])
-    while True:
+            first = replace(first, leaves=[x._replace(kind=Kind.VARIABLE) for x in first.leaves])
+        # An inner loop starts from what it settled on before. Otherwise each level would double the tracing.
+        known = next((frame.carries for frame in trace.frames if frame.index is not None), {})
+        place = (user_line(), first.structure, *(x.type for x in (*first.nodes, *slices.nodes)))
+        carry = _settled(first, known.get(place, first))
+    keys: Sequence[RandomKey] = ()
+    rewind_names = name_rewinder()
+    for _ in range(2 + 2 * len(first.leaves)):  # Unless they go round in a circle, the types settle one by one.
         index, own, narrowings = placeholder(TensorType((), INT64)), binders_like(carry), trace.narrowings
-        recording = Recording(trace, index=index)
+        recording = Recording(trace, index=index, replayed=iter(keys))
         following, others = recording.call(what, step, own, slices, parse=_pair)
         with at_user_line(what):
             if following.structure != carry.structure:
                 break
-            carry = replace(carry, leaves=list(map(_settled, carry.leaves, following.leaves)))
+            carry = known[place] = _settled(first, following)
             is_retyped = [x.type for x in own.nodes] != [x.type for x in carry.nodes]
             is_stronger = any(a.is_weak and not b.is_weak for a, b in zip(own.leaves, carry.leaves, strict=True))
             if not is_retyped and not (is_stronger and trace.narrowings > narrowings):
                 break
+        keys = recording.frame.keys
+        rewind_names()  # So the parameters that the step creates are the same ones.
     with at_user_line(what):
-        nodes, frame = following.fitted(carry, _CARRY_CHANGES, casts=False), recording.frame
+        nodes, frame = following.fitted(own, _CARRY_CHANGES, casts=False), recording.frame
         states = {frame.versions[cell][0]: placeholder(cell.node.type) for cell in frame.writes}
         outputs = recording.outputs([*nodes, *recording.written(), *others.nodes], states)
         initial = [*carry.nodes, *map(trace.read, frame.writes)]

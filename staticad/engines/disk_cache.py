@@ -37,7 +37,8 @@ def _folder() -> Path | None:
     if given == "":
         return None
     try:
-        folder = Path(given, "staticad") if given else platformdirs.user_cache_path("staticad", appauthor=False)
+        usual = platformdirs.user_cache_path
+        folder = Path(given, "staticad").expanduser() if given else usual("staticad", appauthor=False)
     except RuntimeError:  # There is no home folder.
         return None
     with _despite_the_disk():

@@ -13,6 +13,8 @@ _CASTS_TO = {"f": "fiub", "i": "iub", "b": "b"}
 
 
 def is_masked(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not {int, float}.issuperset(map(type, value)) and any(map(is_masked, value))
     return hasattr(value, "mask") and np.ma.is_masked(value)  # `np.ma` is slow to import.
 
 

@@ -36,6 +36,8 @@ def apply(
         trace = trace_for(everything)
         if trace is None and any(isinstance(x, UnknownSize) for x in everything):
             raise ValueError("an unknown size can be used only under the guard of its Program")
+        if trace is not None and trace.watcher is not None:
+            trace.watcher.note_callers()
         arguments = conversion.Converter(trace, _stack).arguments(op, given)
         values = _Call(trace, op, arguments, _kind_of_result(trace, everything), dialect).results()
         made = _evaluated(values) if trace is None else [trace.new_handle(value, op.name) for value in values]

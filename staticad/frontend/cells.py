@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import operator
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.settings import SETTINGS, generator, unique_name
 from staticad.frontend.turns import Turn
 from staticad.ir import Array, TensorType, as_dtype, placeholder, show_shape
+from staticad.ir.caching import cached_property
 
 _held = operator.attrgetter("held")
 
@@ -26,7 +26,7 @@ class OnGpu:
     def __init__(self, engine: Accelerator, resident: Any) -> None:
         self.engine, self.resident = engine, resident
 
-    @functools.cached_property
+    @cached_property
     def array(self) -> Array:
         return self.engine.get(self.resident)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import os
 import sys
 from collections.abc import Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 from staticad.ir import Builder, Source, building
@@ -31,3 +33,19 @@ def at_user_line(what: str) -> Iterator[None]:
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         # The frames below here are the library's, and say nothing that the message does not.
         raise type(error)(f"{what}: {error}\n  {source}") from None
+
+
+def is_in_assignment_target(frame: FrameType) -> bool:
+    """Whether what `frame` is evaluating stands on the left of an assignment to an item, as `a.b` in `a.b[i] = x`."""
+    return frame.f_lasti in _target_offsets(frame.f_code)
+
+
+@functools.lru_cache(256)
+def _target_offsets(code: CodeType) -> set[int]:
+    def span(at: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+        line, last_line, column, last_column = (number or 0 for number in at)
+        return (line, column), (last_line, last_column)
+
+    stores = (step for step in dis.get_instructions(code) if step.opname in ("STORE_SUBSCR", "STORE_SLICE"))
+    targets, spans = [span(store.positions) for store in stores], map(span, code.co_positions())
+    return {2 * i for i, (start, end) in enumerate(spans) if any(a <= start and end < b for a, b in targets)}

@@ -17,6 +17,7 @@ from staticad.frontend.values import Kind
 from staticad.ir import INPUT, Builder, Node, TensorType, building, result, rewrite, toposort
 from staticad.ir.dot import to_dot, to_svg
 from staticad.ir.printer import listing, value_names
+from staticad.transforms.blocks import instantiated
 from staticad.transforms.lower import lower_except, raise_except
 
 _MOST_DRAWN = 1000  # Lines of DOT. Beyond that a notebook would wait long for a picture that no one can read.
@@ -55,15 +56,19 @@ class Program(Trace):
         return self.updates[cell] if len(self.frames) == 1 and cell in self.updates else self.read(cell)
 
     def write(self, cell: Cell, node: Node) -> None:
-        """Later reads see `node`, and the run stores it."""
-        super().write(cell, node)
+        """Later reads see `node`, and the run stores it. A write that follows a step goes on from that."""
         if len(self.frames) == 1:
+            seen, latest = self.read(cell), self.latest(cell)
+            if latest is not seen:
+                with building(Builder()):
+                    [node] = instantiated([node], {seen: latest}, latest.serial)
             self.updates[cell], self.compiled = node, None
+        super().write(cell, node)
 
-    def update(self, cell: Cell, node: Node) -> None:
-        """An optimizer's write, or a normalization's. At the top level, later ops still read the value from before."""
+    def _store_step(self, cell: Cell, node: Node) -> None:
+        """At the top level, later ops still read the value from before."""
         if len(self.frames) > 1:
-            super().update(cell, node)
+            self.write(cell, node)
         else:
             self.updates[cell], self.compiled = node, None
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -34,7 +32,7 @@ class _Settings:
 @dataclass
 class _Names:
     prefix: str = ""
-    counters: defaultdict[str, itertools.count[int]] = field(default_factory=lambda: defaultdict(itertools.count))
+    counters: dict[str, int] = field(default_factory=dict)
 
 
 SETTINGS = _Settings()
@@ -97,7 +95,17 @@ def generator() -> np.random.Generator:
 
 def unique_name(key: str) -> str:
     names = _guarded_names.get(_NAMES)
-    return f"{names.prefix}{key}_{next(names.counters[key])}"
+    names.counters.setdefault(key, 0)
+    count = names.counters[key]
+    names.counters[key] = count + 1
+    return f"{names.prefix}{key}_{count}"
+
+
+def name_rewinder() -> Callable[[], None]:
+    """A function after which the names from now on are given again, for code that is run a second time."""
+    names = _guarded_names.get(_NAMES)
+    counters = names.counters.copy()
+    return lambda: setattr(names, "counters", counters.copy())
 
 
 @contextmanager

@@ -51,17 +51,19 @@ class UnknownSize:
         return "-1"
 
     def __eq__(self, other: object) -> bool:
-        """Two unknown lengths are equal, as Paddle's scripts assert, and a feed is then held to that."""
-        if not isinstance(other, UnknownSize):
-            if isinstance(other, numbers.Real) and float(other) >= 0:
-                self._refuse()
+        """As in Paddle, it equals -1 and any unknown length, and no other number. Feeds are then held to that."""
+        if isinstance(other, UnknownSize):
+            is_equal, need = True, Requirement(self._size, other._size)
+        elif isinstance(other, numbers.Real) and float(other).is_integer() and float(other) >= 0:
+            gap = self._size - int(float(other))
+            is_equal, need = False, Requirement(1, sizes.maximum(gap, -gap), equal=False)
+        else:
             return isinstance(other, numbers.Real) and float(other) == -1
-        if sizes.differ(self._size, other._size):
+        if is_equal and sizes.differ(need.left, need.right):
             return False
-        if self._size != other._size:
-            with at_user_line("=="):
-                self._trace().assume(Requirement(self._size, other._size), Value.of_size(self._size).node)
-        return True
+        with at_user_line("=="):
+            self._trace().assume(need, Value.of_size(self._size).node)
+        return is_equal
 
     def __hash__(self) -> int:
         return hash(-1)

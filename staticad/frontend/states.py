@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from staticad.frontend import cells
 from staticad.frontend.arrays import numeric
 from staticad.frontend.cells import GLOBAL_SCOPE, Cell
 from staticad.frontend.conversion import value_of
-from staticad.frontend.lines import at_user_line
+from staticad.frontend.lines import at_user_line, is_in_assignment_target
 from staticad.frontend.program import default_startup_program, trace_for
 from staticad.frontend.settings import unique_name
 from staticad.frontend.trace import Handle, Trace
@@ -23,7 +24,7 @@ from staticad.transforms.requests import copy_of
 
 
 class _StateArray(np.ndarray[Any, Any]):
-    """The `value` of a state outside a trace: a copy that passes an assignment to its elements on to the state."""
+    """The target of `state.value[i] = x` outside a trace: a copy that passes the assignment on to the state."""
 
     _on_assignment: Callable[[], None] | None = None
 
@@ -31,19 +32,10 @@ class _StateArray(np.ndarray[Any, Any]):
         if isinstance(source, _StateArray) and np.may_share_memory(self, source):
             self._on_assignment = source._on_assignment
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
-
     def __setitem__(self, index: Any, value: Any) -> None:
         super().__setitem__(index, value)
         if self._on_assignment is not None:
             self._on_assignment()
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return np.asarray(self).__reduce_ex__(protocol)
 
 
 class State(Tensor):
@@ -78,13 +70,24 @@ class State(Tensor):
 
     @property
     def value(self) -> Any:
-        """The current value as an array of its own; or in a Program or a traced function, a Variable for it.
+        """A copy of the current value; or in a Program or a traced function, a Variable for it.
 
-        An assignment to it, or to its elements, changes the state. In a Program or a traced function that is seen by
+        `state.value = x` and `state.value[i] = x` change the state. In a Program or a traced function that is seen by
         later reads, and takes effect once each run or call has succeeded.
         """
-        trace = trace_for()
-        return self._plain_value() if trace is None else self._traced_value(trace)
+        trace, is_target = trace_for(), is_in_assignment_target(sys._getframe(1))
+        if trace is None:
+            array = self.numpy()
+            if is_target:
+                target = array.view(_StateArray)
+                target._on_assignment = lambda: setattr(self, "value", array)
+            return target if is_target else array
+        with at_user_line(f"the value of {self.name!r}"):
+            trace.own(self)
+            variable = trace.new_handle(Value(copy_of(trace.latest(self._cell)), trace.kind))
+        if is_target:
+            variable._on_assignment = lambda changed: setattr(self, "value", changed)
+        return variable
 
     @value.setter
     def value(self, value: Any) -> None:
@@ -100,34 +103,6 @@ class State(Tensor):
             trace.own(self)
             trace.write(self._cell, copy_of(new.at(self.dtype)))
 
-    def _plain_value(self) -> Array:
-        seen, elements = self._cell.held, self.numpy()
-
-        def pass_on() -> None:
-            nonlocal seen
-            if self._cell.held is seen:  # Otherwise it is an old value, which the state has let go.
-                self.value = elements
-                seen = self._cell.held
-
-        array = elements.view(_StateArray)
-        array._on_assignment = pass_on
-        return array
-
-    def _traced_value(self, trace: Trace) -> Any:
-        with at_user_line(f"the value of {self.name!r}"):
-            trace.own(self)
-            seen = trace.latest(self._cell)
-            variable = trace.new_handle(Value(copy_of(seen), trace.kind))
-
-        def pass_on(changed: Any) -> None:
-            nonlocal seen
-            if trace.latest(self._cell) is seen:
-                self.value = changed
-                seen = trace.latest(self._cell)
-
-        variable._on_assignment = pass_on
-        return variable
-
     def _latest(self, trace: Trace) -> Any:
         """Itself, or its value after the steps that a Program's ops do not see."""
         return self if trace.latest(self._cell) is trace.read(self._cell) else self.value
@@ -135,10 +110,20 @@ class State(Tensor):
     def __setitem__(self, index: Any, value: Any) -> None:
         self.value[index] = value
 
+    def _refuse_in_place(self, other: Any) -> Any:
+        """In a Program, `h += x` binds `h` anew, as in Paddle. Elsewhere it might as well mean a write."""
+        if (trace := trace_for([other])) is not None and trace.kind is Kind.VARIABLE:
+            return NotImplemented
+        with at_user_line(f"the value of {self.name!r}"):
+            raise TypeError("write `state.value += x` to change it, or `h = state + x` for a new array")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _refuse_in_place
+    __imatmul__ = __iand__ = __ior__ = __ixor__ = _refuse_in_place
+
     def numpy(self) -> Array:
         """A copy of the current value."""
-        if (trace := trace_for()) is not None and len(trace.frames) > 1:
-            trace.peeked.setdefault(self._cell, self._cell.held)
+        if (trace := trace_for()) is not None:
+            trace.setting(getattr, self._cell, "held")
         return self._cell.array.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -149,10 +134,21 @@ class State(Tensor):
 
     def set_value(self, value: Any) -> None:
         """Replace the current value by one of the same shape."""
-        if (trace := trace_for([value])) is not None and len(trace.frames) > 1:
-            self.value = value  # Otherwise only the call that traces the function would do it.
-        else:
-            cells.assign({self._cell: self._cell.checked(value)})
+        set_values([(self, value)])
+
+
+def set_values(pairs: Sequence[tuple[State, Any]]) -> None:
+    """All or none. In a traced function they are writes, or else only the call that traces it would set them."""
+    if is_tracing([value for _, value in pairs]):
+        for state, value in pairs:
+            state.value = value
+    else:
+        cells.assign({state._cell: state._cell.checked(value) for state, value in pairs})
+
+
+def is_tracing(operands: Sequence[Any] = ()) -> bool:
+    """Whether this is in a function that Python runs once, however often it is called."""
+    return (trace := trace_for(operands)) is not None and len(trace.frames) > 1
 
 
 class Parameter(State):

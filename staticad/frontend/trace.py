@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.values import Kind, Value
-from staticad.ir import INPUT, Dim, Node, Requirement
+from staticad.ir import INPUT, Dim, Node, Requirement, sizes
 from staticad.ops import auxiliary
 from staticad.transforms.requests import copy_of
 
@@ -36,10 +36,12 @@ class Frame:
     is_isolated: bool = False
     index: Node | None = None  # The number of the step or the row, which sets its random draws apart.
     axis: Axis | None = None
+    is_plain: bool = False  # Whether it always runs, and on outer values alone, so that its own hold outside too.
     is_open: bool = True
     handles: dict[Node, Handle] = field(default_factory=dict)
     cuts: set[Node] = field(default_factory=set)  # The values whose `stop_gradient` is set.
     versions: dict[Cell, list[Node]] = field(default_factory=dict)  # Each state on entry, and after each write.
+    carries: dict[Hashable, Any] = field(default_factory=dict)  # What those of the loops in it have settled on.
     keys: list[RandomKey] = field(default_factory=list)  # Those of its random ops, in order.
     replayed: Iterator[RandomKey] = field(default_factory=lambda: iter(()))  # Keys to use before any new one.
 
@@ -48,11 +50,20 @@ class Frame:
         return {cell: versions[-1] for cell, versions in self.versions.items() if len(versions) > 1}
 
 
+class Watcher(Protocol):
+    """Keeps what a function read in Python while it was traced, since the trace holds only for that."""
+
+    def watch(self, get: Callable[..., Any], holder: Any, *key: Any) -> Any: ...
+
+    def note_callers(self) -> None: ...
+
+
 class Handle:
     """A user's name for a value of a frame; or for a state, which has a cell instead and can be used in any Trace."""
 
     _classes: ClassVar[dict[Kind, type[Handle]]] = {}  # Filled by the subclasses, which sit above this file.
     _cell: Cell | None = None
+    _is_written = False
 
     def __init__(self, value: Value, name: str, frame: Frame | None) -> None:
         self._value, self._name, self._frame = value, name, frame
@@ -76,8 +87,8 @@ class Handle:
     def _require_open(self, error: type[Exception] = ValueError) -> None:
         if self._frame is not None and not self._frame.is_open:
             raise error(
-                f"{self.name!r} has escaped from the traced function that made it, and has no value outside; return it"
-                " from the function (with has_aux, for a derivative), or assign it to the value of an nn.State"
+                f"{self.name!r} has escaped from the traced function that made or changed it, and has no value outside;"
+                " return it from the function (with has_aux, for a derivative), or store it in an nn.State"
             )
 
 
@@ -90,19 +101,19 @@ class Trace:
         self.frames = [Frame(self, is_isolated=True)]
         self.cells: dict[Node, Cell] = {}
         self.is_training = Cell("is_training", np.array(True))
-        self.steps: set[Node] = set()  # The values that optimizers wrote.
+        self.steps: dict[Cell, tuple[Node, ...]] = {}  # The values that optimizers wrote.
         self.assumed: dict[Requirement, Node] = {}  # What Python code was told of unknown sizes.
-        self.peeked: dict[Cell, Any] = {}  # What the cells held whose elements a traced function read in Python.
+        self.watcher: Watcher | None = None
+        self.transposed: dict[Node, bool] = {}  # Whether NumPy might lay a value out in another order than C's.
         self.ranks: prims.Ranks | None = None  # Those that share its batch, once it has been said that some do.
         self.narrowings = 0  # How often a weak value has taken a narrower dtype.
         self.numbers: Iterator[int] = itertools.count()  # For the names of new handles.
 
     def new_handle(self, value: Value, stem: str = "", cls: type[Handle] | None = None) -> Any:
         """A handle on `value`. If its node has one already it is copied, since each is a thing to differentiate by."""
-        node = value.node
-        if node.op is INPUT or self.has_handle(node):
-            value = value._replace(node=copy_of(node))
-            value = value._replace(exact=value.node) if value.exact is node else value
+        if value.node.op is INPUT or self.has_handle(value.node):
+            copies = [copy_of(node) for node in value.nodes]
+            value = Value(copies[0], value.kind, copies[-1] if value.is_weak else None)
         name = f"{stem or value.node.op.name}_{next(self.numbers)}.tmp"
         return self.declare((cls or Handle._classes[value.kind])(value, name, self.frames[-1]))
 
@@ -134,11 +145,12 @@ class Trace:
         return handle._operand() if handle._cell is None else Value(self.read(handle._cell), self.kind)
 
     def versions_of(self, handle: Handle) -> list[Node]:
-        """The node of `handle`; or if it is a state, each value that it has had here, oldest first."""
-        node, cell = self.value_of(handle).node, handle._cell
+        """The nodes of `handle`; or if it is a state, each value that it has had here, from the first on."""
+        value, cell = self.value_of(handle), handle._cell
         if cell is None:
-            return [node]
-        return list(dict.fromkeys(x for frame in self.visible_frames() for x in frame.versions[cell]))
+            return value.nodes
+        written = [x for frame in self.visible_frames() for x in frame.versions[cell]]
+        return list(dict.fromkeys([*written, *self.steps.get(cell, ())]))
 
     def all_parameters(self) -> list[Any]:
         """The parameters that the program uses."""
@@ -180,12 +192,22 @@ class Trace:
 
     def update(self, cell: Cell, node: Node) -> None:
         """An optimizer's write, or a normalization's."""
-        self.steps.add(node)
+        self.steps[cell] = (*self.steps.get(cell, ()), node)
+        self._store_step(cell, node)
+
+    def _store_step(self, cell: Cell, node: Node) -> None:
         self.write(cell, node)
 
     def assume(self, requirement: Requirement, node: Node) -> None:
         """Hold every feed to `requirement`, which the user's line of `node` relies on."""
-        self.assumed.setdefault(requirement, node)
+        if sizes.symbols(requirement[:2]) and requirement.left != requirement.right:
+            self.assumed.setdefault(requirement, node)
+
+    def setting(self, get: Callable[..., Any], holder: Any, *key: Any) -> Any:
+        """`get(holder, *key)`. A compiled function is traced again when that has changed."""
+        if self.watcher is not None:
+            self.watcher.watch(get, holder, *key)
+        return get(holder, *key)
 
     def random_key(self) -> Node:
         """The key of a new random op, which differs for each row and step that the op is in."""

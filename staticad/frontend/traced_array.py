@@ -60,8 +60,19 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
     _view: _View | None = None
     _owner: TracedArray
     _seen: Node  # The owner's node when the view last took its elements.
+    _maybe_shared: list[TracedArray] | None = None  # The owners that NumPy might have given the same memory.
+    _is_in_doubt = False  # Whether one of those has been written to.
+
+    @property
+    def _root(self) -> TracedArray:
+        return self if self._view is None else self._owner
 
     def _operand(self) -> Value:
+        if self._root._is_in_doubt:
+            raise ValueError(
+                "an array or its reshaped form was written to, and whether NumPy would change the other depends on the"
+                " layout in memory; call copy() before reshaping to share the elements, or after it to keep them apart"
+            )
         stale, view = [], self
         while view._view is not None and view._seen is not view._owner._node:
             stale.append((view, view._view))
@@ -73,17 +84,17 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
     def _viewed(self, view: Any, *link: Callable[..., Any]) -> Any:
         if isinstance(view, TracedArray) and self._value.kind is Kind.ARRAY:
             view._value, view._view = view._value._replace(kind=Kind.ARRAY), _View(self, *link)
-            view._owner = self if self._view is None else self._owner
-            view._seen = view._owner._node
+            view._owner, view._seen = self._root, self._root._node
         return view
 
-    def _store(self, elements: Any) -> TracedArray:
-        """Replace all of its elements, and give the array that owns them."""
+    def _store(self, elements: Any) -> None:
+        """Replace all of its elements."""
         array = self
         while array._view is not None:
             elements, array = array._view.put(array._view.parent, elements), array._view.parent
         array._become(elements)
-        return array
+        for other in array._maybe_shared or ():
+            other._is_in_doubt = other is not array
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
@@ -98,15 +109,12 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         )
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        owner = self._store(as_numpy(updating.setitem, self, index, value))
-        if owner._on_assignment is not None:
-            owner._on_assignment(owner)
+        self._store(as_numpy(updating.setitem, self, index, value))
+        if self._root._on_assignment is not None:
+            self._root._on_assignment(self._root)
 
     def _numpy_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        def take(array: Any) -> Any:
-            return METHODS[name](array, *args, **kwargs)
-
-        result = take(self)
+        result = METHODS[name](self, *args, **kwargs)
         if name == "sort":
             self._store(result)
             return None
@@ -117,18 +125,23 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         if not isinstance(result, TracedArray) or result._view is not None:
             return result
         if name == "diagonal":
-            return self._viewed(result, take, _refuse_diagonal, methodcaller(name, *args, **kwargs))
+            same = methodcaller(name, *args, **kwargs)
+            return self._viewed(result, same, _refuse_diagonal, same)
         if name == "transpose":
             order = np.arange(self.ndim)[list(result._node.attrs["perm"])]
-            back, mimic = np.argsort(order), methodcaller(name, order)
-            return self._viewed(result, take, lambda _, elements: as_numpy(shapes.transpose, elements, back), mimic)
+            same, back = methodcaller(name, order), np.argsort(order)
+            return self._viewed(result, same, lambda _, elements: as_numpy(shapes.transpose, elements, back), same)
         if name not in _RESHAPES:
             return result
-        mimic = methodcaller("ravel") if name == "ravel" else methodcaller("reshape", result.shape)
+        shape = result.shape
+        mimic = methodcaller("ravel") if name == "ravel" else methodcaller("reshape", shape)
         is_view = self._is_viewed_by(name, result, mimic)
         if is_view is None:
-            return self._viewed(result, _refuse_doubt, _refuse_doubt, mimic)
-        return self._viewed(result, take, _reshaped_back, mimic) if is_view else result
+            result._maybe_shared = self._root._maybe_shared = self._root._maybe_shared or [self._root]
+            result._maybe_shared.append(result)
+        if not is_view:
+            return result
+        return self._viewed(result, lambda parent: as_numpy(shapes.reshape, parent, shape), _reshaped_back, mimic)
 
     def _is_viewed_by(self, name: str, reshaped: TracedArray, mimic: Callable[[Any], Any]) -> bool | None:
         """Whether NumPy would reshape it without a copy. None if that depends on how it laid out some result."""
@@ -138,7 +151,9 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         while owner._view is not None:
             links.append(owner._view)
             owner = owner._view.parent
-        if _may_be_transposed(owner._node) or (links and sizes.symbols(owner._node.shape)):
+        if _may_be_transposed(owner._node, self._frame.trace.transposed) or (
+            links and sizes.symbols(owner._node.shape)
+        ):
             return None
         if not links:
             return True
@@ -196,18 +211,20 @@ def _long_axes(x: Node) -> list[sizes.Dim]:
     return [n for n in x.shape if n != 1]
 
 
-def _may_be_transposed(x: Node) -> bool:
+def _may_be_transposed(x: Node, known: dict[Node, bool]) -> bool:
     """NumPy lays out the result of most ops as their operands are, and that of an array index in ways of its own."""
 
-    def inherits(node: Node) -> bool:
-        is_fresh = node.op.multiple_results or node.op in (linalg.matmul, shapes.reshape, arithmetic.assign)
-        return not is_fresh and len(_long_axes(node)) > 1
-
     def models(node: Node) -> Sequence[Node]:
-        return () if not inherits(node) else node.inputs[:1] if node.op is updating.setitem else node.inputs
+        is_fresh = node.op.multiple_results or node.op in (linalg.matmul, shapes.reshape, arithmetic.assign)
+        if node in known or is_fresh or len(_long_axes(node)) < 2:
+            return ()
+        return node.inputs[:1] if node.op is updating.setitem else node.inputs
 
-    sources = filter(inherits, toposort([x], models))
-    return any(node.op is shapes.transpose or (node.op is indexing.getitem and node.inputs[1:]) for node in sources)
+    for node in toposort([x], models):
+        sources = models(node)
+        turns = node.op is shapes.transpose or (node.op is indexing.getitem and len(sources) > 1)
+        known.setdefault(node, any(turns or known[source] for source in sources))
+    return known[x]
 
 
 def _reshaped_back(parent: TracedArray, elements: Any) -> Any:
@@ -217,11 +234,3 @@ def _reshaped_back(parent: TracedArray, elements: Any) -> Any:
 def _refuse_diagonal(*_: Any) -> NoReturn:
     with at_user_line("assignment"):
         raise ValueError("a diagonal is read-only, as in NumPy; assign to a[range(n), range(n)]")
-
-
-def _refuse_doubt(*_: Any) -> NoReturn:
-    with at_user_line("assignment"):
-        raise ValueError(
-            "an array or its reshaped form was written to, and whether NumPy would change both depends on their layout"
-            " in memory; call copy() before reshaping to share the elements, or after it to keep them apart"
-        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -22,10 +23,8 @@ from staticad.ir import (
     Body,
     Node,
     TensorType,
-    depending_on,
     derive_from,
     placeholder,
-    substituted,
     toposort,
 )
 from staticad.ops import arithmetic, auxiliary
@@ -124,7 +123,6 @@ class Traced:
     cells: Mapping[Node, Cell]
     written: Sequence[Cell]
     states: Sequence[Handle]
-    peeked: Mapping[Cell, Any]
     ranks: prims.Ranks | None
     is_training: Node
     start: int
@@ -136,8 +134,17 @@ class Traced:
         recording = Recording(trace, is_isolated=True)
         inputs = [x.holding(placeholder(x.node.type, f"argument {i}")) for i, x in enumerate(examples)]
         parse = functools.partial(Values.among, sparse=True)
-        result = recording.call(what, lambda xs: function(*xs), Values.listing(inputs), parse=parse)
+        given: list[Handle] = []
+
+        def call(xs: Sequence[Handle]) -> Any:
+            given.extend(xs)
+            return function(*xs)
+
+        # An interrupt can skip any `finally`. In a context of its own, it cannot leave later ops recording here.
+        result: Values = contextvars.copy_context().run(recording.call, what, call, Values.listing(inputs), parse=parse)
         with at_user_line(what):
+            if not (result.leaves or recording.frame.writes) and any(x._is_written for x in given):
+                raise ValueError("the function writes to its argument, which is a copy, and gives nothing; return it")
             outputs = recording.outputs([*result.nodes, *recording.written()])
         start, binders = recording.token.serial, [x.node for x in inputs]
         read = toposort(outputs, lambda x: x.inputs if x.serial > start else ())
@@ -151,7 +158,6 @@ class Traced:
             cells,
             written,
             states,
-            trace.peeked.copy(),
             trace.ranks,
             trace.is_training.node,
             start,
@@ -172,15 +178,13 @@ class Traced:
         self, trace: Trace, arguments: Sequence[Node], stored: Sequence[Node] | None = None, *, writes: bool = True
     ) -> Any:
         """The function's result for `arguments`. `stored` replaces the current values of `cells`."""
-        trace.peeked.update(self.peeked)
         trace.ranks = trace.ranks or self.ranks
         for state in self.states:
             trace.own(state)
         with at_user_line("jit"):
             given = [*arguments, *(self.supplied(trace) if stored is None else stored)]
             new = dict(zip((*self.body.binders, *self.cells), given, strict=True))
-            nested = blocks.binders_of(depending_on(new, self.body.outputs, self.start))
-            nodes = substituted(self.body.outputs, new | {x: placeholder(x.type) for x in nested}, self.start)
+            nodes = blocks.instantiated(self.body.outputs, new, self.start)
             if writes:
                 write_all(trace, self.written, nodes[len(self.result.leaves) :])
             return self.result.holding(x if x.op is auxiliary.as_sparse else copy_of(x) for x in nodes).handles(trace)

@@ -70,6 +70,8 @@ class Values:
         return replace(self, leaves=leaves).holding(map(slice_of, stacks))
 
     def filled(self, arrays: Iterable[Any]) -> Any:
+        if not self.others:
+            return self.structure.unflatten(arrays)
         leaves = list(arrays)
         for i, other in self.others.items():
             leaves.insert(i, other)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -18,9 +17,15 @@ class Turn:
     """A lock. The turns of values that change together are joined, so a step never needs more than one."""
 
     def __init__(self) -> None:
-        self._lock, self._serial = threading.RLock(), next(_serials)
+        self._serial = next(_serials)
+        self._locks: dict[int, threading.RLock] = {}
         self._successor: Turn | None = None
-        _TURNS.add(self)
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """A forked child gets its own, as the thread that had the parent's does not exist there."""
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
     def _current(self) -> Turn:
         turn = self
@@ -46,15 +51,3 @@ class Turn:
                 with turn._lock:
                     turn._successor = turn._successor or oldest
         return remaining.pop()
-
-
-_TURNS: weakref.WeakSet[Turn] = weakref.WeakSet()
-
-
-def _release_all() -> None:
-    """The threads that had them do not exist in a forked child."""
-    for turn in _TURNS:
-        turn._lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_release_all)

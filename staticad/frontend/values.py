@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import numbers
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from staticad.ir import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Literal, N
 from staticad.ops import auxiliary
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     """A Variable's methods and operators mean what Paddle's do. The others stand for NumPy's or Python's objects."""
 
     VARIABLE = enum.auto()
@@ -23,9 +24,15 @@ class Kind(enum.Enum):
 
     @classmethod
     def of(cls, plain: Any) -> Kind:
-        if isinstance(plain, np.generic):
-            return cls.SCALAR
-        return cls.NUMBER if isinstance(plain, numbers.Number) else cls.ARRAY
+        own: type = type(plain)
+        return _kind_of_type(own)
+
+
+@functools.cache
+def _kind_of_type(cls: type) -> Kind:
+    if issubclass(cls, np.generic):
+        return Kind.SCALAR
+    return Kind.NUMBER if issubclass(cls, numbers.Number) else Kind.ARRAY
 
 
 class Value(NamedTuple):
@@ -48,6 +55,11 @@ class Value(NamedTuple):
     def is_weak(self) -> bool:
         return self.exact is not None
 
+    @property
+    def nodes(self) -> list[Node]:
+        """All that stand for it, and so are differentiated by or cut at together."""
+        return [self.node] if self.exact is None or self.exact is self.node else [self.node, self.exact]
+
     def holding(self, node: Node) -> Value:
         """The like of this value, for `node`. No exact node comes with that, so a float32 is not weak."""
         exact = node if self.is_weak and node.dtype == self.node.dtype != FLOAT32 else None
@@ -67,7 +79,7 @@ class Value(NamedTuple):
         if x.dtype == dtype:
             return x
         if (x.dtype, dtype) == (FLOAT32, FLOAT64) and self.exact is not None:
-            return auxiliary.refined.record({"x": x, "exact": self.exact})
+            return self.exact
         if (x.dtype, dtype) == (INT64, INT32):
             return auxiliary.whole_number.record({"x": x, "estimate": x, "dtype": dtype})
         return prims.cast.twin.bind(x, dtype=dtype)

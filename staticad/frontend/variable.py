@@ -13,11 +13,12 @@ from staticad import ops
 from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, user_line
+from staticad.frontend.program import trace_for
 from staticad.frontend.shapes import ShapeList, shown_length
 from staticad.frontend.trace import Frame, Handle
 from staticad.frontend.ufuncs import UFUNCS
 from staticad.frontend.values import Kind
-from staticad.ir import DType, sizes
+from staticad.ir import DType, Node, sizes
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, updating
 from staticad.ops.promotion import Dialect
 
@@ -180,16 +181,21 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
     """A value in a Program. It has a shape and a dtype, and gets its elements when the Program runs."""
 
     _frame: Frame
-    _on_assignment: Callable[[Any], None] | None = None  # Set on the `value` of a state.
+    _on_assignment: Callable[[Any], None] | None = None  # Set on the target of `state.value[i] = x`.
 
     @property
     def stop_gradient(self) -> bool:
         """If true, a derivative taken from now on treats it as a constant, unless it is by this very Variable."""
-        return self._node in self._frame.cuts
+        return self._node in self._cuts()
 
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
-        (self._frame.cuts.add if value else self._frame.cuts.discard)(self._node)
+        (self._cuts().update if value else self._cuts().difference_update)(self._value.nodes)
+
+    def _cuts(self) -> set[Node]:
+        """Under the guard of a clone, they are the clone's."""
+        top = (trace_for([self]) or self._frame.trace).frames[0]
+        return top.cuts if self._node in top.handles else self._frame.cuts
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """From now on this Variable names the changed value. What was computed from it before stays as it was."""
@@ -199,18 +205,18 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
 
     def _become(self, other: Variable) -> None:
         """Take over the value and the name of `other`, and leave the old ones to a new handle."""
-        frames = other._frame.trace.frames
-        outer = frames.index(self._frame) if self._frame in frames else 0
+        trace = other._frame.trace
+        own, *inner = trace.frames[trace.frames.index(self._frame) if self._frame in trace.frames else 0 :]
         with at_user_line("assignment"):
-            if any(frame.index is not None for frame in frames[outer + 1 :]):
+            if any(frame.index is not None for frame in inner):
                 raise ValueError(
                     f"{self.name!r} was made outside this loop or map, whose body is traced only once, so the write"
                     " would be lost; carry the array through the loop or return it, or write to a copy"
                 )
-        trace = other._frame.trace
-        trace.declare(type(self)(self._value, self._name, self._frame if self._frame in frames else frames[0]))
-        self._value = other._value._replace(kind=self._value.kind)
-        self._name, self._frame = other._name, other._frame
+        trace.declare(type(self)(self._value, self._name, own))
+        self._value, self._name = other._value._replace(kind=self._value.kind), other._name
+        self._is_written = True
+        self._frame = next((frame for frame in reversed(inner) if not frame.is_plain), own)
         trace.declare(self)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -45,7 +45,7 @@ class Application:
             return Values.of(trace, output), Values.among(trace, aux)
 
         self.what, self.trace = what, trace
-        recording, count = Recording(trace), len(tree.leaves(states))
+        recording, count = Recording(trace, is_plain=True), len(tree.leaves(states))
         with recording.open():
             with at_user_line(what):
                 given = Values.of(trace, (states, tuple(primals)))

@@ -31,7 +31,7 @@ def checkpoint(f: Callable[..., Any], *, static_argnums: int | Sequence[int] = (
         trace = trace_for(tree.leaves((args, kwargs)))
         if trace is None:
             return f(*args, **kwargs)
-        recording = Recording(trace)
+        recording = Recording(trace, is_plain=True)
         result = recording.call("checkpoint", lambda: f(*args, **kwargs), parse=Values.among)
         with at_user_line("checkpoint"):
             body = Body([recording.token], recording.outputs([*result.nodes, *recording.written()], lazy=True))

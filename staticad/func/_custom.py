@@ -10,10 +10,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from staticad import tree
-from staticad.frontend.cells import RandomKey
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import trace_for
-from staticad.frontend.trace import Trace
+from staticad.frontend.trace import Frame, Trace
 from staticad.frontend.tracing import Recording, binders_like
 from staticad.frontend.trees import Values
 from staticad.func._arguments import checked_function, positions
@@ -105,14 +104,14 @@ class _Custom:
         else:
             primals = binders_like(arguments)
             call = _Definition(self, static, primals, primals.nodes[0], outputs, result_types)
-            bodies.append(self._rule_body(trace, call, recording.frame.keys))
+            bodies.append(self._rule_body(trace, call, recording.frame))
         with at_user_line(what):
             nodes = self._block(arguments.nodes, bodies, result_types, name=self._name, missing=missing)
             return recording.finish(outputs, nodes)
 
-    def _rule_body(self, trace: Trace, call: _Definition, keys: Sequence[RandomKey]) -> Body:
-        """A rule draws the same numbers as the function, and what it writes to states is dropped."""
-        recording, is_forward = Recording(trace, replayed=iter(keys)), self._block is blocks.custom_jvp
+    def _rule_body(self, trace: Trace, call: _Definition, function: Frame) -> Body:
+        """A rule may repeat what the `function` did: it draws the same numbers, and its writes have been made."""
+        recording, is_forward = Recording(trace, replayed=iter(function.keys)), self._block is blocks.custom_jvp
         seeds = [placeholder(type) for type in ([x.type for x in call.arguments.nodes] if is_forward else call.types)]
         reset = _open_rules.set((*_open_rules.get(), call))
         try:
@@ -121,6 +120,11 @@ class _Custom:
         finally:
             _open_rules.reset(reset)
         with at_user_line(self._block.name):
+            if lost := [cell.name for cell in recording.frame.writes if cell not in function.writes]:
+                raise ValueError(
+                    f"the rule of {self._name} writes to {lost[0]!r}, but a derivative changes no state; write it in"
+                    " the function itself, or return it as the gradient of a further argument"
+                )
             if is_forward:
                 states = call.types[len(nodes) :]
                 nodes += [creation.zeros.record({"shape": shape, "dtype": dtype}) for shape, dtype in states]

@@ -32,6 +32,7 @@ from staticad.runtime.skeleton import frozen
 from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
 
 _REMEMBERED = 1024
+_VARIANTS = 4  # Traces of one signature, as for a model whose mode is switched back and forth.
 
 
 class _Call:
@@ -51,9 +52,9 @@ class _Call:
         self.leaves, self._structure = tree.flatten((args, kwargs), self._note_order)
         # Layers and states stay themselves, as their values are read at every call anyway.
         self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, State | Layer)}
-        self._is_flat = (
-            not (self.static or self.objects) and self._structure.num_nodes == len(args) + 3 == len(self.leaves) + 3
-        )
+        # Besides its leaves, a flat call has three nodes: the pair, the tuple and the empty dict.
+        self._is_flat = not (self.static or self.objects) and self._structure.num_nodes == len(args) + 3
+        self._is_flat &= len(self.leaves) == len(args)
         if self.objects:
             self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
 
@@ -63,15 +64,16 @@ class _Call:
             self._orders.append((*node, *map(type, node)))
         return False
 
-    def signature(self, values: Sequence[Value]) -> tuple[Any, ...]:
-        """For plain arrays in plain positions, it is just their shapes and dtypes."""
-        types = [fact for x in values for fact in x.node.type]
-        forms = tuple((x.kind, x.is_weak) for x in values)
-        if self._is_flat and all(form == (Kind.ARRAY, False) for form in forms):
+    def signature(self, arrays: Sequence[Any], kinds: Sequence[Kind], weak: Sequence[bool]) -> tuple[Any, ...]:
+        """For plain arrays in plain positions, it is just their shapes and dtypes. `arrays` may be nodes."""
+        types = [fact for x in arrays for fact in (x.shape, x.dtype)]
+        if self._is_flat and set(kinds) <= {Kind.ARRAY} and not any(weak):
             return tuple(types)
+        if not (self.static or self.objects):
+            return self._structure, *self._orders, *kinds, *weak, *types
         # A state's `==` builds an op, so it is compared through its cell.
         objects = [(i, x._cell if isinstance(x, State) else x) for i, x in self.objects.items()]
-        return self._structure, *self._orders, forms, *types, *objects, *map(_static_key, self.static.items())
+        return self._structure, *self._orders, *kinds, *weak, *types, *objects, *map(_static_key, self.static.items())
 
     def apply(self, function: Callable[..., Any], handles: Sequence[Any]) -> Any:
         leaves = list(handles)
@@ -145,19 +147,24 @@ def cached(
     def slot_for(*signature: Any) -> list[_Entry]:
         return []
 
-    def entry_for(trace: Trace | None, call: _Call, examples: Sequence[Value]) -> _Entry:
-        slot = slot_for(*call.signature(examples))
+    def current(slot: list[_Entry]) -> _Entry | None:
         for entry in slot:
             if entry.bindings.hold():
                 return entry
+        return None
+
+    def traced_anew(slot: list[_Entry], trace: Trace, call: _Call, examples: Sequence[Value]) -> _Entry:
         bindings = Bindings(None if is_fixed else function, call.static, call.objects.values())
-        traced = Traced.of(trace or Trace(), lambda *xs: call.apply(function, xs), examples, what)
-        bindings.settle(traced.peeked)
+        outer, trace.watcher = trace.watcher, bindings
+        try:
+            traced = Traced.of(trace, lambda *xs: bindings.call(call.apply, function, xs), examples, what)
+        finally:
+            trace.watcher = outer
         # A name that has changed once may do so at every call, and that should not compile each time.
         entry = _Entry(traced, bindings, Constants.STEADY if slot or is_fixed else Constants.STRUCTURAL)
         # Unknown sizes are named after one Program's inputs.
         if traced.is_closed and not sizes.symbols(n for x in examples for n in x.node.shape):
-            slot[:] = [entry]
+            slot[:] = [entry, *slot][:_VARIANTS]
         return entry
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -166,9 +173,16 @@ def cached(
         if trace is not None:
             with at_user_line(what):
                 examples = Values.of(trace, call.leaves).leaves
-            return entry_for(trace, call, examples).traced.inline(trace, [x.node for x in examples])
-        arrays = [as_argument(what, x) for x in call.leaves]
-        entry, gpu = entry_for(None, call, list(map(example_of, call.leaves, arrays))), gpu_among(arrays)
+            nodes = [x.node for x in examples]
+            slot = slot_for(*call.signature(nodes, [x.kind for x in examples], [x.is_weak for x in examples]))
+            entry = current(slot) or traced_anew(slot, trace, call, examples)
+            if trace.watcher is not None:
+                entry.bindings.pass_on(trace.watcher)
+            return entry.traced.inline(trace, nodes)
+        arrays, kinds = [as_argument(what, x) for x in call.leaves], list(map(Kind.of, call.leaves))
+        slot = slot_for(*call.signature(arrays, kinds, [kind is Kind.NUMBER for kind in kinds]))
+        entry = current(slot) or traced_anew(slot, Trace(), call, list(map(example_of, call.leaves, arrays)))
+        gpu = gpu_among(arrays)
         if gpu not in entry.runners:
             entry.runners[gpu] = compiled_for(entry.traced, gpu, entry.constants).unchecked()
         return entry.traced.result.filled(entry.runners[gpu](arrays))
@@ -183,10 +197,10 @@ def cached(
             if type(x) is not np.ndarray or ~x.flags.num & DENSE_AND_ALIGNED:
                 return general(args, kwargs)
             signature += x.shape, x.dtype
-        for entry in slot_for(*signature):
-            if None in entry.runners and entry.bindings.hold():
-                return entry.traced.result.filled(entry.runners[None](args))
-        return general(args, kwargs)
+        entry = current(slot_for(*signature))
+        if entry is None or None not in entry.runners:
+            return general(args, kwargs)
+        return entry.traced.result.filled(entry.runners[None](args))
 
     return compiled
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from staticad import prims
+from staticad.frontend.cells import RandomKey
 from staticad.frontend.program import Program
-from staticad.ir import Graph, Node, Size, toposort
+from staticad.ir import INT64, Graph, Node, Requirement, Size, sizes, toposort
 from staticad.runtime.feeds import missing
 from staticad.runtime.selection import checked_program, input_names, nodes_of
 from staticad.transforms.control import is_tape
@@ -36,15 +38,28 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
     for node in stored:
         if node not in program.cells:
             raise missing(node.attrs["name"], node)
-    graph = rename_sizes(Graph((*fed, *stored), graph.outputs), equal_symbols(requirements(toposort(targets))))
-
+    needs = requirements(toposort(targets)) | program.assumed
+    graph = rename_sizes(Graph((*fed, *stored), graph.outputs), equal_symbols(needs))
     with new_program() as exported:
-        emitter = Emitter(lambda symbol: _length(symbol, graph.inputs, feeds), strict=True)
+        emitter = Emitter(lambda symbol: _length(symbol, fed, feeds), strict=True)
         feeds = [emitter.declare(node, name) for node, name in zip(graph.inputs, names, strict=False)]
         for node, source in zip(graph.inputs[len(fed) :], stored, strict=True):
-            emitter.fix(node, program.cells[source].array)
-        exported.feed_vars, exported.fetch_vars = feeds, emitter.outputs(graph.outputs)
+            cell = program.cells[source]
+            emitter.draw(node) if isinstance(cell, RandomKey) else emitter.fix(node, cell.array)
+        known = sizes.symbols(n for x in fed for n in x.shape)
+        outputs = _checked(graph.outputs, [need for need in needs if sizes.symbols(need[:2]) <= known])
+        exported.feed_vars, exported.fetch_vars = feeds, emitter.outputs(outputs)
     return exported
+
+
+def _checked(outputs: Sequence[Node], needs: Sequence[Requirement]) -> Sequence[Node]:
+    """`outputs`, which fail to be computed unless the fed sizes fit. Paddle would stretch a length of 1."""
+    pairs = ((prims.scalar(need.left, INT64), prims.scalar(need.right, INT64), need.equal) for need in needs)
+    broken = prims.add_all(~prims.equal(a, b) if is_equality else a > b for a, b, is_equality in pairs)
+    if broken is None:
+        return outputs
+    fits = prims.equal(prims.check_index(prims.cast(broken, INT64), 1), 0)
+    return [prims.select(fits, y, prims.zeros_like(y)) for y in outputs]
 
 
 def _length(symbol: str, inputs: Sequence[Node], feeds: Sequence[Any]) -> Any:

@@ -63,7 +63,7 @@ class _Drawing:
             operands = [ids[x] for x in node.inputs]
             count = len(operands) - node.attrs.get("captured", 0)
             for position, operand in enumerate(operands[:count]):
-                self.edges.append(f"{operand} -> {own}" + f" [label={position}]" * (count > 1))
+                self.edges.append(f"{operand} -> {own} [label={position}]" if count > 1 else f"{operand} -> {own}")
             for position, body in enumerate(bodies):
                 self._add_body(body, f"{node.op.name}: body {position}", operands[count:], own)
         return ids

@@ -11,7 +11,7 @@ from typing import Any
 
 from staticad.frontend import cells
 from staticad.frontend.settings import unique_name
-from staticad.frontend.states import Parameter, State
+from staticad.frontend.states import Parameter, State, set_values
 from staticad.nn._parameters import new_parameter
 from staticad.nn.initializer import Initializer
 
@@ -130,7 +130,7 @@ class Layer:
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Set every state from a `state_dict`. If one is missing or does not fit, none is changed."""
-        stored = {path: state._cell for path, state in self.states().items()}
+        stored = self.states()
         if absent := [path for path in stored if path not in state_dict]:
             raise KeyError(f"the state dict has no value for {', '.join(absent)}")
-        cells.assign({cell: cell.checked(state_dict[path]) for path, cell in stored.items()})
+        set_values([(state, state_dict[path]) for path, state in stored.items()])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from staticad import prims
 from staticad.ir import FLOAT64, Dim, DType, Literal, Node, Operand, Shape, show_shape, sizes
 from staticad.ops import arithmetic
@@ -27,13 +25,6 @@ def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
 def fitted(x: Node, shape: Shape, dtype: DType) -> Node:
     """One node of the source graph for `fit_shape`."""
     return fit_shape.record({"x": x, "shape": shape, "dtype": dtype})
-
-
-@original(namespaces=())
-def refined(x: Node, exact: Node) -> Node:
-    """`exact`, which `x` is a rounding of, with the derivatives of `x`."""
-    wide, value = prims.conform(*(prims.cast(each, FLOAT64) for each in (x, exact)))
-    return prims.stop_gradient(value) + prims.select(prims.abs(wide) < math.inf, wide - prims.stop_gradient(wide), 0)
 
 
 @original(namespaces=(), keeps_dtypes=True)

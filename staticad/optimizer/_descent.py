@@ -46,7 +46,7 @@ def parameter_gradients(
             if not isinstance(item, Parameter):
                 raise TypeError(f"expected parameters, got {item!r}")
     chosen = {p._node: p for p in given}.values()
-    trainable = [p for p in chosen if p.trainable]
+    trainable = [p for p in chosen if trace.setting(getattr, p, "trainable")]
     grads = gradients(loss, trainable, no_grad_set=no_grad_set) if trainable else []
     pairs = [(p, g) for p, g in zip(trainable, grads, strict=True) if g is not None]
     with at_user_line(what):
@@ -129,7 +129,10 @@ class Optimizer:
         raise NotImplementedError
 
     def _rate_for(self, parameter: Parameter) -> Any:
-        factor = checked(f"the learning rate of {parameter.name!r}", parameter.optimize_attr.get("learning_rate", 1.0))
+        trace = trace_for([parameter])
+        assert trace is not None
+        given = trace.setting(dict.get, trace.setting(getattr, parameter, "optimize_attr"), "learning_rate", 1.0)
+        factor = checked(f"the learning rate of {parameter.name!r}", given)
         return self._rate if factor == 1 else self._rate * factor
 
     def _decayed(self, value: Any, grad: Variable, rate: Any) -> tuple[Any, Variable]:

@@ -133,7 +133,7 @@ def minimize_scipy(
     `method` and `options` go to `scipy.optimize.minimize`, with the derivatives that the method takes. `callback`
     gets a result with `x` and `fun` after each iteration, with the parameters set to it, and may raise StopIteration
     to end the search. Meanwhile an optimizer in the program takes no steps, and random ops keep their draws. An
-    interrupt leaves the parameters at the best point so far, and an error puts them back.
+    interrupt or an error leaves the parameters at the best point so far.
     With `data_parallel`, the ranks of an MPI job minimize the mean of their losses together.
     """
     import scipy.optimize  # These are slow to import.
@@ -176,8 +176,8 @@ def minimize_scipy(
             )
     except StopIteration:  # Some methods do not catch it.
         result = scipy.optimize.OptimizeResult(reached, success=False, message="`callback` raised `StopIteration`.")
-    except Exception:
-        objective.move_to(objective.start)
+    except Exception:  # The program may be what fails, so it is not run again.
+        objective.move_to(objective.best)
         raise
     except BaseException:
         objective.finish_at(objective.best)

@@ -10,7 +10,7 @@ import numpy as np
 
 from staticad.frontend.program import default_startup_program
 from staticad.frontend.settings import unique_name
-from staticad.frontend.states import State
+from staticad.frontend.states import State, is_tracing
 from staticad.optimizer._numbers import checked
 
 __all__ = ["InverseTimeDecay", "LRScheduler", "StepDecay"]
@@ -47,6 +47,8 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Go on to the next epoch, or to `epoch`. Nothing is compiled again."""
+        if is_tracing():
+            raise RuntimeError("a scheduler counts in Python, so it would step only once here; step it between calls")
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.last_lr = self.get_lr()
         if self.verbose:

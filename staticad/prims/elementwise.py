@@ -121,7 +121,7 @@ class Check(Elementwise):
     def failure(self, nodes: Iterable[Node]) -> Exception:
         """Compiled kernels share their code, so the error can only name the lines of all such checks among `nodes`."""
         error, lines = self.error(), dict.fromkeys(f"\n  {x.source}" for x in nodes if x.op is self and x.source)
-        return type(error)(f"{error}{', at one of' * (len(lines) > 1)}{''.join(lines)}")
+        return type(error)(f"{error}{', at one of' if len(lines) > 1 else ''}{''.join(lines)}")
 
 
 CHECKS: list[Check] = []

@@ -33,6 +33,8 @@ class PyFunc(Primitive):
             values = given if isinstance(given, tuple | list) and attrs["several"] else [given]
             if len(values) != len(outs):
                 raise ValueError(f"py_func: {name} must return {len(outs)} arrays, got {len(values)}")
+            if any(hasattr(value, "mask") and np.ma.is_masked(value) for value in values):
+                raise ValueError(f"py_func: {name} returned masked elements, which would count; use filled()")
             for out, shape, value in zip(outs, attrs["shapes"], map(np.asarray, values), strict=True):
                 if value.shape != shape or not np.can_cast(value.dtype, out.dtype, "same_kind"):
                     raise ValueError(

@@ -16,6 +16,7 @@ from staticad import prims
 from staticad.engines import Accelerator, Engine, Runner
 from staticad.frontend.sparse import matrix_maker, require_room_for_dense
 from staticad.ir import Array, Graph, Literal, Node, Requirement, TensorType, sizes, toposort
+from staticad.ir.caching import cached_property
 from staticad.runtime.blame import checking
 from staticad.runtime.feeds import SizeBinder, missing
 from staticad.runtime.skeleton import Skeleton
@@ -49,11 +50,11 @@ class Task:
     ranks: prims.Ranks | None = None  # Those that share its batch.
     checked: tuple[str, ...] = ()  # With `check_nan`, what to call each output.
 
-    @functools.cached_property
+    @cached_property
     def nodes(self) -> list[Node]:
         return toposort(self.outputs)
 
-    @functools.cached_property
+    @cached_property
     def needs(self) -> dict[Requirement, Node]:
         return requirements(self.nodes) | dict(self.assumed)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from staticad import prims
 from staticad.ir import Node, Requirement, Size, show_shape, sizes
 from staticad.transforms.sizing import equal_symbols
 
@@ -68,6 +69,11 @@ class SizeBinder:
             return
         names = sorted(self.owners(sizes.symbols(need[:2])) & shapes.keys()) or list(shapes)
         fed = " and ".join(f"{name!r} has shape {list(shapes[name])}" for name in names)
+        if node.op is prims.size_value.twin and node.source and node.source.called == "==":
+            raise ValueError(
+                f"the program was built on Python's comparison of an unknown length, which would have"
+                f" come out otherwise for this feed: {fed}. Give the input a fixed size\n  {node.source}"
+            )
         kind = IndexError if node.op.name in _INDEXING_OPS and not need.equal else ValueError
         relation = "==" if need.equal else "<="
         raise kind(f"{node.op.name} needs {need.left} {relation} {need.right}, but {fed}\n  {node.source}")

@@ -52,7 +52,7 @@ def _numbers(node: Node) -> dict[str, Literal]:
         return {}
     names = [name for name in _number_parameters(node.op) if type(node.attrs.get(name)) in (int, float)]
     with np.errstate(over="ignore"):
-        numbers = {name: Literal(np.asarray(node.attrs[name], floats[0])) for name in names}
+        numbers = {name: Literal(np.asarray(node.attrs[name], max(floats))) for name in names}
     return {name: value for name, value in numbers.items() if not _shapes_code(node, name, value)}
 
 

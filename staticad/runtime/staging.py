@@ -24,9 +24,11 @@ from staticad.runtime.compiled import Compiled
 
 def as_array(what: str, leaf: Any) -> Array:
     """A leaf of a tree as a dense array. Python's floats are float64, and its integers int64."""
-    array: Array = np.asarray(leaf) if type(leaf) in (float, np.ndarray) else leaf
+    array: Array = np.asarray(leaf) if type(leaf) in (float, int, np.ndarray) else leaf
     if type(array) is not np.ndarray or array.dtype.char not in "?ilqfd" or not array.dtype.isnative:
         with at_user_line(what):
+            if isinstance(leaf, np.matrix):
+                raise TypeError("on a numpy.matrix, `*` is a matrix product, but here it is not; pass np.asarray(m)")
             array = numeric(leaf, "; name it in static_argnums, or close over it" if what == "jit" else "")
             array = array.astype(as_dtype(array.dtype), copy=False)
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
@@ -34,7 +36,7 @@ def as_array(what: str, leaf: Any) -> Array:
 
 def as_argument(what: str, leaf: Any) -> Array:
     """As `as_array`, except that an array on a GPU stays there."""
-    if type(leaf) is np.ndarray or (gpu := gpu_of(leaf)) is None:
+    if type(leaf) in (np.ndarray, float) or (gpu := gpu_of(leaf)) is None:
         return as_array(what, leaf)
     array: Array = accelerator(gpu).put(leaf)
     with at_user_line(what):
@@ -55,7 +57,10 @@ def traced_alone(what: str, function: Callable[..., Any], examples: Sequence[Val
 
 
 def gpu_among(arrays: Sequence[Array]) -> int | None:
-    return next((gpu for x in arrays if type(x) is not np.ndarray and (gpu := gpu_of(x)) is not None), None)
+    for x in arrays:
+        if type(x) is not np.ndarray:
+            return gpu_of(x)
+    return None
 
 
 def compiled_for(traced: Traced, gpu: int | None, constants: Constants) -> Compiled:

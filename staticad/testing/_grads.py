@@ -10,6 +10,7 @@ import numpy as np
 
 from staticad.frontend.settings import prim_enabled
 from staticad.ir import Array
+from staticad.ir.caching import cached_property
 from staticad.runtime.executor import Executor
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.testing._mismatch import assert_within, distance, excess_over, name_of
@@ -109,7 +110,7 @@ class _Differences:
         apart = [distance(side[modes][position], self.central[modes][position]) for side in self._sides]
         return np.asarray(10 * np.maximum(*apart))
 
-    @functools.cached_property
+    @cached_property
     def _sides(self) -> list[_Results]:
         # Steps that are no whole multiples of the central one meet other rounding errors.
         return [self._by(_ONE_SIDED, factor * self._step) for factor in (3.7, -2.3)]

@@ -8,7 +8,7 @@ are closed.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from staticad.ir import (
     placeholder,
     results,
     sizes,
+    substituted,
 )
 from staticad.transforms import control
 from staticad.transforms.batching import Batcher
@@ -66,6 +67,12 @@ def binders_of(nodes: Sequence[Node]) -> list[Node]:
     """Those of the blocks among `nodes`."""
     blocks = [node for node in nodes if isinstance(node.op, Block)]
     return [x for node in blocks for body in parts_of(node.inputs, node.attrs)[1] for x in body.binders]
+
+
+def instantiated(outputs: Sequence[Node], replacements: Mapping[Node, Node], after: int) -> list[Node]:
+    """`substituted`, with new binders for the blocks that are built again, since the old blocks may be used too."""
+    nested = binders_of(depending_on(replacements, outputs, after))
+    return substituted(outputs, {**replacements, **{x: placeholder(x.type) for x in nested}}, after)
 
 
 def _scan(operands: Sequence[Node], bodies: Sequence[Body], carries: int, length: Dim, reverse: bool) -> list[Node]:

@@ -10,7 +10,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from staticad import prims
@@ -27,6 +26,7 @@ from staticad.ir import (
     results,
     toposort,
 )
+from staticad.ir.caching import cached_property
 from staticad.ops import Original
 from staticad.prims import Masked, Primitive, Tangents
 

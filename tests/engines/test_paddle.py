@@ -274,6 +274,14 @@ def test_an_exported_program_still_checks_indices(tmp_path):
         call(random(3), np.array([3]))
 
 
+def test_an_exported_program_checks_lengths_and_draws_anew(tmp_path):
+    program, y = build(lambda x, y: x + y + sd.rand([1], "float64"), random(2), random(2), any_batch=True)
+    call = reloaded(sd.interop.to_paddle(program, ["x0", "x1"], y), tmp_path)
+    assert call(np.zeros(3), np.zeros(3))[0][0] != call(np.zeros(3), np.zeros(3))[0][0]
+    with pytest.raises(IndexError):
+        call(random(3), random(1))
+
+
 def test_export_names_an_input_that_was_left_out():
     program, [product, scaled] = build(lambda x, y: [x @ y, x * y.shape[0]], random(2, 2), random(2, 2), any_batch=True)
     with pytest.raises(KeyError, match="'x1'"):

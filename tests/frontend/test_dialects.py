@@ -64,12 +64,25 @@ def test_a_weak_float_neither_widens_nor_loses_digits(name, call):
     np.testing.assert_allclose(wide, M[0] + want, rtol=1e-15)
 
 
-def test_a_weak_constant_can_be_differentiated_by():
-    def f(x):
-        t = sd.linspace(0, 1, 3)
-        return sd.autograd.grad(x * sd.sin(t), t)
+def test_a_weak_constant_can_be_differentiated_by_and_cut(program, tmp_path):
+    x, t = sd.data("x", [3], "float64"), sd.linspace(0, 1, 3)
+    y = x * sd.sin(t) + sd.cos(t).astype("float64").astype("float32")
+    sd.static.save_inference_model(tmp_path / "model", [x], [y])
+    loaded, _, [same] = sd.static.load_inference_model(tmp_path / "model")
+    want = M[0] * np.cos([0, 0.5, 1]) - np.sin([0, 0.5, 1])
+    for each, output in [(program, y), (loaded, same)]:
+        with sd.program_guard(each):
+            by = each.global_block().var(t.name)
+            slopes = [sd.autograd.grad(output, by), sd.autograd.forward_grad(output, by)]
+        assert_close(np.array(sd.Executor().run(each, {"x": M[0]}, slopes)), [want, want], 1e-6)
+    inner = sd.sin(t)
+    inner.stop_gradient = True
+    assert not sd.Executor().run(program, {"x": M[0]}, [sd.autograd.grad(x * inner, t)])[0].any()
 
-    assert_close(run(f, M[0]), (M[0] * np.cos([0, 0.5, 1])).astype("float32"))
+
+def test_a_derivative_through_a_weak_float32_is_exact():
+    value, slope = func.value_and_grad(lambda a: (sd.pow(sd.linspace(1, 3, 3), a) * np.ones(3)).sum())(100.0)
+    assert_close([value, slope], [1 + 2.0**100 + 3.0**100, np.log(2) * 2.0**100 + np.log(3) * 3.0**100])
 
 
 def set_one(p):
@@ -154,7 +167,17 @@ def with_masks(m):
     return m, m[..., np.array([False, True, True])], m[np.eye(3, dtype=bool)]
 
 
-@pytest.mark.parametrize("f", [through_a_chain, beside_copies, with_masks])
+def in_other_frames(m):
+    def doubled(h):
+        h *= 2
+        return h + 1
+
+    flat = (2 * m.T).reshape(-1)
+    flat += 1
+    return func.checkpoint(doubled)(m) + m, flat
+
+
+@pytest.mark.parametrize("f", [through_a_chain, beside_copies, with_masks, in_other_frames])
 def test_writes_do_what_they_do_in_numpy(f):
     given = M.copy()
     sd.testing.assert_tree_all_close(func.jit(f)(given), f(M.copy()), rtol=1e-14)
@@ -170,7 +193,7 @@ def in_a_loop(m):
     [
         (in_a_loop, ValueError, "outside this loop"),
         (lambda m: m.diagonal().fill(0), ValueError, "read-only"),
-        (lambda m: (2 * m.T).reshape(-1).fill(0), ValueError, "layout"),
+        (lambda m: ((t := 2 * m.T).reshape(-1).fill(0), t + 1), ValueError, "layout"),
         (lambda m: m[0].__iadd__(m), ValueError, "does not fit"),
         (lambda m: m.astype(int).__iadd__(0.5), TypeError, "cannot be stored"),
         (lambda m: m[np.array([True, False])], IndexError, "does not fit"),
@@ -201,14 +224,22 @@ def test_unknown_bounds_of_either_sign(f, program):
         np.testing.assert_array_equal(sd.Executor(engine="numpy").run(program, {"x": x}, [y])[0], f(x))
 
 
-def test_python_is_told_nothing_false_about_an_unknown_length(program):
+@pytest.mark.parametrize("is_reloaded", [False, True])
+def test_python_is_told_nothing_false_about_an_unknown_length(is_reloaded, program, tmp_path):
     x, y = sd.data("x", [None, 2]), sd.data("y", [None, 2])
-    with pytest.raises(TypeError, match="known only when"):
-        x.shape[0] == 3  # noqa: B015
-    assert x.shape != [3, 5] and x.shape[0] != x.shape[0] + 1
-    z = x * (1 if x.shape == y.shape else 2)
-    with pytest.raises(ValueError, match=r"'x' has shape \[3, 2\] and 'y' has shape \[4, 2\]"):
-        sd.Executor().run(program, {"x": np.ones((3, 2)), "y": np.ones((4, 2))}, [z])
+    assert x.shape != [4, 5] and x.shape[0] != x.shape[0] + 1
+    z = x * (1 if x.shape == y.shape and x.shape[0] != 3 else 2)
+    if is_reloaded:
+        sd.static.save_inference_model(tmp_path / "model", [x, y], [z])
+        program, _, [z] = sd.static.load_inference_model(tmp_path / "model")
+
+    def run(*rows):
+        return sd.Executor().run(program, {"x": np.ones((rows[0], 2)), "y": np.ones((rows[1], 2))}, [z])[0]
+
+    assert (run(4, 4) == 1).all() and (run(2, 2) == 1).all()
+    for rows in [(3, 3), (2, 4)]:
+        with pytest.raises(ValueError, match="Python's comparison"):
+            run(*rows)
 
 
 def test_derivatives_by_a_part_that_was_taken_afterwards(program):
@@ -219,3 +250,47 @@ def test_derivatives_by_a_part_that_was_taken_afterwards(program):
     assert_close(np.array(sd.Executor().run(program, {"x": M}, outputs)), [np.cos(M[:, 1])] * 4)
     with pytest.raises(ValueError, match="take the part first"):
         sd.autograd.laplacian(u, x[:, :2])
+
+
+def test_nested_loops_that_settle_their_carries_are_not_traced_twice_for_each_level():
+    traced = []
+
+    def nested(x, depth):
+        traced.append(depth)
+        return sd.scan(lambda c, _: (c + (nested(x, depth - 1) if depth else x), None), 0.0, length=2)[0]
+
+    total = func.jit(lambda x: nested(x, 7))(np.float32(1))
+    assert (total, total.dtype) == (2**8, "float32")
+    assert len(traced) < 2**6
+
+
+def test_a_step_that_is_traced_twice_creates_its_parameters_once(program):
+    sd.scan(lambda c, x: (c + sd.static.nn.fc(x[None], 1).sum(), None), 0.0, sd.data("x", [5, 2]))
+    assert len(program.all_parameters()) == 2
+
+
+def test_a_carry_widens_as_in_a_python_loop():
+    total, _ = sd.scan(lambda c, t: (c + t, None), np.zeros(2, "float32"), M[0])
+    assert_close(total, np.full(2, M[0].sum()))
+
+
+def test_a_function_that_only_writes_to_its_argument_is_refused():
+    def add(matrix, k):
+        matrix[0][0] += k
+
+    with pytest.raises(ValueError, match="return it"):
+        func.jit(add)(np.zeros((2, 2)), 2.0)
+
+
+def test_masks_are_not_dropped_from_a_list_or_a_py_func():
+    masked = np.ma.masked_equal([1.0, -999, 3], -999)
+    with pytest.raises(TypeError, match="masked"):
+        func.jit(lambda x: x * [masked, masked])(np.ones(3))
+    with pytest.raises(ValueError, match="masked"):
+        func.jit(lambda x: sd.static.py_func(lambda _: masked, x, x))(np.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_numpy_matrix_is_no_argument():
+    with pytest.raises(TypeError, match="asarray"):
+        func.jit(lambda m: m * m)(np.matrix(np.ones((2, 2))))

@@ -43,6 +43,36 @@ def test_a_global_of_a_helper(wrap, monkeypatch):
     assert_close(f(X), 6 * X)
 
 
+class Scaler:
+    def apply(self, x):
+        return scaled(x)
+
+
+class Child(Scaler):
+    def apply(self, x):
+        return super().apply(x)
+
+
+@pytest.mark.parametrize("f", [lambda x: Child().apply(x), lambda x: sum(each.apply(x) for each in [Scaler()])])
+def test_a_global_of_a_method_that_is_found_on_the_way(f, monkeypatch):
+    inner = func.jit(f)
+    inner(X)
+    outer = func.jit(lambda x: next(iter([inner]))(x))
+    assert_close(outer(X), 2 * X)
+    monkeypatch.setitem(globals(), "RATE", 3.0)
+    assert_close([outer(X), inner(X)], [3 * X] * 2)
+
+
+def test_what_has_not_changed_or_has_changed_back_is_not_traced_again():
+    net, options, traces = Model(), {"rate": 1.0, "step": 0}, []
+    f = func.jit(lambda x: traces.append(None) or net(x) * options.get("rate"))
+    for step in range(6):
+        options.update(step=step, rate=float("1"))
+        net.eval() if step % 2 else net.train()
+        assert_close(f(X), 2 + step % 2 * X)
+    assert len(traces) == 2
+
+
 def test_attributes_items_and_peeked_states():
     options, table, terms = types.SimpleNamespace(a=1.0, calls=0), {"b": 1.0, "step": 0}, [1.0]
     state, array, traces = sd.nn.State(1.0), np.ones(2), []
@@ -178,3 +208,52 @@ def test_a_batched_hessian_of_rows_that_interact(program):
     x = sd.data("x", [None, 2], "float64")
     hessian = sd.Hessian(lambda x: ((x - x.mean(0)) ** 2).sum(1), x, is_batched=True)[:]
     assert_close(sd.Executor().run(program, {"x": np.ones((3, 2))}, [hessian])[0], [np.eye(2) * 8 / 9] * 3)
+
+
+def test_a_rule_cannot_write_to_a_state_in_vain():
+    seen, f = sd.nn.State(0.0), func.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, None), lambda _, g: (setattr(seen, "value", g) or g,))
+    with pytest.raises(ValueError, match="a derivative changes no state"):
+        func.grad(f)(1.0)
+
+
+def test_a_float_that_the_function_advances_does_so_at_every_call():
+    clock, time = types.SimpleNamespace(time=0.0), 0.0
+
+    @func.jit
+    def by_attribute(x):
+        clock.time += 0.5
+        return x * clock.time
+
+    @func.jit
+    def by_name(x):
+        nonlocal time
+        time += 0.5
+        return x * time
+
+    assert [float(f(2.0)) for f in (by_attribute, by_name) for _ in range(3)] == [1, 2, 3] * 2
+
+
+def test_an_array_that_the_function_sets_alike_each_time_is_no_reason_to_trace():
+    model, traces = types.SimpleNamespace(grid=np.arange(3.0)), []
+
+    @func.jit
+    def f(x):
+        traces.append(None)
+        model.grid = np.arange(3.0)
+        return (x * model.grid).sum()
+
+    assert [float(f(2.0)) for _ in range(3)] == [6] * 3
+    assert len(traces) == 1
+
+
+def test_a_traced_value_that_replaces_an_array_is_an_error_at_the_next_call():
+    field = types.SimpleNamespace(u=np.ones(2))
+
+    @func.jit
+    def step(x):
+        field.u = field.u * x
+
+    step(2.0)
+    with pytest.raises(ValueError, match=r"nn\.State"):
+        step(2.0)

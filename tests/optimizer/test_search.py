@@ -32,7 +32,7 @@ def test_a_method_gets_its_derivatives_and_reports_alike(method, valley):
 
 
 @pytest.mark.parametrize("method", ["L-BFGS-B", "TNC"])
-@pytest.mark.parametrize("stop", [StopIteration, KeyboardInterrupt])
+@pytest.mark.parametrize("stop", [StopIteration, TimeoutError, KeyboardInterrupt])
 def test_a_search_that_is_stopped_keeps_its_progress(stop, method, valley):
     def callback(result):
         if result.fun < 1e-5:
@@ -41,8 +41,8 @@ def test_a_search_that_is_stopped_keeps_its_progress(stop, method, valley):
     w, loss = valley
     try:
         assert not sd.optimizer.minimize_scipy(loss, sd.Executor(), method=method, callback=callback).success
-    except KeyboardInterrupt:
-        assert stop is KeyboardInterrupt
+    except (KeyboardInterrupt, TimeoutError) as error:
+        assert type(error) is stop
     assert_close(w.numpy(), [1.0, 1], 1e-2)
 
 

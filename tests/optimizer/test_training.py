@@ -85,16 +85,6 @@ def test_minimize_scipy_finds_the_least_squares_fit():
     assert str(main) == listing
 
 
-def test_a_failed_minimize_scipy_puts_the_parameters_back():
-    def fail(_):
-        raise ZeroDivisionError
-
-    _, _, weight, loss = regression()
-    with pytest.raises(ZeroDivisionError):
-        sd.optimizer.minimize_scipy(loss, sd.Executor(), FEED, callback=fail)
-    np.testing.assert_array_equal(weight.numpy(), START)
-
-
 class Model(nn.Layer):
     def __init__(self):
         super().__init__()

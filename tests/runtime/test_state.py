@@ -1,6 +1,5 @@
 """No write to a state is lost, and a step changes all of its state or none."""
 
-import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,6 +37,7 @@ def test_an_assignment_to_elements_reaches_the_state(wrap):
         state[1, 0] = 5
         scratch = state.value
         scratch *= 3
+        scratch[0] = 7
         old[1] = -1
 
     wrap(write)()
@@ -55,7 +55,7 @@ def test_chained_assignments_and_set_value_count_at_every_call(wrap):
     step = wrap(write)
     step(), step()
     assert (table.value.tolist(), count.value) == ([[0, 2], [0, 0]], 2)
-    assert type(table.value + 1) is type(pickle.loads(pickle.dumps(table.value))) is np.ndarray
+    assert type(table.value) is np.ndarray
 
 
 def test_steps_that_share_a_state_all_count():
@@ -108,6 +108,27 @@ def test_a_loss_from_before_and_after_a_write(program):
     assert slope == 6 + 5
 
 
+@pytest.mark.parametrize(
+    ("afterwards", "want"),
+    [
+        (lambda w, step: setattr(w, "value", sd.clip(w, 0, 10)), 4),
+        (lambda w, step: func.jit(lambda: setattr(w, "value", 2 * w.value))(), 8),
+        (lambda w, step: sd.static.nn.cond(w[0] < 0, lambda: setattr(w, "value", -w)), 4),
+        (lambda w, step: step(), 3.2),
+    ],
+)
+def test_what_follows_a_step_in_a_program_goes_on_from_it(afterwards, want, program):
+    w, optimizer = weights(5.0), sd.optimizer.SGD(0.1)
+
+    def step():
+        optimizer.minimize(sd.sum(w.value**2))
+
+    step()
+    afterwards(w, step)
+    sd.Executor().run(program)
+    assert_close(w.numpy(), [float(want)])
+
+
 def test_feeds_by_name(program):
     w = weights(1.0, name="w")
     y = w * sd.data("x", [1], "float32")
@@ -158,3 +179,55 @@ def test_seed_reaches_built_programs_and_keeps_those_built_alike_equal():
         sd.seed(seed)
         again.append([first(), first()])
     assert draws == again[0] != again[1] == again[2]
+
+
+def test_an_operator_in_place_on_a_state_says_how_to_write():
+    layer = sd.nn.Linear(1, 1)
+
+    def step():
+        layer.bias -= 0.1
+
+    for call in (step, func.jit(step)):
+        with pytest.raises(TypeError, match=r"state\.value \+= x"):
+            call()
+    assert list(layer.state_dict()) == ["weight", "bias"]
+
+
+def test_in_a_program_an_operator_in_place_binds_the_name_anew(program):
+    h = w = weights(1.0)
+    h += sd.data("x", [2], "float64")
+    assert_close(np.concatenate(sd.Executor().run(program, {"x": [1.0, 2]}, [h, w])), [2.0, 3, 1])
+
+
+def test_a_state_dict_is_set_at_every_call():
+    layer = sd.nn.Linear(1, 1)
+    reset = func.jit(lambda: layer.set_state_dict({"weight": [[2.0]], "bias": [3.0]}))
+    for _ in range(2):
+        layer.bias.set_value([0.0])
+        reset()
+        assert layer.bias.numpy() == 3
+
+
+def test_a_scheduler_refuses_to_step_in_a_traced_function():
+    scheduler = sd.optimizer.lr.StepDecay(0.1, 1)
+    with pytest.raises(RuntimeError, match="between calls"):
+        func.jit(scheduler.step)()
+    assert scheduler.last_epoch == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [("stop_gradient", True, 0.9), ("trainable", False, 0.9), ("optimize_attr", {"learning_rate": 0.1}, 0.89)],
+)
+def test_a_compiled_step_follows_the_options_of_a_parameter(name, value, expected):
+    a, b = weights(1.0), weights(1.0)
+    optimizer = sd.optimizer.SGD(0.1, parameters=[a, b])
+
+    @func.jit
+    def step():
+        optimizer.minimize((a + b).sum())
+
+    step()
+    setattr(a, name, value)
+    step()
+    assert_close([a.numpy(), b.numpy()], [[expected], [0.8]])

@@ -50,6 +50,10 @@ class Emitter:
         """Make `node` a constant."""
         self._values[node] = literal(array, node.dtype)
 
+    def draw(self, key: Node) -> None:
+        """Make `key` a random integer, which Paddle draws in every run."""
+        self._values[key] = paddle.randint(0, 2**31 - 1, [], "int64")
+
     def outputs(self, nodes: Sequence[Node]) -> list[Value]:
         """A value of its own for each of `nodes`."""
         # A symbol that was first met in a branch or a loop would be unknown outside it.

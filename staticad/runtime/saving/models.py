@@ -6,7 +6,9 @@ import itertools
 import re
 from typing import Any
 
+from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.lines import user_line
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, default_main_program, program_guard
 from staticad.frontend.sparse import SparseMatrix
@@ -14,6 +16,7 @@ from staticad.frontend.states import Parameter, State
 from staticad.frontend.trace import Handle
 from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
+from staticad.ir import Node
 from staticad.ops import auxiliary
 from staticad.runtime.saving import archive
 from staticad.runtime.saving.archive import PathLike
@@ -86,7 +89,9 @@ def _handles(name: str, given: Any) -> list[Handle]:
 
 def _assembled(graph: Reader) -> Program:
     program = Program().clone(for_test=True)
-    program.inputs, program.frames[0].cuts = graph.inputs, graph.cuts
+    program.inputs = graph.inputs
+    for need in graph.assumed:
+        program.assume(need, Node(prims.size_value.twin, (), {"size": need.right}, user_line("==")))
     if graph.is_training is not None:
         program.is_training.node = graph.is_training
         program.input_of(program.is_training)
@@ -95,10 +100,13 @@ def _assembled(graph: Reader) -> Program:
         for node in graph.nodes:
             if node in graph.variables:
                 kind = SparseMatrix if node.op is auxiliary.as_sparse else Variable
-                program.declare(kind(Value(node, Kind.VARIABLE), graph.variables[node], program.frames[0]))
+                value = Value(node, Kind.VARIABLE, graph.exact.get(node))
+                program.declare(kind(value, graph.variables[node], program.frames[0]))
+                if node in graph.cuts:
+                    program.frames[0].cuts.update(value.nodes)
             elif node in graph.stored:
-                value, name, trainable = graph.stored[node]
-                cell = RandomKey(value) if name is None else Cell(name, value, copy=False)
+                array, name, trainable = graph.stored[node]
+                cell = RandomKey(array) if name is None else Cell(name, array, copy=False)
                 cell.node = node
                 program.input_of(cell)
                 if name is not None:

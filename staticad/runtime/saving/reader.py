@@ -13,7 +13,20 @@ import numpy as np
 
 from staticad.frontend.inputs import input_node
 from staticad.frontend.tracing import FLAG
-from staticad.ir import INT64, Array, Attrs, Node, Size, Source, TensorType, placeholder, sizes
+from staticad.ir import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Array,
+    Attrs,
+    Node,
+    Requirement,
+    Size,
+    Source,
+    TensorType,
+    placeholder,
+    sizes,
+)
 from staticad.runtime.saving import limits, vocabulary
 from staticad.runtime.saving.archive import cause, fields, typed
 from staticad.runtime.saving.attributes import Decoder
@@ -52,15 +65,17 @@ class Reader:
         self._symbols: set[str] = set()
         self._decode = Decoder(take, self._symbols)
 
-        content = fields(content, "the program", {"nodes": list, "feeds": list, "fetches": list})
+        content = fields(content, "the program", {"nodes": list, "feeds": list, "fetches": list}, assumed=list)
         self._entries, values = content["nodes"], 0
         limits.VALUES.check(len(self._entries))
         for number, entry in enumerate(self._entries):
             with self._blaming(number):
                 self._add(entry)
                 limits.VALUES.check(values := values + max(len(self.nodes[-1].types), 1))
+        self.exact: dict[Node, Node] = {}
         self._check_scopes()
         self.feeds, self.fetches = (list(map(self._node, content[key])) for key in ("feeds", "fetches"))
+        self.assumed = [self._assumption(item) for item in content.get("assumed", ())]
         require(Counter(self.feeds) == Counter(self.inputs.values()), "the feeds must be the inputs, each once")
         named = {*self.variables, *(node for node, stored in self.stored.items() if stored.name is not None)}
         require(named.issuperset(self.fetches), "a fetch must be a variable, a parameter or a state")
@@ -81,9 +96,23 @@ class Reader:
         node: Node = self.nodes[number]
         return node
 
+    def _assumption(self, item: Any) -> Requirement:
+        match self._decode(item):
+            case (int() | Size() as left, Size() as right, bool(equal)):
+                return Requirement(left, right, equal)
+        raise ValueError("an assumption must be two sizes and whether they are equal")
+
     def _add(self, entry: Any) -> None:
         entry = fields(
-            entry, "a node", {"op": str}, operands=list, attrs=dict, source=list, variable=str, stop_gradient=bool
+            entry,
+            "a node",
+            {"op": str},
+            operands=list,
+            attrs=dict,
+            source=list,
+            variable=str,
+            stop_gradient=bool,
+            exact=int,
         )
         node = self._leaf(entry) if entry["op"] in LEAVES else self._operation(entry)
         for type in node.types:
@@ -148,6 +177,14 @@ class Reader:
             with self._blaming(number):
                 scopes.visit(node)
                 require(node not in self.variables or scopes.is_closed(node), "it has no value outside its block")
+        for number, (node, entry) in enumerate(zip(self.nodes, self._entries, strict=True)):
+            if "exact" in entry:
+                with self._blaming(number):
+                    exact = self.exact[node] = self._node(entry["exact"])
+                    fits = node in self.variables and node.dtype == FLOAT32 and exact.types == ((node.shape, FLOAT64),)
+                    require(
+                        fits and not exact.op.multiple_results and scopes.is_closed(exact), "`exact` does not fit it"
+                    )
 
 
 def _source(value: list[Any]) -> Source:

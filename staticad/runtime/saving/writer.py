@@ -20,9 +20,11 @@ def write_program(
     program: Program, feeds: Sequence[Node], fetches: Sequence[Node]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     # In the order of their creation, on which the order of sums in a derivative depends.
-    nodes = sorted(toposort([*feeds, *fetches]), key=lambda node: node.serial)
+    needed, top = set(toposort([*feeds, *fetches])), program.frames[0]
+    # A weak Variable keeps its name where only its exact node is read.
+    weak = [node for node, handle in top.handles.items() if handle._value.exact in needed]
+    nodes = sorted(toposort([*feeds, *fetches, *weak]), key=lambda node: node.serial)
     places, encode, entries = {node: i for i, node in enumerate(nodes)}, Encoder(), []
-    top = program.frames[0]
     for node in nodes:
         try:
             entry = _leaf(program, node, encode) if node.op is INPUT else _operation(node, places, encode)
@@ -32,15 +34,18 @@ def write_program(
             entry["variable"] = top.handles[node].name
             if node in top.cuts:
                 entry["stop_gradient"] = True
+            exact = top.handles[node]._value.exact
+            if exact is not node and exact in places:
+                entry["exact"] = places[exact]
         entries.append(entry)
     for name, node in program.inputs.items():
         if node not in feeds and (node in places or sizes.symbols(node.shape) & encode.symbols):
             raise ValueError(f"fetch_vars need the input {name!r}, which is not among feed_vars")
-    return {
-        "nodes": entries,
-        "feeds": [places[x] for x in feeds],
-        "fetches": [places[y] for y in fetches],
-    }, encode.arrays
+    content = {"nodes": entries, "feeds": [places[x] for x in feeds], "fetches": [places[y] for y in fetches]}
+    fed = sizes.symbols(n for x in feeds for n in x.shape)
+    if assumed := [encode(tuple(need)) for need in program.assumed if sizes.symbols(need[:2]) <= fed]:
+        content["assumed"] = assumed
+    return content, encode.arrays
 
 
 def _leaf(program: Program, node: Node, encode: Encoder) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
+
+from staticad.ir.caching import cached_property
 
 Monomial: TypeAlias = tuple[int, ...]  # Sorted, so that mixed partials have one spelling.
 
@@ -36,7 +37,7 @@ class Operator:
     def times(self, other: Operator) -> tuple[float, Operator]:
         return Operator.of((m + n, a * b) for m, a in self.terms for n, b in other.terms)
 
-    @functools.cached_property
+    @cached_property
     def _hash(self) -> int:
         return hash(self.terms)
 
@@ -47,16 +48,16 @@ class Operator:
     def degree(self) -> int:
         return len(self.terms[0][0])
 
-    @functools.cached_property
+    @cached_property
     def directions(self) -> tuple[int, ...]:
         return tuple(sorted({direction for monomial, _ in self.terms for direction in monomial}))
 
-    @functools.cached_property
+    @cached_property
     def is_diagonal(self) -> bool:
         """Whether it is a weighted Laplacian."""
         return self.degree == 2 and all(monomial[0] == monomial[1] for monomial, _ in self.terms)
 
-    @functools.cached_property
+    @cached_property
     def splits(self) -> list[tuple[float, Operator, Operator]]:
         """Leibniz's rule: applied to `f * g`, it gives the sum of `c * A(f) * B(g)` over these (c, A, B).
 

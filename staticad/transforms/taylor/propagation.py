@@ -286,10 +286,11 @@ def _product(node: Node, a: Masked, b: Masked, coefficient: Any) -> Masked | Non
     if node.op is prims.dot:
         left, right, out = node.attrs["subscripts"]
         a, b = (_within(x, own.live) for x, own in zip((a, b), prims.factors(node), strict=True))
-        flow = prims.masked_dot(a, b, ["bundle"] * bundled + list(left), ["bundle"] * bundled + list(right), out)
+        lead = ["bundle"] if bundled else []
+        flow = prims.masked_dot(a, b, [*lead, *left], [*lead, *right], out)
     else:
         flow = _within(Masked(a.value * b.value), prims.both(a.live, b.live))
-        flow = flow.moved(lambda x: prims.reduce_sum(x, [0] * bundled))
+        flow = flow.moved(lambda x: prims.reduce_sum(x, [0] if bundled else []))
     return None if is_dead(flow) else tidied(_scaled(flow, coefficient))
 
 
