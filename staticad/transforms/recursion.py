@@ -21,7 +21,7 @@ from staticad.ir import (
     toposort,
 )
 from staticad.transforms import blocks
-from staticad.transforms.requests import Request, copy_of
+from staticad.transforms.requests import copy_of, highest_order
 
 
 class _Recur(Op):
@@ -41,11 +41,7 @@ def unrolled(outputs: Sequence[Node], beyond: int = 0) -> Sequence[Node]:
     nodes = toposort(outputs)
     if not any(node.op is recur for node in nodes):
         return outputs
-    orders: dict[Node, int] = {}
-    for node in nodes:
-        own = node.op.order if isinstance(node.op, Request) else 0
-        orders[node] = own + max((orders[x] for x in node.inputs), default=0)
-    depth = max(orders.values()) + beyond
+    depth = highest_order(nodes) + beyond
 
     def visit(node: Node, operands: list[Node]) -> Node:
         if node.op in (blocks.custom_jvp, blocks.custom_vjp):

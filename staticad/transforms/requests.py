@@ -123,6 +123,15 @@ def upstream(outputs: Sequence[Node], cuts: Collection[Node]) -> set[Node]:
     return set(toposort(outputs, operands))
 
 
+def highest_order(nodes: Sequence[Node]) -> int:
+    """How deep the derivatives among the sorted `nodes` are nested."""
+    orders: dict[Node, int] = {}
+    for node in nodes:
+        own = node.op.order if isinstance(node.op, Request) else 0
+        orders[node] = own + max((orders[x] for x in node.inputs), default=0)
+    return max(orders.values(), default=0)
+
+
 def copy_of(x: Node) -> Node:
     """A source node equal to `x`, which is a different thing to differentiate by."""
     return arithmetic.assign.record({"x": x})

@@ -104,6 +104,10 @@ OF_A_NUMBER = {
     "-0.5 * abs(x) * abs(x)": [0, -2],
     "(abs(x * 1e-200) * 1e200) ** 2": [-2],
     "cosh(2 * abs(x))": [0, -2],
+    "(abs(x) - 0 * x) ** 2": [0, -2],
+    "0.5 * minimum(abs(x), 1) ** 2 + abs(x) - minimum(abs(x), 1)": [0, -2],
+    "abs(x) - log1p(abs(x))": [0, -2],
+    "tanh(abs(x)) * abs(x)": [0, -2],
     "relu(x) - x / 4 + log1p(exp(-abs(x)))": [0, -2],
     "maximum(-x, 0) + log(1 + exp(-abs(x)))": [0, -2],
     "minimum(x, 0) - log1p(exp(-abs(x)))": [0, -2],
@@ -136,6 +140,9 @@ OF_A_VECTOR = {
     "norm(abs(x))": [0, 2],
     "hypot(norm(x), 0.5) ** 2": [0, 0],
     "norm(x) * norm(x)": [0, 0],
+    "dot(abs(x), abs(x))": [0, 2],
+    "(1 + norm(x[:2]) / x[2]) * exp(-norm(x[:2]) / x[2])": [0, 0, 3],
+    "(1 + norm(x) + norm(x) ** 2 / 3) * exp(-norm(x))": [0, 0],
     "cos(norm(x))": [0, 0],
     "sqrt(sum(x * x)) ** 2": [0, 0],
     "square(sum(x**2) ** 0.5)": [0, 0],
@@ -342,6 +349,79 @@ def test_a_loss_sees_the_last_op_of_a_mapped_or_scanned_function():
     value, slope = func.value_and_grad(loss)(np.array([[900.0, 0], [1, 2]]))
     assert value == -1801
     assert_close(slope, [[-2, 2], [-1, 0]])
+
+
+def _scanned(f):
+    return lambda x: sd.scan(lambda carry, row: (carry, f(row)), 0.0, x)[1]
+
+
+ROW_BY_ROW = {
+    "vmap": func.vmap,
+    "chunks": functools.partial(func.vmap, chunk_size=2),
+    "scan": _scanned,
+    "checkpoint": lambda f: func.vmap(func.checkpoint(f)),
+    "jit": lambda f: func.vmap(func.jit(f)),
+}
+# The two parts of a function of a row, and its second derivative at zero along the first axis.
+PARTS = {
+    "gaussian": (sd.norm, lambda r: sd.exp(-(r**2)), -2),
+    "scaled": (lambda x: -abs(x) / 2, lambda r: r * r, 0.5),
+    "root": (lambda x: sd.sqrt(sd.sum(x * x)), lambda r: r**2, 2),
+    "matern": (sd.norm, lambda r: (1 + 2 * r) * sd.exp(-2 * r), -4),
+    "squared error": (abs, lambda r: F.mse_loss(r, sd.zeros_like(r), "none"), 2),
+    "exponential": (lambda x: sd.exp(abs(x)), lambda e: e + 1 / e, 2),
+}
+
+
+@pytest.mark.parametrize("parts", PARTS)
+@pytest.mark.parametrize("transform", ROW_BY_ROW)
+def test_a_transform_between_a_kink_and_its_square(transform, parts):
+    mapped, (inner, outer, curvature) = ROW_BY_ROW[transform], PARTS[parts]
+    x = np.array([[0.0, 0], [1, -2], [0, 0]])
+    want = func.hessian(lambda x: sum(outer(inner(x[i])).sum() for i in range(3)))(x)
+    assert_close(want[0, :, 0], curvature * np.eye(2))
+    for f in (
+        lambda x: outer(mapped(inner)(x)),
+        lambda x: mapped(outer)(mapped(inner)(x)),
+        mapped(lambda row: outer(inner(row))),
+    ):
+        assert_close(func.hessian(lambda x: f(x).sum())(x), want)  # noqa: B023
+
+
+@engines
+@modes
+def test_a_matern_kernel_with_its_diagonal(engine, prim):
+    def orders(x, scale):
+        r = sd.norm(x[:, None] - np.array([[0.0, 0]]), axis=-1) * scale
+        slope = ad.grad((1 + r) * sd.exp(-r), x)
+        second = ad.grad(slope[:, 0], x)
+        return [slope, second, ad.grad(second[0, 0], scale)]
+
+    x = np.array([[0.0, 0], [1, 0]])
+    slope, second, mixed = run(orders, x, np.array(2.0), engine=engine, prim=prim, any_batch=True)
+    assert_close(slope, [[0, 0], [-4 * np.exp(-2), 0]])
+    assert_close(second, [[-4, 0], [4 * np.exp(-2), 0]])
+    assert_close(mixed, -4.0)
+
+
+def test_a_function_of_a_kink_keeps_its_value_and_slope():
+    def orders(x):
+        ys = [1 / abs(x), abs(x) ** 1.5, abs(x) ** 2.5, sd.exp(-abs(x)), sd.exp(-abs(x).detach())]
+        return [*ys, *(slopes := [ad.grad(y, x) for y in ys[1:]]), *(ad.grad(y, x) for y in slopes[1:])]
+
+    got = np.ravel(run(orders, np.zeros(1)))
+    np.testing.assert_array_equal(got, [np.inf, 0, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0])
+
+
+@pytest.mark.parametrize("transform", ROW_BY_ROW)
+def test_a_mapped_loss_sees_the_last_op_of_its_argument(transform):
+    mapped, z = ROW_BY_ROW[transform], np.float32([[200, 0]] * 3)
+    binary = func.grad(lambda z: mapped(lambda p: F.binary_cross_entropy(p, np.float32([0, 0])))(F.sigmoid(z)).sum())
+    assert_close(binary(z), [[0.5, 0.25]] * 3)
+    assert_close(func.grad(lambda z: mapped(lambda p: sd.log(p[1]))(F.softmax(z)).sum())(z), [[-1, 1]] * 3)
+    assert_close(func.jit(lambda z: mapped(sd.log)(F.softmax(z, 0)))(z), np.full((3, 2), -np.log(3)))
+    by_probability = func.jit(lambda z: mapped(func.grad(lambda p: sd.log(p).sum()))(F.sigmoid(z)))
+    assert_close(by_probability(z), [[1, 2]] * 3)
 
 
 def test_the_fourth_power_of_a_four_norm():

@@ -13,15 +13,17 @@ from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, rewr
 from staticad.ops import Original, norms
 from staticad.transforms.blocks import Block, binders_of
 from staticad.transforms.decompose import decompose
-from staticad.transforms.requests import Operands, Request, copy_of
+from staticad.transforms.requests import Operands, Request, copy_of, highest_order
 from staticad.transforms.stabilize import cancellation, kinks, logarithms, overflow, zero_bases
-from staticad.transforms.stabilize.hoisting import with_last_ops_outside
+from staticad.transforms.stabilize.boundaries import Boundaries
+from staticad.transforms.stabilize.curvature import Curvature
 from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.add: [cancellation.complement, kinks.ramp_and_tail],
     prims.sub: [cancellation.complement, kinks.ramp_and_tail],
     prims.mul: [kinks.product, overflow.product],
+    prims.dot: [kinks.inner_product],
     prims.div: [overflow.logistic, overflow.softmax, zero_bases.saturation, overflow.quotient],
     prims.pow: [kinks.power, kinks.power_of_p_norm, zero_bases.scaled_power, overflow.power],
     prims.hypot: [kinks.hypot],
@@ -45,21 +47,39 @@ def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: C
     roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
     pinned = {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
     numbers = {node for node in nodes if node.op is INPUT and not node.shape}.difference(pinned, binders_of(nodes))
-    rewriter = _Rewriter(pinned, opaque, Facts(numbers))
+    facts = Facts(numbers)
+    rewriter = _Rewriter(pinned, opaque, facts, Boundaries(nodes, pinned, facts))
     with building(SharingBuilder()):
         new = rewrite(nodes, rewriter.visit)
-    return [new[y] for y in outputs] if rewriter.has_fired else outputs
+        stable = [new[y] for y in outputs]
+        patched = _patched(stable, facts, highest_order(nodes))
+    return patched if rewriter.has_fired or patched != stable else outputs
+
+
+def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
+    """With the changes that only derivatives notice. They come last, since they would hide patterns from the rules."""
+    if order < 2:
+        return list(outputs)
+    curvature = Curvature(facts)
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        new = node if tuple(operands) == node.inputs else Node(node.op, tuple(operands), node.attrs, node.source)
+        return curvature.restored(node, new)
+
+    new = rewrite(toposort(outputs, curvature.needs), visit)
+    return [new[y] for y in outputs]
 
 
 class _Rewriter:
-    def __init__(self, pinned: Collection[Node], opaque: Collection[str], facts: Facts) -> None:
-        self._pinned, self._opaque, self._facts = pinned, opaque, facts
+    def __init__(self, pinned: Collection[Node], opaque: Collection[str], facts: Facts, boundaries: Boundaries) -> None:
+        self._pinned, self._opaque, self._facts, self._boundaries = pinned, opaque, facts, boundaries
         self._stable: dict[Node, Node] = {}
         self.has_fired = False
 
     def visit(self, node: Node, operands: list[Node]) -> Node:
+        operands = [self._boundaries.inside(x) for x in operands]
         if isinstance(node.op, Block):
-            new = with_last_ops_outside(node, operands)
+            new = self._boundaries.rebuilt(node, operands)
         elif isinstance(node.op, Request) or node.op.name in self._opaque:
             new = Node(node.op, tuple(operands), node.attrs, node.source)
         else:
@@ -71,6 +91,7 @@ class _Rewriter:
             with building(Builder(node.source)):  # No rule knows a copy, and this one equals no other.
                 new = copy_of(new)
             self._stable[new] = new
+        self._boundaries.rewritten[node] = new
         return new
 
     def _settled(self, built: Node) -> Node:

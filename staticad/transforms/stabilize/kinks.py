@@ -15,8 +15,10 @@ from staticad.prims.piecewise import nan_unless, with_nan_slope
 from staticad.transforms.stabilize.matching import (
     LONGEST_PATH,
     Facts,
+    Magnitude,
     Rewrite,
     argument,
+    chosen,
     is_move,
     known,
     peeled,
@@ -33,22 +35,26 @@ def _is_root(x: Node) -> bool:
 
 
 def _has_convention(x: Node) -> bool:
-    """Whether its derivative at zero is zero. That of the other magnitudes is not finite."""
     return x.op in (prims.abs, norms.euclidean_norm)
 
 
-def _square(magnitude: Node) -> Node:
-    x = magnitude.inputs[0]
-    if _is_root(magnitude):
-        return x * nan_unless(x >= 0, x.dtype)
-    if magnitude.op is prims.hypot:
-        return _smooth_square(x) + _smooth_square(magnitude.inputs[1])
-    return prims.reduce_sum(_smooth_square(x), magnitude.attrs.get("axes", ()))
+def as_magnitude(x: Node, facts: Facts) -> Magnitude | None:
+    if _is_root(x):
+        square = x.inputs[0] * nan_unless(x.inputs[0] >= 0, x.dtype)
+    elif x.op is prims.hypot:
+        square = _smooth_square(x.inputs[0], facts) + _smooth_square(x.inputs[1], facts)
+    elif _has_convention(x) and x.dtype.kind == "f":
+        square = prims.reduce_sum(_smooth_square(x.inputs[0], facts), x.attrs.get("axes", ()))
+    else:
+        return facts.magnitudes.get(x)
+    return Magnitude(square, _is_root(x), _has_convention(x))
 
 
-def _smooth_square(x: Node) -> Node:
+def _smooth_square(x: Node, facts: Facts) -> Node:
     """Looks one magnitude deep, so that a long chain of them does not recurse."""
     moved = peeled(x)
+    if moved.core in facts.magnitudes:
+        return moved.again(facts.magnitudes[moved.core].square)
     if not _has_convention(moved.core):
         return prims.pow(x, 2)
     return moved.again(prims.reduce_sum(prims.pow(moved.core.inputs[0], 2), moved.core.attrs.get("axes", ())))
@@ -58,6 +64,7 @@ class _Factor(NamedTuple):
     """A `magnitude` in which some value is linear. The `path` to it has each node and the operand to follow."""
 
     magnitude: Node
+    kind: Magnitude
     path: Sequence[tuple[Node, int]] = ()
 
     @property
@@ -68,9 +75,14 @@ class _Factor(NamedTuple):
     def is_scaled(self) -> bool:
         return any(node.op in (prims.mul, prims.div) for node, _ in self.path)
 
+    @property
+    def is_root(self) -> bool:
+        """Whether the value itself is a square root."""
+        return self.kind.is_root and all(is_move(node) for node, _ in self.path)
+
     def moved(self) -> Node:
         """The magnitude at the shape of the value."""
-        return _Factor(self.magnitude, [(move, 0) for move in self.moves]).replaced(self.magnitude)
+        return self._replace(path=[(move, 0) for move in self.moves]).replaced(self.magnitude)
 
     def replaced(self, new: Node) -> Node:
         for node, position in reversed(self.path):
@@ -79,7 +91,7 @@ class _Factor(NamedTuple):
 
     def times(self, other: _Factor) -> Node:
         """The product of the two values, which have the same magnitude as a factor."""
-        square = self.replaced(_square(self.magnitude))
+        square = self.replaced(self.kind.square)
         if not other.path:
             return square
         return square * other.replaced(prims.full(self.magnitude.shape, 1, self.magnitude.dtype))
@@ -91,20 +103,28 @@ class _Factor(NamedTuple):
         return prims.equal(size, 0) | ((size > 1 / bound) & (size < bound))
 
 
-def _factors(x: Node, path: Sequence[tuple[Node, int]] = (), products: int = 0) -> Iterator[_Factor]:
-    if _has_convention(x) or _is_root(x) or x.op is prims.hypot:
-        yield _Factor(x, path)
+def _factors(x: Node, facts: Facts, path: Sequence[tuple[Node, int]] = (), products: int = 0) -> Iterator[_Factor]:
+    if kind := as_magnitude(x, facts):
+        yield _Factor(x, kind, path)
     elif len(path) < LONGEST_PATH and (is_move(x) or x.op in (prims.neg, prims.div)):
-        yield from _factors(x.inputs[0], [*path, (x, 0)], products)
+        yield from _factors(x.inputs[0], facts, [*path, (x, 0)], products)
     elif x.op is prims.mul and products < _MOST_FACTORS:
         for position, operand in enumerate(x.inputs):
-            yield from _factors(operand, [*path, (x, position)], products + 1)
+            yield from _factors(operand, facts, [*path, (x, position)], products + 1)
+
+
+def as_multiple(x: Node, facts: Facts) -> Magnitude | None:
+    """`x` as one magnitude, if it has one as a factor."""
+    for factor in _factors(x, facts):
+        offer = Rewrite(factor.times(factor), factor.is_safe_to_square() if factor.is_scaled else None)
+        return Magnitude(chosen([offer], x * x), factor.is_root, factor.kind.has_convention)
+    return None
 
 
 def product(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """`r * r`, also with other factors between them."""
-    lefts = list(_factors(node.inputs[0]))
-    for right in _factors(node.inputs[1]) if lefts else ():
+    lefts = list(_factors(node.inputs[0], facts))
+    for right in _factors(node.inputs[1], facts) if lefts else ():
         for left in lefts:
             if left.magnitude is right.magnitude and left.moved() is right.moved():
                 yield Rewrite(
@@ -112,18 +132,28 @@ def product(node: Node, facts: Facts) -> Iterator[Rewrite]:
                 )
 
 
+def inner_product(node: Node, facts: Facts) -> Iterator[Rewrite]:
+    """`r @ r`."""
+    left, right, out = node.attrs["subscripts"]
+    if left == right and len(node.inputs) == 2:
+        plain = node.inputs[0] * node.inputs[1]
+        if (terms := chosen(product(plain, facts), plain)) is not plain:
+            yield Rewrite(prims.dot(terms, prims.full(terms.shape, 1, terms.dtype), left, right, out))
+
+
 def power(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """An even power of a magnitude; and any above the first of a root, whose infinite slope would meet a zero."""
     base, exponent = node.inputs
     number = known(exponent)
-    for factor in _factors(base):
+    for factor in _factors(base, facts):
         square = factor.times(factor)
-        is_root = _is_root(factor.magnitude) and not factor.is_scaled and signed(base)[1] > 0
         if number is None:
-            is_smooth = exponent > 1 if is_root else (exponent > 0) & prims.equal(prims.remainder(exponent, 2), 0)
+            is_smooth = (
+                exponent > 1 if factor.is_root else (exponent > 0) & prims.equal(prims.remainder(exponent, 2), 0)
+            )
             where = prims.equal(factor.moved(), 0) & is_smooth
             yield Rewrite(prims.pow(prims.select(where, square, 0), 0.5 * exponent), where)
-        elif number > 1 and (is_root or number % 2 == 0):
+        elif number > 1 and (factor.is_root or number % 2 == 0):
             value = square if number == 2 else prims.pow(square, number / 2)
             yield Rewrite(value, factor.is_safe_to_square() if factor.is_scaled else None)
 
@@ -144,8 +174,8 @@ def power_of_p_norm(node: Node, facts: Facts) -> Iterator[Rewrite]:
 
 def even_function(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """At zero, `cos` or `cosh` of a magnitude is its series in the square."""
-    for factor in _factors(node.inputs[0]):
-        if _has_convention(factor.magnitude):
+    for factor in _factors(node.inputs[0], facts):
+        if factor.kind.has_convention:
             step, series = times(-1 if node.op is prims.cos else 1, factor.times(factor)), prims.zeros_like(node)
             for n in reversed(range(_SERIES_TERMS)):
                 series = series * step + 1 / math.factorial(2 * n)
@@ -155,7 +185,7 @@ def even_function(node: Node, facts: Facts) -> Iterator[Rewrite]:
 def hypot(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """Of a magnitude that is zero and something that is not, as in the pseudo-Huber loss."""
     for x, other in (node.inputs, node.inputs[::-1]):
-        for factor in _factors(x):
+        for factor in _factors(x, facts):
             size = prims.abs(other)
             value = size * prims.sqrt(1 + factor.times(factor) / size / size)
             yield Rewrite(value, prims.equal(factor.moved(), 0) & (size > 0))

@@ -52,12 +52,21 @@ class Scaled(NamedTuple):
     is_sum: bool = False  # Whether one of its factors is a sum.
 
 
+class Magnitude(NamedTuple):
+    """What the rules need to know of a value such as `abs(x)`, `norm(x)` or `sqrt(x)`."""
+
+    square: Node  # Spelled without the kink.
+    is_root: bool
+    has_convention: bool  # Whether its derivative at zero is zero. That of the others is not finite.
+
+
 @dataclass
 class Facts:
     """`numbers` are the 0-d inputs that no derivative passes through. A number that changes between calls is one."""
 
     numbers: Collection[Node]
     scaled: dict[Node, Scaled | None] = field(default_factory=dict)
+    magnitudes: dict[Node, Magnitude] = field(default_factory=dict)  # Binders and results of blocks that are such.
 
     def is_number(self, x: Node) -> bool:
         source = _uncast(x)
