@@ -26,6 +26,7 @@ OURS = {name: getattr(sd, name) for name in NAMES} | {
     "square": sd.square,
     "softmax": F.softmax,
     "relu": F.relu,
+    "softplus": F.softplus,
     "maximum": sd.maximum,
     "minimum": sd.minimum,
     "where": sd.where,
@@ -40,6 +41,7 @@ EXACT = {name: np.frompyfunc(getattr(mp, name), 1 + (name == "hypot"), 1) for na
     "dot": np.dot,
     "square": lambda x: x * x,
     "softmax": lambda x: EXACT["exp"](x) / sum(EXACT["exp"](x)),
+    "softplus": lambda x: mp.log1p(mp.exp(x)),
     "relu": lambda x: max(x, 0),
     "maximum": max,
     "minimum": min,
@@ -66,6 +68,8 @@ OF_A_NUMBER = {
     "log1p(-sigmoid(x))": FAR,
     "log(1 - 1 / (1 + exp(-x)))": FAR,
     "log(sigmoid(x) / (1 - sigmoid(x)))": FAR,
+    "log(softplus(x))": [-900, -19, 0.5, 900],
+    "log(log1p(exp(x)))": [-900, 0.5],
     "log(1 + x)": TINY,
     "log(1 - x)": TINY,
     "log(cosh(x))": [*FAR, 1e-20],
@@ -85,6 +89,8 @@ OF_A_NUMBER = {
     "1 - tanh(x) * tanh(x)": TAILS,
     "1 / (1 + exp(-x))": FAR,
     "x / (1 + exp(-x))": FAR,
+    "1 / (1 + 10**x)": FAR,
+    "2**x / (1 + 2**x)": [0.5, 1100],
     "exp(x) / (1 + exp(x))": FAR,
     "3 / (2 + 5 * exp(-x))": [-900, 0.5],
     "exp(x) / (1 + exp(x)) ** 2": FAR,
@@ -369,6 +375,7 @@ PARTS = {
     "root": (lambda x: sd.sqrt(sd.sum(x * x)), lambda r: r**2, 2),
     "matern": (sd.norm, lambda r: (1 + 2 * r) * sd.exp(-2 * r), -4),
     "squared error": (abs, lambda r: F.mse_loss(r, sd.zeros_like(r), "none"), 2),
+    "huber": (abs, lambda r: F.smooth_l1_loss(r, sd.zeros_like(r), "none"), 1),
     "exponential": (lambda x: sd.exp(abs(x)), lambda e: e + 1 / e, 2),
 }
 
@@ -402,6 +409,17 @@ def test_a_matern_kernel_with_its_diagonal(engine, prim):
     assert_close(slope, [[0, 0], [-4 * np.exp(-2), 0]])
     assert_close(second, [[-4, 0], [4 * np.exp(-2), 0]])
     assert_close(mixed, -4.0)
+
+
+def test_the_steps_of_a_simulation_get_no_terms():
+    def curvature(x):
+        v = x
+        for _ in range(5):
+            v = v - 0.1 * v * abs(v) + sd.sin(v)
+        return ad.grad(ad.grad(v, x), x)
+
+    outputs = [build(curvature, np.zeros(2))[1]._node]
+    assert stabilized(outputs) is outputs
 
 
 def test_a_function_of_a_kink_keeps_its_value_and_slope():
@@ -464,6 +482,30 @@ def test_the_logarithm_of_a_large_determinant():
     assert_close(slope, np.linalg.inv(a).T)
     negative = run(lambda a: [sd.log(y := sd.linalg.det(-a)), sd.log(abs(y))], a, engine="numpy")
     assert_close(negative, [np.nan, value])
+
+
+@engines
+def test_the_logarithm_of_a_small_determinant_in_float32(engine):
+    def orders(a):
+        ys = [sd.log(sd.linalg.det(a)), sd.log(abs(sd.linalg.det(-a)))]
+        return [*ys, *(ad.grad(y, a) for y in ys)]
+
+    got = run(orders, np.float32(1e-16 * np.eye(3)), engine=engine)
+    assert_close(got[:2], np.full(2, 3 * np.log(1e-16)))
+    assert_close(got[2:], [1e16 * np.eye(3)] * 2)
+
+
+@engines
+def test_a_function_that_levels_off_where_its_argument_overflows(engine):
+    def orders(x):
+        ys = [sd.exp(-sd.exp(x)), sd.tanh(sd.sinh(x)), F.sigmoid(2 * sd.exp(x)), sd.erf(sd.exp(x)), sd.exp(sd.exp(x))]
+        slopes = [ad.grad(y, x) for y in ys]
+        return [*slopes, ad.forward_grad(ys[0], x), ad.grad(slopes[0], x), ad.grad(slopes[3], x)]
+
+    near, far, invalid = np.transpose(run(orders, np.float32([0, 90, np.nan]), engine=engine))
+    assert_close(near[:2], [-np.exp(-1), 1])
+    np.testing.assert_array_equal(far, [0, 0, 0, 0, np.inf, 0, 0, 0])
+    assert np.isnan(invalid).all()
 
 
 def test_a_hill_curve_in_each_of_its_spellings():

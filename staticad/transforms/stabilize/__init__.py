@@ -58,13 +58,15 @@ def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: C
 
 def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
     """With the changes that only derivatives notice. They come last, since they would hide patterns from the rules."""
-    if order < 2:
+    if order == 0:
         return list(outputs)
-    curvature = Curvature(facts)
+    curvature = Curvature(outputs, facts, order)
 
     def visit(node: Node, operands: list[Node]) -> Node:
+        if overflow.is_flat_at_overflow(node):
+            operands = [overflow.without_infinite_slope(node.op, *operands)]
         new = node if tuple(operands) == node.inputs else Node(node.op, tuple(operands), node.attrs, node.source)
-        return curvature.restored(node, new)
+        return curvature.restored(node, new) if order > 1 else new
 
     new = rewrite(toposort(outputs, curvature.needs), visit)
     return [new[y] for y in outputs]

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from staticad import prims
-from staticad.ir import Node, derive_from, placeholder, substituted
+from staticad.ir import Node, derive_from, placeholder, substituted, toposort
 from staticad.transforms.linear import linearize
-from staticad.transforms.stabilize.kinks import as_magnitude
+from staticad.transforms.stabilize.kinks import as_magnitude, has_convention
 from staticad.transforms.stabilize.matching import LONGEST_PATH, Facts, is_move
 
 _MOST_MAGNITUDES = 4  # That are followed through one value.
@@ -26,7 +26,7 @@ class _Line(NamedTuple):
     start: Node
     slope: Node
     missing: Node  # The smooth square less `r * r`: zero, but for the derivatives that the convention drops.
-    distance: int = 0  # From the magnitude, in ops.
+    distance: int = 0  # From the magnitude, in elementwise ops.
 
 
 def _slope(y: Node | None, xs: Sequence[Node], slopes: Sequence[Node]) -> Node | None:
@@ -48,8 +48,9 @@ def _expanded(node: Node, lines: Sequence[_Line | None]) -> tuple[Node, Node | N
 
 
 class Curvature:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, outputs: Sequence[Node], facts: Facts, order: int) -> None:
+        self._facts, self._order = facts, order
+        self._measured = {x.inputs[0] for x in toposort(outputs) if has_convention(x)}
         self._new: dict[Node, Node] = {}
         self._lines: dict[Node, dict[Node, _Line]] = {}  # For each value, by the magnitudes at its shape.
 
@@ -69,12 +70,18 @@ class Curvature:
                 if slope:
                     lines[size] = _Line(start, slope, line.missing, line.distance + 1)
                 if second:
+                    # What it multiplies vanishes to first order, so its own derivatives count only from the third.
+                    second = second if self._order > 2 else prims.stop_gradient(second)
                     where = prims.equal(size, 0) & (prims.abs(second) > 0) & (prims.abs(second) < math.inf)
                     total = total + prims.select(where, 0.5 * second * prims.cast(line.missing, node.dtype), 0)
         elif is_move(node):
             for size, line in incoming[0].items():
                 moved = [new.with_inputs([x, *new.inputs[1:]]) for x in (size, line.start, line.slope, line.missing)]
-                lines[moved[0]] = _Line(moved[1], moved[2], moved[3], line.distance + 1)
+                lines[moved[0]] = _Line(moved[1], moved[2], moved[3], line.distance)
+        if node in self._measured:
+            # It is the next state of a simulation, unless it is as close as the residual in a loss. To follow each
+            # step's magnitudes through the later steps would cost several times the rest.
+            lines = {size: line for size, line in lines.items() if line.distance == 1}
         self._new[node], self._lines[node] = total, lines
         return total
 

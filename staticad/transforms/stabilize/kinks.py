@@ -34,7 +34,7 @@ def _is_root(x: Node) -> bool:
     return x.op is prims.sqrt or (x.op is prims.pow and known(x.inputs[1]) == 0.5)
 
 
-def _has_convention(x: Node) -> bool:
+def has_convention(x: Node) -> bool:
     return x.op in (prims.abs, norms.euclidean_norm)
 
 
@@ -43,11 +43,11 @@ def as_magnitude(x: Node, facts: Facts) -> Magnitude | None:
         square = x.inputs[0] * nan_unless(x.inputs[0] >= 0, x.dtype)
     elif x.op is prims.hypot:
         square = _smooth_square(x.inputs[0], facts) + _smooth_square(x.inputs[1], facts)
-    elif _has_convention(x) and x.dtype.kind == "f":
+    elif has_convention(x) and x.dtype.kind == "f":
         square = prims.reduce_sum(_smooth_square(x.inputs[0], facts), x.attrs.get("axes", ()))
     else:
         return facts.magnitudes.get(x)
-    return Magnitude(square, _is_root(x), _has_convention(x))
+    return Magnitude(square, _is_root(x), has_convention(x))
 
 
 def _smooth_square(x: Node, facts: Facts) -> Node:
@@ -55,7 +55,7 @@ def _smooth_square(x: Node, facts: Facts) -> Node:
     moved = peeled(x)
     if moved.core in facts.magnitudes:
         return moved.again(facts.magnitudes[moved.core].square)
-    if not _has_convention(moved.core):
+    if not has_convention(moved.core):
         return prims.pow(x, 2)
     return moved.again(prims.reduce_sum(prims.pow(moved.core.inputs[0], 2), moved.core.attrs.get("axes", ())))
 

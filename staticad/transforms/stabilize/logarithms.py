@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from staticad import prims
-from staticad.ir import Node
+from staticad.ir import FLOAT32, FLOAT64, Node
 from staticad.ops import exponential, running
 from staticad.prims import matrices
 from staticad.transforms.stabilize.cancellation import one_plus
@@ -30,8 +32,10 @@ def log(node: Node, facts: Facts) -> Iterator[Rewrite]:
     for total in unit_sums(x, facts):
         if total.outer > 0:
             yield Rewrite(_stable_log1p(times(total.inner, total.term), facts), total.where)
-    if stable := _of_complement(x) or _of_determinant(x) or _of_product(x, facts) or _of_exponentials(x, facts):
+    stable = _of_complement(x) or _of_determinant(x, facts) or _of_product(x, facts) or _of_exponentials(x, facts)
+    if stable:
         yield Rewrite(stable)
+    yield from _of_softplus(x)
 
 
 def log1p(node: Node, facts: Facts) -> Iterator[Rewrite]:
@@ -62,9 +66,27 @@ def _of_complement(x: Node) -> Node | None:
     return z and prims.select(z < -math.log(2), prims.log1p(-prims.exp(z)), prims.log(x))
 
 
-def _of_determinant(x: Node) -> Node | None:
+def _of_softplus(x: Node) -> Iterator[Rewrite]:
+    """The series in the tail. The op divides the primitive by `beta`, and selects it only below a threshold."""
+    choice = exposed(x, prims.select)
+    below = choice.inputs[2] if choice else x
+    ratio = exposed(below, prims.div)
+    if z := argument(ratio.inputs[0] if ratio else below, prims.softplus):
+        small, is_far = prims.exp(z), z < 0.5 * math.log(np.finfo(z.dtype).eps)
+        series = z + small * (5 / 24 * small - 0.5)
+        yield Rewrite(
+            series - prims.log(ratio.inputs[1]) if ratio else series, prims.both(is_far, choice and ~choice.inputs[0])
+        )
+
+
+def _of_determinant(x: Node, facts: Facts) -> Node | None:
     magnitude = argument(x, prims.abs)
     moved = peeled(magnitude or x)
+    if moved.core.op is prims.cast and (moved.core.inputs[0].dtype, moved.core.dtype) == (FLOAT64, FLOAT32):
+        # A small determinant is written out in float64, whose logarithm fits where it does not.
+        [wide] = moved.core.inputs
+        if not facts.is_number(wide):
+            return moved.again(prims.cast(prims.log(prims.abs(wide) if magnitude else wide), FLOAT32))
     if moved.core.op is not matrices.det:
         return None
     packed, shape = matrices.slogdet(*moved.core.inputs), moved.core.shape

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from staticad import prims
-from staticad.ir import Node
+from staticad.ir import Node, Op
 from staticad.ops import exponential
 from staticad.transforms.stabilize.matching import (
     Facts,
     Rewrite,
     Scaled,
     argument,
+    exposed,
     known,
     peeled,
     spread_back,
@@ -20,16 +22,52 @@ from staticad.transforms.stabilize.matching import (
 )
 from staticad.transforms.stabilize.scaled import as_scaled, combined, raised, scaled, scaled_sum
 
+_MOST_STEPS = 4  # Of arithmetic, between an exponential and a function of it. Each doubles the search.
+# The functions whose slopes vanish at minus infinity, and whether they do at plus infinity too.
+_LEVELLING: dict[Op, bool] = {
+    **dict.fromkeys([prims.exp, prims.expm1, prims.softplus], False),
+    **dict.fromkeys([prims.sigmoid, prims.tanh, prims.sech2, prims.erf, prims.erfc, prims.atan], True),
+}
+
+
+def _can_overflow(x: Node, depth: int = 0) -> bool:
+    """A repeated exponential is a scale, such as a kernel's width. It stays in range, and a guard would cost much."""
+    core, moves = peeled(x)
+    if any(move.op is prims.broadcast for move in moves):
+        return False
+    if core.op in (prims.neg, prims.add, prims.sub, prims.mul, prims.div) and depth < _MOST_STEPS:
+        return any(_can_overflow(y, depth + 1) for y in core.inputs)
+    return core.op in (prims.exp, prims.expm1, prims.sinh, prims.cosh)
+
+
+def is_flat_at_overflow(node: Node) -> bool:
+    """Such as `exp(-exp(x))`, where the chain rule would multiply zero by infinity."""
+    return node.op in _LEVELLING and _can_overflow(node.inputs[0])
+
+
+def without_infinite_slope(function: Op, x: Node) -> Node:
+    """`x`, as a constant where it is infinite and the `function` of it is level."""
+    is_level = prims.equal(prims.abs(x), math.inf) if _LEVELLING[function] else prims.equal(x, -math.inf)
+    return prims.select(is_level, prims.stop_gradient(x), x)
+
+
+def _exponent(x: Node) -> Node | None:
+    """The `z` of which `x` is `exp(z)`, also if it is spelled as the power of a number."""
+    power = exposed(x, prims.pow)
+    if power and (base := known(power.inputs[0])) and 1 < base < math.inf:
+        return power.inputs[1] * math.log(base)
+    return argument(x, prims.exp)
+
 
 def logistic(node: Node, facts: Facts) -> Iterator[Rewrite]:
     """`a / (1 + exp(z))`."""
     numerator, denominator = node.inputs
     for total in unit_sums(denominator, facts):
-        z = argument(total.term, prims.exp)
+        z = _exponent(total.term)
         if z is None or total.outer < 0 or total.inner < 0:
             continue
         falling = prims.sigmoid(times(-1, z))
-        if argument(numerator, prims.exp) is z:
+        if _exponent(numerator) is z:
             yield Rewrite(prims.sigmoid(z), total.where)
         elif not as_scaled(numerator, facts).grows:
             yield Rewrite(falling if known(numerator) == 1 else numerator * falling, total.where)
