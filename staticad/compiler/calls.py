@@ -160,7 +160,7 @@ class StageWriter:
                 assert node.op is prims.gather, node
                 (table, index), axis = self._operands(node), node.attrs["axis"]
                 anchored = table.sliced(axis, 0, index.shape[axis], step=0)
-                values[node] = builder.load(anchored, builder.indirection(index, table.strides[axis]))
+                values[node] = builder.load(anchored, indirection=builder.indirection(index, table.strides[axis]))
             if node in self._stored:
                 builder.store(self._destination(node), values[node])
         self._scope.add(builder.finish())

@@ -7,7 +7,7 @@ The order of its loops, and which of them fills the SIMD lanes, is left to the e
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TypeAlias
 
 from staticad import prims
@@ -36,9 +36,31 @@ class Indirection:
 
 
 @dataclass(frozen=True)
-class Load:
+class Element:
+    """An element of an operand: the one that its strides lead to, moved on by `offset` and by the `indirection`.
+
+    `mask` is a boolean entry of the body. Where it is false the element is not touched, and need not exist.
+    """
+
     operand: int
+    _: KW_ONLY
+    offset: Dim = 0
     indirection: Indirection | None = None
+    mask: int | None = None
+
+
+@dataclass(frozen=True)
+class Load(Element):
+    """Where it is masked off, it may give anything."""
+
+
+@dataclass(frozen=True)
+class Within:
+    """Whether `low <= operand < high`. The operand is an index, or a counter that follows one of the loops."""
+
+    operand: int
+    low: Dim
+    high: Dim
 
 
 @dataclass(frozen=True)
@@ -48,18 +70,26 @@ class Apply:
     dtype: DType
 
 
+Entry: TypeAlias = Load | Within | Literal | Apply
+
+
+def arguments_of(entry: Entry) -> tuple[int, ...]:
+    """The earlier entries that it reads."""
+    if isinstance(entry, Apply):
+        return entry.arguments
+    return (entry.mask,) if isinstance(entry, Load) and entry.mask is not None else ()
+
+
 @dataclass(frozen=True)
-class Store:
+class Store(Element):
     """With a `reduction`, values that meet at one address are combined; if `accumulate`, with what is there too.
 
     The operand of a sum of float32 values may be float64. They are then added in float64.
     """
 
-    operand: int
     value: int
     reduction: prims.Reduction | None = None
     accumulate: bool = False
-    indirection: Indirection | None = None
 
 
 @dataclass(frozen=True)
@@ -74,12 +104,13 @@ class Prefetch:
 class Map:
     """At each point of `extents`, compute `body`, whose entries refer to earlier ones, and make the `stores`.
 
+    An element that is both loaded and stored is loaded first.
     A `capacity` says that every operand has room for that many rows, whatever the tile holds.
     """
 
     extents: Shape
     operands: tuple[Access, ...]
-    body: tuple[Load | Literal | Apply, ...]
+    body: tuple[Entry, ...]
     stores: tuple[Store, ...]
     capacity: int = 0
     prefetches: tuple[Prefetch, ...] = ()
@@ -169,7 +200,7 @@ class Region:
     """Calls that run on `tile` rows at a time. The tiles are dealt into `chunks`, which threads take whole."""
 
     rows: Dim
-    tile: int
+    tile: Dim
     chunks: Dim
     per_chunk: list[Call]
     per_tile: list[Call]

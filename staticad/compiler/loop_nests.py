@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Sequence
 
 from staticad import prims
-from staticad.compiler.kernels import Access, Apply, Call, Indirection, Load, Map, Store
+from staticad.compiler.kernels import Access, Apply, Call, Entry, Indirection, Load, Map, Store, Within
 from staticad.compiler.views import TILE_ROWS, Space, View
-from staticad.ir import Dim, Literal, Shape
+from staticad.ir import BOOL, Dim, Shape
 
 
 def accesses(extents: Shape, views: Sequence[View]) -> tuple[Shape, tuple[Access, ...]]:
@@ -43,13 +43,13 @@ class MapBuilder:
     def __init__(self, capacity: int = 0) -> None:
         self._capacity = capacity
         self._views: dict[View, int] = {}
-        self._body: dict[Load | Literal | Apply, int] = {}
+        self._body: dict[Entry, int] = {}
         self._stores: list[Store] = []
 
     def _operand(self, view: View) -> int:
         return self._views.setdefault(view.squeezed(), len(self._views))
 
-    def value(self, entry: Load | Literal | Apply) -> int:
+    def value(self, entry: Entry) -> int:
         if isinstance(entry, Apply) and isinstance(entry.op, prims.Check):
             self._capacity = 0  # Unused rows hold anything, and must not fail the check.
         return self._body.setdefault(entry, len(self._body))
@@ -58,8 +58,18 @@ class MapBuilder:
         self._capacity = 0
         return Indirection(self._operand(index), stride)
 
-    def load(self, view: View, indirection: Indirection | None = None) -> int:
-        return self.value(Load(self._operand(view), indirection))
+    def within(self, ranges: Sequence[tuple[View, Dim, Dim]]) -> int | None:
+        """Whether each view is at least its first bound, and below its second."""
+        self._capacity, mask = 0, None
+        for view, low, high in ranges:
+            inside = self.value(Within(self._operand(view), low, high))
+            mask = inside if mask is None else self.value(Apply(prims.mul, (mask, inside), BOOL))
+        return mask
+
+    def load(
+        self, view: View, *, offset: Dim = 0, indirection: Indirection | None = None, mask: int | None = None
+    ) -> int:
+        return self.value(Load(self._operand(view), offset=offset, indirection=indirection, mask=mask))
 
     def store(
         self,
@@ -68,9 +78,13 @@ class MapBuilder:
         reduction: prims.Reduction | None = None,
         *,
         accumulate: bool = False,
+        offset: Dim = 0,
         indirection: Indirection | None = None,
+        mask: int | None = None,
     ) -> None:
-        self._stores.append(Store(self._operand(view), value, reduction, accumulate, indirection))
+        self._stores.append(
+            Store(self._operand(view), value, reduction, accumulate, offset=offset, indirection=indirection, mask=mask)
+        )
 
     def finish(self, guard: View | None = None) -> Call:
         views = tuple(self._views)

@@ -13,10 +13,10 @@ from importlib import resources
 
 import numpy as np
 
-from staticad.compiler.kernels import Apply, Indirection, Load, Map, Recurrence, Store
+from staticad.compiler.kernels import Apply, Element, Load, Map, Recurrence, Store, Within, arguments_of
 from staticad.engines.cuda.elementwise import C_TYPES, expression, literal
 from staticad.engines.cuda.grids import BLOCK, LONGEST_SERIAL, Walk
-from staticad.ir import Dim, Literal, sizes
+from staticad.ir import BOOL, Dim, Literal, sizes
 
 PART_BYTES = 8  # Of each result of each part, whatever its dtype.
 
@@ -77,11 +77,13 @@ class _Printer:
             flat += f" / {length}"
         return lines
 
-    def _element(self, operand: int, indirection: Indirection | None = None) -> str:
-        access = self._operands[operand]
+    def _element(self, element: Element) -> str:
+        operand, indirection, access = element.operand, element.indirection, self._operands[element.operand]
         terms = [(f"i{axis}", stride) for axis, stride in enumerate(access.strides)]
+        if element.offset != 0:
+            terms.append((self._size(element.offset), 1))
         if indirection:
-            terms.append((f"(i64){self._element(indirection.operand)}", indirection.stride))
+            terms.append((f"(i64){self._element(Element(indirection.operand))}", indirection.stride))
         offset = " + ".join(i if stride == 1 else f"{i} * {self._size(stride)}" for i, stride in terms if stride != 0)
         return f"(p{operand} + {offset or 0})" if access.is_counter else f"p{operand}[{offset or 0}]"
 
@@ -122,7 +124,7 @@ class _RecurrencePrinter(_Printer):
         self._running = C_TYPES[kernel.running_dtype.name]
 
     def _body(self) -> list[str]:
-        (out, factor, term), i = map(self._element, range(3)), f"i{self._reduced[0]}"
+        (out, factor, term), i = (self._element(Element(k)) for k in range(3)), f"i{self._reduced[0]}"
         factor, term = (f"({self._running}){x}" for x in (factor, term))
         start, step = f"{self._running} y = 0;", f"{out} = y = {i} ? op::add(op::mul({factor}, y), {term}) : {term};"
         return self._over_kept([start, f"for (i64 {i} = 0; {i} < reduced; ++{i}) {step}"])
@@ -148,14 +150,20 @@ class _MapPrinter(_Printer):
     def _values(self) -> list[str]:
         """The entries that the stores need."""
         body, live = self._kernel.body, {store.value for store in self._kernel.stores}
+        live.update(store.mask for store in self._kernel.stores if store.mask is not None)
         for i, entry in reversed(list(enumerate(body))):
-            if i in live and isinstance(entry, Apply):
-                live.update(entry.arguments)
+            if i in live:
+                live.update(arguments_of(entry))
         lines = []
         for i in sorted(live):
             match entry := body[i]:
-                case Load(operand, indirection):
-                    dtype, text = self._operands[operand].dtype, self._element(operand, indirection)
+                case Load(operand, mask=None):
+                    dtype, text = self._operands[operand].dtype, self._element(entry)
+                case Load(operand, mask=mask):
+                    dtype, text = self._operands[operand].dtype, f"v{mask} ? {self._element(entry)} : 0"
+                case Within(operand, low, high):
+                    index = self._element(Element(operand))
+                    dtype, text = BOOL, f"{self._size(low)} <= {index} && {index} < {self._size(high)}"
                 case Apply(op, arguments, dtype):
                     text = expression(op, dtype, *(f"v{j}" for j in arguments))
                 case Literal():
@@ -164,7 +172,11 @@ class _MapPrinter(_Printer):
         return lines
 
     def _write(self, store: Store, value: str) -> str:
-        place = self._element(store.operand, store.indirection)
+        text = self._unmasked_write(store, value)
+        return text if store.mask is None else f"if (v{store.mask}) {{ {text} }}"
+
+    def _unmasked_write(self, store: Store, value: str) -> str:
+        place = self._element(store)
         if not store.accumulate:
             return f"{place} = {value};"
         plain = _combined(store, place, value)

@@ -37,6 +37,9 @@ class Lanes:
     width: int
     mask: Value | None = None
 
+    def only(self, mask: Value) -> Lanes:
+        return Lanes(self.width, mask if self.mask is None else self.mask & mask)
+
 
 def fitting_width(count: int, most: int) -> int:
     return min(most, 1 << (count - 1).bit_length())

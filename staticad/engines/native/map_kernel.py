@@ -3,43 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 from staticad import prims
-from staticad.compiler.kernels import Apply, Indirection, Load, Map, Prefetch, Store
+from staticad.compiler.kernels import Apply, Element, Load, Map, Prefetch, Store, Within
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.failures import status_of
 from staticad.engines.native import status
-from staticad.engines.native.assembly import Index, Type, Value
+from staticad.engines.native.assembly import I1, I64, Index, Type, Value
 from staticad.engines.native.elementwise import checked, compute
-from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
+from staticad.engines.native.interior import Interior
+from staticad.engines.native.lanes import KernelCode, Lanes
+from staticad.engines.native.loop_order import LoopOrder
 from staticad.ir import FLOAT64, DType, Literal, sizes
 
-_CACHED_ELEMENTS = 1 << 15
-_TYPICAL_TILE = 32
 _TERMS_PER_LANE = 128
+_MOST_UNROLLED = 48  # Entries, over all passes of the innermost loops.
 
 
 class MapEmitter:
     def __init__(self, code: KernelCode, kernel: Map) -> None:
         self._code, self._f, self._kernel = code, code.f, kernel
         self._extents = [code.size(n) for n in kernel.extents]
-        self._lengths = [
-            (kernel.capacity or _TYPICAL_TILE) if n == TILE_ROWS else sizes.estimate(n) for n in kernel.extents
-        ]
-        # A sum that is wider than its terms takes two registers, which is better than half the lanes for all else.
-        sums = {store.operand for store in kernel.stores if store.reduction}
-        dtypes = [x.dtype for i, x in enumerate(kernel.operands) if i not in sums]
-        dtypes += [x.dtype for x in kernel.body if isinstance(x, Apply)]
-        self._width = code.processor.lanes(*dtypes)
-        self._lane_axis = self._choose_lane_axis()
-        if self._lane_axis is None:
-            self._width = 1
-        elif isinstance(extent := self._extents[self._lane_axis], int):
-            self._width = fitting_width(extent, self._width)
-        self._order = self._choose_order()
+        self._loops = loops = LoopOrder(kernel, code.processor)
+        self._lengths, self._width, self._lane_axis, self._order = (
+            loops.lengths,
+            loops.width,
+            loops.lane_axis,
+            loops.axes,
+        )
         self._paces = {hint.operand: self._pace(hint) for hint in kernel.prefetches}
+        self._interior = Interior(code, kernel)
+        self._opening: defaultdict[int, list[Store]] = defaultdict(list)
+        for store in kernel.stores:
+            self._opening[self._opening_depth(store)].append(store)
+        self._due = self._stores_by_entry(self._opening[len(self._order)])
 
     def emit(self) -> None:
         for store in self._kernel.stores:
@@ -54,40 +54,13 @@ class MapEmitter:
     def _lane_stride(self, operand: int) -> Index:
         return 0 if self._lane_axis is None else self._code.strides[operand][self._lane_axis]
 
-    def _choose_lane_axis(self) -> int | None:
-        kernel = self._kernel
-
-        def cost(axis: int) -> float:
-            used = self._lengths[axis] / -(-self._lengths[axis] // self._width)
-            scattered = sum(x.strides[axis] not in (0, 1) and not x.is_counter for x in kernel.operands)
-            folds = sum(self._strides(store)[axis] == 0 for store in kernel.stores)
-            return (len(kernel.body) + len(kernel.stores)) / used + scattered + 8 * folds / self._lengths[axis]
-
-        # Lanes that scatter along the indexed axis could collide.
-        scatters = [self._strides(store) for store in kernel.stores if store.indirection]
-        safe = [axis for axis in range(len(kernel.extents)) if all(strides[axis] != 0 for strides in scatters)]
-        return min(reversed(safe), key=cost, default=None)
-
-    def _choose_order(self) -> list[int]:
-        """Outermost first: by memory order, except that sums over cached data run innermost, in registers."""
-        kernel, lane_axis = self._kernel, self._lane_axis
-        others = sorted(
-            (axis for axis in range(len(kernel.extents)) if axis != lane_axis),
-            key=lambda axis: -sum(abs(sizes.estimate(x.strides[axis])) for x in kernel.operands),
-        )
-        if lane_axis is None:
-            return others
-        reductions = [self._strides(store) for store in kernel.stores if store.reduction and not store.indirection]
-        summed = [axis for axis in others if reductions and all(strides[axis] == 0 for strides in reductions)]
-        kept = [axis for axis in others if axis not in summed]
-        cached = (
-            kernel.capacity
-            or sizes.estimate(*self._lengths) <= _CACHED_ELEMENTS
-            or self._lengths[lane_axis] <= self._width
-        )
-        if cached and all(strides[lane_axis] != 0 for strides in reductions):
-            return [*kept, lane_axis, *summed]
-        return [*kept, *summed, lane_axis]
+    def _stores_by_entry(self, stores: Sequence[Store]) -> Mapping[int, list[Store]]:
+        """Each is made as soon as it can be, which frees its register."""
+        last_load = {(x.operand, x.offset): i for i, x in enumerate(self._kernel.body) if isinstance(x, Load)}
+        due = defaultdict(list)
+        for store in stores:
+            due[max(store.value, store.mask or 0, last_load.get((store.operand, store.offset), 0))].append(store)
+        return due
 
     def _pace(self, hint: Prefetch) -> int:
         """How many lines each pass through the body asks for. The operand's strides are set to move by as many."""
@@ -100,9 +73,9 @@ class MapEmitter:
 
     def _opening_depth(self, store: Store) -> int:
         """From this depth on, the loops do not move the store's address."""
-        moving = [
-            depth for depth, axis in enumerate(self._order, 1) if store.indirection or self._strides(store)[axis] != 0
-        ]
+        if store.indirection or store.mask is not None:
+            return len(self._order)
+        moving = [depth for depth, axis in enumerate(self._order, 1) if self._strides(store)[axis] != 0]
         return max(moving, default=0)
 
     def _revisits(self, store: Store) -> bool:
@@ -111,7 +84,7 @@ class MapEmitter:
     def _running_dtype(self, store: Store) -> DType:
         """Of its sum in registers. That needs no float64 where the lanes share a long sum out into short ones."""
         dtype, entry = self._kernel.operands[store.operand].dtype, self._kernel.body[store.value]
-        if dtype != FLOAT64 or isinstance(entry, Literal):
+        if dtype != FLOAT64 or isinstance(entry, Literal | Within):
             return dtype
         inner = self._order[self._opening_depth(store) :]
         most = _TERMS_PER_LANE * self._width if self._lane_axis in inner else _TERMS_PER_LANE
@@ -151,13 +124,10 @@ class MapEmitter:
         self, depth: int, offsets: list[Index], lanes: Lanes, counted: Value | None, sums: dict[Store, Value]
     ) -> list[Value]:
         """Emit the loops from `depth` in, and return the new `sums`. `counted` masks the lanes that are real rows."""
-        opened = [store for store in self._kernel.stores if self._opening_depth(store) == depth]
         if depth == len(self._order):
-            values = self._body(offsets, lanes)
-            for store in opened:
-                self._write(store, self._term(store, values, counted), offsets, lanes)
-            return [self._combine(s, total, self._term(s, values, counted)) for s, total in sums.items()]
+            return self._point(offsets, lanes, counted, sums)
 
+        opened = self._opening[depth]
         state = sums | {store: self._identity(store, self._width) for store in opened}
         axis = self._order[depth]
 
@@ -170,7 +140,12 @@ class MapEmitter:
             return inner(i, own, self._code.first(self._code.rows - i, own.width).mask, totals)
 
         totals = list(state.values())
-        if axis != self._lane_axis:
+        if axis == self._loops.filtered_axis:
+            totals = self._filtered(axis, offsets, lambda i, totals: inner(i, lanes, counted, totals), totals)
+        elif passes := self._unrolled_passes(depth):
+            for i in passes:
+                totals = inner(i, lanes, counted, totals)
+        elif axis != self._lane_axis:
             totals = self._f.loop(0, self._extents[axis], 1, lambda i, totals: inner(i, lanes, counted, totals), totals)
         elif self._kernel.capacity and self._kernel.extents[axis] == TILE_ROWS:
             totals = self._code.over_lanes(self._kernel.capacity, self._width, padded, totals)
@@ -182,57 +157,134 @@ class MapEmitter:
             self._write(store, total, offsets, lanes)
         return totals[: len(sums)]
 
+    def _unrolled_passes(self, depth: int) -> range | None:
+        """Those of the loop at `depth`, if it is so short that counting them would take as long as the work."""
+        inner = [self._extents[axis] for axis in self._order[depth:]]
+        if self._lane_axis in self._order[depth:] or not all(isinstance(n, int) for n in inner):
+            return None
+        work = sum(x.op.cost if isinstance(x, Apply) else 1 for x in self._kernel.body) + len(self._kernel.stores)
+        lengths = [self._lengths[axis] for axis in self._order[depth:]]
+        return range(lengths[0]) if work * math.prod(lengths) <= _MOST_UNROLLED else None
+
+    def _filtered(
+        self, axis: int, offsets: Sequence[Index], body: Callable[[Index, list[Value]], list[Value]], state: list[Value]
+    ) -> list[Value]:
+        """A loop over the steps that pass the kernel's filter. It tests a vector of them at once."""
+        assert self._loops.filter is not None
+        test, code, width = self._kernel.body[self._loops.filter], self._code, self._code.processor.lanes()
+        assert isinstance(test, Within)
+
+        def vector(start: Index, lanes: Lanes, state: list[Value]) -> list[Value]:
+            at = code.moved(offsets, axis, start)[test.operand]
+            passed = lanes.only(self._within(test, at, code.strides[test.operand][axis], lanes)).mask
+            assert passed is not None
+            bits = passed.convert("bitcast", Type(f"i{width}")).convert("zext", I64)
+
+            def lowest(values: list[Value]) -> list[Value]:
+                left, *state = values
+                lane = self._f.call("llvm.cttz.i64", I64, [left, self._f.constant(I1, 1)], pure=True)
+                left = left & (left - 1)
+                return [left.differs(0), left, *body(lane + start, state)]
+
+            return self._f.when(bits.differs(0), lambda: self._f.repeat([bits, *state], lowest)[1:], state)
+
+        return code.over_lanes(self._extents[axis], width, vector, state)
+
+    def _point(
+        self, offsets: Sequence[Index], lanes: Lanes, counted: Value | None, sums: dict[Store, Value]
+    ) -> list[Value]:
+        """The body at one point. Away from the edges of a stencil, a second copy of it needs no masks."""
+        known = {} if self._loops.filter is None else {self._loops.filter: True}
+
+        def with_known(known: Mapping[int, bool], totals: Sequence[Value]) -> list[Value]:
+            values = self._body(offsets, lanes, counted, known)
+            return [self._combine(s, x, self._term(s, values, counted)) for s, x in zip(sums, totals, strict=True)]
+
+        inside = self._interior.holds(offsets, self._lane_axis, lanes.width)
+        if inside is None:
+            return with_known(known, list(sums.values()))
+        before = list(sums.values())
+        after = self._f.when(inside, lambda: with_known({**known, **self._interior.outcomes}, before), before)
+        return self._f.when(~inside, lambda: with_known(known, after), after)
+
     def _term(self, store: Store, values: Sequence[Value], counted: Value | None) -> Value:
         value = compute(prims.cast, self._running_dtype(store), values[store.value])
         if counted is None or self._lane_stride(store.operand) != 0:
             return value
         return counted.select(value, self._identity(store, self._width))
 
-    def _address(self, operand: int, indirection: Indirection | None, offsets: Sequence[Index], lanes: Lanes) -> Index:
+    def _address(self, element: Element, offsets: Sequence[Index], lanes: Lanes) -> Index:
+        indirection, start = element.indirection, offsets[element.operand] + self._code.size(element.offset)
         if indirection is None:
-            return offsets[operand]
+            return start
         stride = self._lane_stride(indirection.operand)
         index = self._code.load(indirection.operand, offsets[indirection.operand], stride, lanes)
         if index.type.bits < 64:
             index = index.convert("sext", index.type.of_elements("i64"))
-        step, offset = self._f.index(self._code.size(indirection.stride)), self._f.index(offsets[operand])
+        step, offset = self._f.index(self._code.size(indirection.stride)), self._f.index(start)
         if stride == 0:
             return index.lane(0) * step + offset
         return index * step.splat(lanes.width) + offset.splat(lanes.width)
 
     def _write(self, store: Store, value: Value, offsets: Sequence[Index], lanes: Lanes) -> None:
-        offset, stride = (
-            self._address(store.operand, store.indirection, offsets, lanes),
-            self._lane_stride(store.operand),
-        )
+        offset, stride = self._address(store, offsets, lanes), self._lane_stride(store.operand)
         value = compute(prims.cast, self._kernel.operands[store.operand].dtype, value)
-        if stride == 0:
+        if stride == 0 and lanes.width > 1:
+            assert store.mask is None
             while (half := value.type.lanes // 2) > 0:
                 value = self._combine(
                     store, value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half))
                 )
+        if stride == 0 and store.mask is None:
             lanes = Lanes(1)
         if store.accumulate or self._revisits(store):
             value = self._combine(store, self._code.load(store.operand, offset, stride, lanes), value)
         self._code.store(store.operand, offset, stride, lanes, value)
 
-    def _body(self, offsets: Sequence[Index], lanes: Lanes) -> list[Value]:
+    def _within(self, test: Within, offset: Index, stride: Index, lanes: Lanes) -> Value:
+        index = self._code.load(test.operand, offset, stride, lanes)
+        low, high = (self._f.index(self._code.size(bound)).splat(lanes.width) for bound in (test.low, test.high))
+        return (low <= index) & (index < high)
+
+    def _body(
+        self, offsets: Sequence[Index], lanes: Lanes, counted: Value | None, known: Mapping[int, bool]
+    ) -> list[Value]:
+        """The value of each entry. The masks that are `known` are not computed."""
         values: list[Value] = []
         for operand, pace in self._paces.items():
             for line in range(pace):
                 self._code.prefetch(operand, offsets[operand] + line * CACHE_LINE)
-        for entry in self._kernel.body:
+
+        def used(element: Element) -> Lanes:
+            return lanes if element.mask is None or known.get(element.mask) else lanes.only(values[element.mask])
+
+        for position, entry in enumerate(self._kernel.body):
             match entry:
-                case Load(operand, indirection):
-                    offset = self._address(operand, indirection, offsets, lanes)
-                    values.append(self._code.load(operand, offset, self._lane_stride(operand), lanes))
+                case _ if position in known:
+                    value = self._f.constant(Type("i1", lanes.width), known[position])
+                case Load(operand, mask=int(mask)) if known.get(mask) is False:
+                    value = self._f.constant(Type.of(self._kernel.operands[operand].dtype, lanes.width), 0)
+                case Load(operand):
+                    value = self._load(entry, self._address(entry, offsets, lanes), used(entry))
+                case Within(operand):
+                    value = self._within(entry, offsets[operand], self._lane_stride(operand), lanes)
                 case Apply(prims.Check() as op, arguments):
-                    safe, failed = checked(op, *(values[i] for i in arguments))
+                    value, failed = checked(op, *(values[i] for i in arguments))
                     failed = failed if lanes.mask is None else failed & lanes.mask
                     status.report(self._code.status, status_of(op), failed.any())
-                    values.append(safe)
                 case Apply(op, arguments, dtype):
-                    values.append(compute(op, dtype, *(values[i] for i in arguments)))
+                    value = compute(op, dtype, *(values[i] for i in arguments))
                 case Literal():
-                    values.append(self._f.constant(Type.of(entry.array.dtype, lanes.width), entry.array.item()))
+                    value = self._f.constant(Type.of(entry.array.dtype, lanes.width), entry.array.item())
+            values.append(value)
+            for store in self._due.get(position, ()):
+                self._write(store, self._term(store, values, counted), offsets, used(store))
         return values
+
+    def _load(self, load: Load, offset: Index, lanes: Lanes) -> Value:
+        stride = self._lane_stride(load.operand)
+        if stride != 0 or load.mask is None or lanes.mask is None:
+            return self._code.load(load.operand, offset, stride, lanes)
+        # All lanes read one element, which need not exist unless some lane uses it.
+        single = self._code.load(load.operand, offset, 1, Lanes(1, lanes.mask.any().splat(1)))
+        return single.lane(0).splat(lanes.width)
