@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from staticad import prims
-from staticad.ir import BOOL, Dim, Node, Requirement, Size, show_shape, sizes
+from staticad.ir import BOOL, INT64, Dim, Node, Requirement, Shape, Size, show_shape, sizes
 from staticad.ops.arguments import integer, length, one_axis
 from staticad.ops.original import Index, Positions, original
+
+_FEW = 4
 
 
 class Span(NamedTuple):
@@ -99,16 +101,81 @@ def take(x: Node, positions: Node, axis: int) -> Node:
     return prims.reshape(taken, x.shape[:axis] + positions.shape + x.shape[axis + 1 :])
 
 
-def _take_jointly(x: Node, indices: dict[int, Node], adjacent: bool) -> Node:
-    """NumPy's advanced indexing: the arrays broadcast together, and index their axes as one."""
-    axes, at = list(indices), min(indices) if adjacent else 0
-    positions = prims.check_index(indices[axes[0]], x.shape[axes[0]])
-    for axis in axes[1:]:
-        positions = positions * x.shape[axis] + prims.check_index(indices[axis], x.shape[axis])
-    rest = prims.other_axes(x.ndim, axes)
-    moved = prims.transpose(x, [*rest[:at], *axes, *rest[at:]])
-    merged = [*moved.shape[:at], sizes.product(x.shape[axis] for axis in axes), *moved.shape[at + len(axes) :]]
-    return take(prims.reshape(moved, merged), positions, at)
+def are_few(count: Dim, length: Dim) -> bool:
+    """Whether work on `count` of `length` positions is worth keeping from a pass over all of them."""
+    return _FEW * sizes.estimate(count) < sizes.estimate(length)
+
+
+class Place:
+    """The elements of an array of `shape` that `index` picks, as `positions` on one `axis` of its `table` shape.
+
+    That axis joins those that the index does not take whole. Nothing here is larger than an axis or what is picked.
+    """
+
+    def __init__(self, shape: Shape, index: Sequence[Any]) -> None:
+        expanded = expand_ellipsis(tuple(index), shape)
+        items = [item for item in expanded if item is not None]
+        spans = {axis: span(item, shape[axis]) for axis, item in enumerate(items) if not isinstance(item, Node)}
+        self.arrays = {axis: item for axis, item in enumerate(items) if isinstance(item, Node)}
+        partial = [axis for axis, n in enumerate(shape) if spans.get(axis) != (0, n, 1)]
+        self.axis, end = partial[0], partial[-1] + 1
+        self.table = (*shape[: self.axis], sizes.product(shape[self.axis : end]), *shape[end:])
+
+        # NumPy's advanced indexing: the arrays broadcast together, and index their axes as one.
+        coordinates = {axis: prims.check_index(array, shape[axis]) for axis, array in self.arrays.items()}
+        strides = prims.dense_strides(shape[:end])
+        terms = [_scaled(x, strides[axis]) for axis, x in coordinates.items()]
+        self.joint = prims.add_all(terms) or prims.constant(0, INT64)
+        group, before = self.joint.shape, min(self.arrays, default=self.axis)
+        counts = [part.count for part in spans.values()]
+        self._picked = (*counts[:before], *group, *counts[before:])
+        self._group_axes = range(before, before + len(group))
+        block = self._picked[self.axis : len(self._picked) - len(shape) + end]
+        self.positions = prims.broadcast(self.joint, block, [axis - self.axis for axis in self._group_axes])
+        for at, axis in zip(prims.other_axes(len(self._picked), self._group_axes), spans, strict=True):
+            if self.axis <= axis < end:
+                own = _scaled(prims.take_slice(prims.iota(shape[axis]), 0, *spans[axis]), strides[axis])
+                self.positions += prims.broadcast(own, block, [at - self.axis])
+
+        is_adjacent = not self.arrays or arrays_are_adjacent(index)
+        others = prims.other_axes(len(self._picked), self._group_axes)
+        self._order = range(len(self._picked)) if is_adjacent else (*self._group_axes, *others)
+        lengths = iter(part.count for axis, part in spans.items() if isinstance(items[axis], slice))
+        kept = [1 if item is None else next(lengths) for item in expanded if makes_axis(item)]
+        first = next((i for i, item in enumerate(expanded) if not makes_axis(item)), 0) if is_adjacent else 0
+        self.shape = (*kept[:first], *group, *kept[first:])  # Of `x[index]`.
+
+    def read(self, x: Node) -> Node:
+        taken = prims.reshape(take(prims.reshape(x, self.table), self.positions, self.axis), self._picked)
+        return prims.reshape(prims.transpose(taken, self._order), self.shape)
+
+    def in_table(self, value: Node) -> Node:
+        """A `value` with the shape of what is read, with the axes of the table."""
+        ordered = prims.reshape(value, [self._picked[axis] for axis in self._order])
+        return self._joined(prims.transpose(ordered, map(self._order.index, range(ordered.ndim))))
+
+    def spread(self, flags: Node) -> Node:
+        """One of `flags` for each element of `joint`, with the axes of the table."""
+        return self._joined(prims.broadcast(prims.reshape(flags, self.joint.shape), self._picked, self._group_axes))
+
+    def _joined(self, picked: Node) -> Node:
+        return prims.reshape(picked, prims.replaced(self.table, self.axis, sizes.product(self.positions.shape)))
+
+
+def _scaled(x: Node, stride: Dim) -> Node:
+    return x if stride == 1 else x * stride
+
+
+def makes_axis(item: Any) -> bool:
+    return item is None or isinstance(item, slice)
+
+
+def _sliced(x: Node, items: Sequence[Any]) -> Node:
+    """`x` with its integers and slices applied, and all its axes still there."""
+    for axis, item in enumerate(items):
+        if not isinstance(item, Node):
+            x = prims.take_slice(x, axis, *span(item, x.shape[axis]))
+    return x
 
 
 @original(namespaces=())
@@ -117,29 +184,25 @@ def getitem(x: Node, index: Index) -> Node:
     written = index if isinstance(index, tuple) else (index,)
     if any(isinstance(item, bool) or is_mask(item) for item in written):
         raise TypeError("a computed mask gives a shape that depends on data; use where(mask, x, 0) instead")
-    items = expand_ellipsis(index, x.shape)
-    advanced = any(isinstance(item, Node) for item in items)
-    shape: list[Dim] = []
-    indices: dict[int, Node] = {}
-    axis = 0
-    for item in items:
-        if item is None:
-            shape.append(1)
-            continue
-        if isinstance(item, Node):
-            indices[len(shape)] = item
-        else:
-            x = prims.take_slice(x, axis, *span(item, x.shape[axis]))
-        if advanced or isinstance(item, slice):
-            shape.append(x.shape[axis])
-        axis += 1
-    x = prims.reshape(x, shape)
-    if not advanced:
-        return x
-    # Beside an array, NumPy counts an integer as a 0-d array.
-    whole = [i for i, item in enumerate(items) if isinstance(item, int | Size)]
-    indices = dict(sorted((indices | dict.fromkeys(whole, prims.constant(0))).items()))
-    return _take_jointly(x, indices, arrays_are_adjacent(written))
+    expanded = expand_ellipsis(index, x.shape)
+    items = [item for item in expanded if item is not None]
+    arrays = {axis: item for axis, item in enumerate(items) if isinstance(item, Node)}
+    if not arrays:
+        x = _sliced(x, items)
+        lengths = iter(n for n, item in zip(x.shape, items, strict=True) if isinstance(item, slice))
+        return prims.reshape(x, [1 if item is None else next(lengths) for item in expanded if makes_axis(item)])
+    group = prims.broadcast_shapes(*(array.shape for array in arrays.values()))
+    if not are_few(sizes.product(group), sizes.product(x.shape[axis] for axis in arrays)):
+        # Slices are cheaper than positions, but their derivative pads all that they leave.
+        x = _sliced(x, items)
+        written = tuple(map(_once_sliced, written))
+    return Place(x.shape, written).read(x)
+
+
+def _once_sliced(item: Any) -> Any:
+    if isinstance(item, slice):
+        return slice(None)
+    return item if item is None or item is ... or isinstance(item, Node) else 0
 
 
 @original()

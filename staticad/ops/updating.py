@@ -5,20 +5,73 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from staticad import prims
-from staticad.ir import Node, Operand, Size, show_shape
+from staticad.ir import BOOL, Dim, Node, Operand, Shape, show_shape, sizes
 from staticad.ops.arguments import agree
-from staticad.ops.indexing import Span, arrays_are_adjacent, expand_ellipsis, getitem, is_mask, span, take
+from staticad.ops.indexing import (
+    Place,
+    Span,
+    are_few,
+    arrays_are_adjacent,
+    expand_ellipsis,
+    getitem,
+    is_mask,
+    makes_axis,
+    span,
+)
 from staticad.ops.original import Index, Positions, original
-from staticad.ops.reductions import positions_within
 from staticad.ops.shapes import flatten
 
+_MOST_COMPARED = 128  # Positions, each with all the others.
+_SORTING_COST = 64  # Of a position, in elements of a pass over the table.
 
-def _overwrite_rows(x: Node, positions: Node, rows: Node) -> Node:
-    """`x` with `rows` at `positions` of its first axis. Of several rows for one position, the last wins."""
-    length = x.shape[0]
-    winners = prims.scatter_max(prims.iota(positions.shape[0]), positions, 0, length)
-    return take(prims.concat([x, rows], 0), prims.select(winners < 0, prims.iota(length), winners + length), 0)
+
+def _written(x: Node, place: Place, value: Node) -> Node:
+    """`x` with `value` in `place`. Of several values for one element, the last wins."""
+    table, updates, axis = prims.reshape(x, place.table), place.in_table(value), place.axis
+    index = prims.broadcast(flatten(place.positions), updates.shape, [axis])
+    if _are_distinct(place, x.shape):
+        table = prims.overwrite(table, updates, index, axis)
+    elif are_few(index.shape[axis], table.shape[axis]):
+        winners = prims.select(place.spread(_is_last(flatten(place.joint), table.shape[axis])), updates, 0)
+        table = prims.cleared(table, index, axis) + prims.scatter_add(winners, index, axis, table.shape[axis])
+    else:
+        table = prims.overwrite_in_order(table, updates, index, axis)
+    return prims.reshape(table, x.shape)
+
+
+def _are_distinct(place: Place, shape: Shape) -> bool:
+    """Whether the arrays in an index are known to name no element twice."""
+    count, known = sizes.product(place.joint.shape), []
+    for axis, array in place.arrays.items():
+        if array.op is prims.iota and array.shape == (count,):
+            return True
+        if array.op is prims.constant:
+            values, length = array.attrs["value"].array.astype(np.int64), shape[axis]
+            if isinstance(length, int) or (values >= 0).all():
+                known.append(np.where(values < 0, values + sizes.estimate(length), values))
+    if not known:
+        return sizes.at_most(count, 1)
+    coordinates = np.stack([x.ravel() for x in np.broadcast_arrays(*known)])
+    ordered = coordinates[:, np.lexsort(coordinates)]
+    return bool(ordered.shape[1] == count and np.diff(ordered).any(axis=0).all())
+
+
+def _is_last(positions: Node, length: Dim) -> Node:
+    """Whether each of `positions`, which are below `length`, has no equal after it."""
+    [count] = positions.shape
+    turns = prims.iota(count)
+    if sizes.at_most(count, _MOST_COMPARED):
+        (a, b), (i, j) = ([prims.broadcast(x, (count, count), [axis]) for axis in (0, 1)] for x in (positions, turns))
+        return ~prims.reduce_sum(prims.equal(a, b) & (j < i), [0])
+    if sizes.estimate(length) <= _SORTING_COST * sizes.estimate(count):
+        return prims.equal(prims.gather(prims.scatter_max(turns, positions, 0, length), positions, 0), turns)
+    order = prims.argsort(positions, 0)
+    ordered = prims.gather(positions, order, 0)
+    following = prims.take_slice(prims.concat([ordered, prims.full([1], -1, ordered.dtype)], 0), 0, 1, count)
+    return prims.scatter_add(~prims.equal(ordered, following), order, 0, count)
 
 
 def _overwrite_block(x: Node, spans: Sequence[Span], block: Node, axis: int = 0) -> Node:
@@ -57,7 +110,7 @@ def _overwrite_masked(x: Node, index: Sequence[Any], value: Node) -> Node:
 
 
 def _new_axes(items: Sequence[Any]) -> int:
-    return sum(item is None or isinstance(item, slice) for item in items)
+    return sum(map(makes_axis, items))
 
 
 def _without_leading_ones(value: Node, ndim: int) -> Node:
@@ -73,14 +126,14 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
     written = index if isinstance(index, tuple) else (index,)
     if any(map(is_mask, written)):
         return _overwrite_masked(x, written, value)
-    positions = getitem(positions_within(x.shape, range(x.ndim)), index)
-    value = prims.broadcast_to(_without_leading_ones(value, positions.ndim), positions.shape)
+    shape = getitem(x, index).shape
+    value = prims.broadcast_to(_without_leading_ones(value, len(shape)), shape)
     items = [item for item in expand_ellipsis(index, x.shape) if item is not None]
-    if all(isinstance(item, int | Size | slice) for item in items):
+    if not any(isinstance(item, Node) for item in items):
         spans = [span(item, length) for item, length in zip(items, x.shape, strict=True)]
         if all(part.step == 1 for part in spans):  # A block is put in by slicing, which keeps the rows apart.
             return _overwrite_block(x, spans, prims.reshape(value, [part.count for part in spans]))
-    return prims.reshape(_overwrite_rows(flatten(x), flatten(positions), flatten(value)), x.shape)
+    return _written(x, Place(x.shape, written), value)
 
 
 @original(keeps_dtypes=True)
@@ -96,9 +149,21 @@ def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) ->
         raise ValueError(
             f"expected updates of shape {show_shape(index.shape[:1] + x.shape[1:])}, got {show_shape(updates.shape)}"
         )
-    positions = prims.check_index(flatten(index), x.shape[0])
-    rows = prims.reshape(prims.cast(rows, x.dtype), positions.shape + x.shape[1:])
-    if not overwrite:
-        sums = prims.scatter_add(rows, prims.broadcast(positions, rows.shape, [0]), 0, x.shape[0])
-        rows = take(sums, positions, 0)
-    return _overwrite_rows(x, positions, rows)
+    place, length = Place(x.shape, [flatten(index)]), x.shape[0]
+    rows = prims.reshape(prims.cast(rows, x.dtype), place.shape)
+    if overwrite:
+        return _written(x, place, rows)
+    targets = prims.broadcast(place.positions, rows.shape, [0])
+    sums = prims.scatter_add(rows, targets, 0, length)
+    if _is_zero(x):
+        return sums
+    if are_few(rows.shape[0], length):
+        return prims.cleared(x, targets, 0) + sums
+    is_named = prims.scatter_add(prims.full(rows.shape[:1], True, BOOL), place.positions, 0, length)
+    return prims.select(prims.broadcast(is_named, x.shape, [0]), sums, x)
+
+
+def _is_zero(x: Node) -> bool:
+    while x.op is prims.broadcast:
+        x = x.inputs[0]
+    return x.op is prims.constant and not x.attrs["value"].array.any()

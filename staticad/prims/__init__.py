@@ -100,6 +100,7 @@ from staticad.prims.identities import Identity, afresh, after, gate, mark
 from staticad.prims.leaves import constant, iota, size_value
 from staticad.prims.masks import swept
 from staticad.prims.ordering import argsort
+from staticad.prims.overwriting import cleared, overwrite, overwrite_in_order
 from staticad.prims.piecewise import (
     abs,
     ceil,

@@ -36,7 +36,7 @@ class _CheckIndex(Check):
         return super().__call__(cast(index, INT64), length)
 
 
-def _room_for_a_bad_index(index: Node, length: Dim) -> Requirement:
+def room_for_a_bad_index(index: Node, length: Dim) -> Requirement:
     """Compiled code uses element 0 in place of a bad index before it reports it."""
     return Requirement(sizes.minimum(1, sizes.product(index.shape)), length, equal=False)
 
@@ -65,7 +65,7 @@ class Gather(_Indexed, Moving):
         return TensorType(index.shape, x.dtype)
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
-        return [_room_for_a_bad_index(node.inputs[1], node.inputs[0].shape[node.attrs["axis"]])]
+        return [room_for_a_bad_index(node.inputs[1], node.inputs[0].shape[node.attrs["axis"]])]
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return np.take_along_axis(arrays[0], arrays[1], attrs["axis"])
@@ -91,7 +91,7 @@ class Scatter(_Indexed):
         return TensorType(replaced(updates.shape, attrs["axis"], attrs["length"]), updates.dtype)
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
-        return [_room_for_a_bad_index(node.inputs[1], node.attrs["length"])]
+        return [room_for_a_bad_index(node.inputs[1], node.attrs["length"])]
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         (updates, index), axis = arrays, attrs["axis"]

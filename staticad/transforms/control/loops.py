@@ -1,8 +1,8 @@
 """The one loop primitive, behind `scan` and `while_loop`.
 
-A loop also stacks what it carries into each step. Reverse mode reads that history, and computes the rest
-of a step again. Nothing else is stored, so a loop inside a loop needs no tape of tapes, and a history
-that no one reads is pruned.
+A loop also stacks what it carries into each step, and the small parts that it reads of large carries. Reverse
+mode takes the least of that history that will do, and computes the rest of a step again. A history that no
+one reads is pruned.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ from staticad.transforms.control.flows import (
     slice_of,
     widest_carries,
 )
+from staticad.transforms.control.tables import kept_outside, small_reads, with_chained_scatters, worth_storing
 from staticad.transforms.precision import is_long_sum
 
 T = TypeVar("T")
@@ -97,9 +98,10 @@ class Loop(prims.Structured):
         n = len(carries)
         index, own, slices = body.binders[0], list(body.binders[1 : 1 + n]), body.binders[1 + n :]
         fixed = {x: first for x, first, y in zip(own, carries, body.outputs, strict=False) if x is y}
-        outputs = substituted(body.outputs, fixed)
+        outputs = with_chained_scatters(body.binders, substituted(body.outputs, fixed))
         following, stacked, initial = outputs[:n], outputs[n:], list(carries)
-        history = [x for x in own if x not in fixed and x not in stacked]
+        changing = [x for x in own if x not in fixed]
+        history = [x for x in (*changing, *small_reads(changing, outputs)) if x not in stacked]
         if tape is not None:
             own.append(placeholder(index.type))
             following.append(index + 1)
@@ -190,14 +192,11 @@ class Loop(prims.Structured):
         terms = moved(pulled.captured, lambda x: _as_term(x, node.attrs["length"]))
         zeros = moved(terms, prims.zeros_like)
         sums = moved(zeros, lambda x: placeholder(x.type))
-        history = {
-            binder: values[graph.outputs.index(x, n)]
-            for binder, x in zip(binders[1 : 1 + n], graph.inputs[1:], strict=False)
-            if x in graph.outputs[n:]
-        }
+        outputs = flattened([*following, *map(added, sums, terms), *pulled.slices])
+        history, outputs = _from_history(node, binders[1 : 1 + n], body.outputs, outputs)
         backward = Body(
             [binders[0], *flattened([*carry_seeds, *sums]), *history, *binders[1 + n :], *flattened(slice_seeds)],
-            flattened([*following, *map(added, sums, terms), *pulled.slices]),
+            outputs,
         )
         count = primal.counter if node.attrs["tape"] is None else values[n - 1]
         stacks = [*history.values(), *primal.slices, *flattened(stack_seeds)]
@@ -244,10 +243,8 @@ class Loop(prims.Structured):
         following = [batching.lifted(y, y) if y.ndim < x.ndim else y for x, y in zip(own, outputs, strict=False)]
         if ragged:
             assert inner.active is not None
-            rows = inner.active
-            following = [
-                prims.select(prims.broadcast(rows, x.shape, [0]), y, x) for x, y in zip(own, following, strict=True)
-            ]
+            outputs = kept_outside(inner.active, own, [*following, *outputs[n:]])
+            following = outputs[:n]
         if count.ndim:
             counted = count if batching.active is None else prims.select(batching.active, count, 0)
             count = prims.maximum(prims.reduce_max(counted, [0]), 0)
@@ -278,6 +275,23 @@ class Loop(prims.Structured):
         body = Graph(tuple(body.inputs[i] for i in sorted(read)), body.outputs)
         attrs = {**node.attrs, "bodies": (body,), "captured": captured, "carries": len(carried)}
         return Pruning(sorted(read), sorted(kept), attrs)
+
+
+def _from_history(
+    node: Node, carries: Sequence[Node], again: Sequence[Node], outputs: Sequence[Node]
+) -> tuple[dict[Node, Node], list[Node]]:
+    """The stack for each binder that a backward step reads, and its `outputs` in terms of those.
+
+    The step was written on `carries`, from which it computes the outputs of the forward step `again`.
+    """
+    [graph], n, values = node.attrs["bodies"], len(carries), results(node)
+    stacks = dict(zip(graph.outputs[n:], zip(again[n:], values[n:], strict=True), strict=True))
+    own = graph.inputs[1 : 1 + n]
+    whole = {binder: stacks[x][1] for binder, x in zip(carries, own, strict=True) if x in stacks}
+    reads = dict(stacks[x] for x in small_reads(own, graph.outputs) if x in stacks)
+    stored = worth_storing(list(whole), reads, outputs)
+    binders = {x: placeholder(x.type) for x in stored if x not in whole}
+    return {binders.get(x, x): whole.get(x) or reads[x] for x in stored}, substituted(outputs, binders)
 
 
 def _any(rows: Node | None) -> Node:
