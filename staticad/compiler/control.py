@@ -3,57 +3,118 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from staticad.compiler.kernels import Branch, Repeat, Step
-from staticad.compiler.scopes import ProgramScope
-from staticad.compiler.views import Buffer, Space, View
-from staticad.ir import INT64, Graph, Node, sizes
+from staticad import prims
+from staticad.compiler.internal import UPDATES, copy
+from staticad.compiler.kernels import Branch, Repeat, Step, parity_of
+from staticad.compiler.plans import Plan
+from staticad.compiler.scopes import Scope
+from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
+from staticad.ir import INT64, Dim, Node, sizes
 from staticad.transforms.control import LoopParts
 
-Scheduler: TypeAlias = Callable[[Graph, Sequence[View], Sequence[View]], list[Step]]
+# From a plan and the views of its inputs and outputs, to its steps.
+Scheduler: TypeAlias = Callable[[Plan, Sequence[View], Sequence[View]], list[Step]]
 _STEP_OVERHEAD = 16  # Of each node, in additions.
+_LARGEST_COPIED_CARRY = 64  # Elements.
+
+
+class _Carry(NamedTuple):
+    """Where it is before the loop, as a step begins and ends, and after the loop."""
+
+    first: View
+    current: View
+    following: View
+    last: View
 
 
 def add_branch(
-    scope: ProgramScope, node: Node, operands: Sequence[View], results: Sequence[View], schedule: Scheduler
+    scope: Scope, plans: Sequence[Plan], operands: Sequence[View], results: Sequence[View], schedule: Scheduler
 ) -> None:
-    first, second = (schedule(body, operands, results) for body in node.attrs["bodies"])
+    first, second = (schedule(plan, operands, results) for plan in plans)
     scope.steps.append(Branch(operands[0], (first, second)))
 
 
 def add_loop(
-    scope: ProgramScope,
+    scope: Scope,
     node: Node,
+    plan: Plan,
     operands: Sequence[View],
     results: Sequence[View],
     position: str,
     schedule: Scheduler,
 ) -> None:
-    """The carries live in the loop's results. A step writes the next ones elsewhere, and then copies them there."""
-    (count, initial, stacks, captured), [body], tape = (
-        LoopParts.of(operands, node.attrs),
-        node.attrs["bodies"],
-        node.attrs["tape"],
-    )
-    carries, stacked, index = results[: len(initial)], results[len(initial) :], sizes.symbol(position)
-
-    def current(stack: View) -> View:
-        return stack.sliced(0, index, 1).pick(range(1, len(stack.shape)))
-
-    for first, carry in zip(initial, carries, strict=True):
-        scope.copy(first, carry)
-    following = [scope.allocate(carry.shape, carry.buffer.dtype) for carry in carries]
-    inputs = [View(Buffer(Space.COUNTER, INT64), (), (), index), *carries, *map(current, stacks), *captured]
-    closing = ProgramScope((), scope.constants)
-    for value, carry in zip(following, carries, strict=True):
-        closing.copy(value, carry)
-    steps = [*schedule(body, inputs, [*following, *map(current, stacked)]), *closing.steps]
-    work = sizes.total(
-        _STEP_OVERHEAD + sizes.product(x.types[0].shape) for x in body.nodes if not x.op.multiple_results
-    )
-    go, counter = None if tape is None else carries[0], scope.allocate((), INT64)
+    (count, initial, stacks, captured), tape = LoopParts.of(operands, node.attrs), node.attrs["tape"]
+    finals, stacked, index = results[: len(initial)], results[len(initial) :], sizes.symbol(position)
+    carries = [_placed(scope, node, plan, i, final, stacked, position) for i, final in enumerate(finals)]
+    for value, carry in zip(initial, carries, strict=True):
+        scope.copy(value, carry.first)
+    inputs = [View(Buffer(Space.COUNTER, INT64), (), (), index), *(carry.current for carry in carries)]
+    inputs += [*(_row(stack, index) for stack in stacks), *captured]
+    steps = schedule(plan, inputs, [*(carry.following for carry in carries), *(_row(y, index) for y in stacked)])
+    work = _work_of_step(scope, plan)
+    go, counter = None if tape is None else finals[0], scope.allocate((), INT64)
     limit = tape if stacked else None
     scope.steps.append(
         Repeat(scope.in_memory(count), go, node.attrs["reverse"], position, counter, limit, steps, work, stacked)
     )
+    for carry, final in zip(carries, finals, strict=True):
+        scope.copy(carry.last, final)
+
+
+def _work_of_step(scope: Scope, plan: Plan) -> Dim:
+    total: list[Dim] = [_STEP_OVERHEAD]
+    for stage in plan.stages:
+        for node, tiling in stage.nodes.items():
+            if node.op in UPDATES:
+                total.append(sizes.estimate(*node.inputs[1].shape))
+            elif not node.op.multiple_results:
+                shape = (
+                    node.shape
+                    if not scope.tile or tiling.output is None
+                    else prims.replaced(node.shape, tiling.output, scope.tile)
+                )
+                total.append(_STEP_OVERHEAD + sizes.product(shape))
+    return sizes.total(total)
+
+
+def _row(stack: View, index: Dim) -> View:
+    return stack.sliced(0, index, 1).pick(range(1, len(stack.shape)))
+
+
+def _placed(
+    scope: Scope, node: Node, plan: Plan, number: int, final: View, stacked: Sequence[View], position: str
+) -> _Carry:
+    """A carry stays in the loop's result. If its step cannot overwrite it there, it would have to be copied back.
+
+    So one that is stacked anyway moves along its stack, and a large one alternates between two places.
+    """
+    x, y, steps = plan.graph.inputs[1 + number], plan.graph.outputs[number], _steps_of(node)
+    in_result = _Carry(final, final, final, final)
+    if steps is None:
+        return in_result
+    index = sizes.symbol(position)
+    for value, stack in zip(plan.graph.outputs[node.attrs["carries"] :], stacked, strict=True):
+        if value.op is copy and value.inputs[0] is x and not node.attrs["reverse"] and _can_grow(stack):
+            stack.buffer.count += stack.strides[0]
+            return _Carry(*(_row(stack, i) for i in (0, index, index + 1, steps)))
+    is_small = TILE_ROWS not in final.shape and sizes.at_most(sizes.product(final.shape), _LARGEST_COPIED_CARRY)
+    if is_small or not scope.packs or plan.can_overwrite(x, y):
+        return in_result
+    pair, odd = scope.allocate((2, *final.shape), x.dtype), sizes.symbol(parity_of(position))
+    first, last = (steps + 1, 1) if node.attrs["reverse"] else (0, steps)
+    return _Carry(*(_row(pair, i) for i in (first - first // 2 * 2, odd, 1 - odd, last - last // 2 * 2)))
+
+
+def _steps_of(loop: Node) -> Dim | None:
+    """Their number, if it is the length of the stacks."""
+    count, length = loop.inputs[0], loop.attrs["length"]
+    given = count.attrs["size"] if count.op is prims.size_value else prims.uniform_value(count)
+    return length if loop.attrs["tape"] is None and given == length else None
+
+
+def _can_grow(stack: View) -> bool:
+    """Whether it is all of a buffer of our own."""
+    is_own = stack.buffer.space in (Space.WORKSPACE, Space.SCRATCH) and stack.offset == 0
+    return is_own and stack.buffer.count == stack.shape[0] * stack.strides[0]

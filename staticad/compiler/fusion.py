@@ -1,7 +1,7 @@
 """Grouping a stage's nodes into kernels.
 
-An elementwise node joins the kernel of its first reader, and a reduction the kernel that computes
-its operand. A value that later kernels read too is stored as well, so nothing is computed twice.
+An elementwise node joins the kernel of its first reader, and a reduction or a scatter the kernel that
+computes its operand. A value that later kernels read too is stored as well, so nothing is computed twice.
 """
 
 from __future__ import annotations
@@ -10,37 +10,40 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from staticad import prims
-from staticad.compiler.legalize import copy
-from staticad.compiler.rows import Stage
+from staticad.compiler.internal import is_mapped, shifted
+from staticad.compiler.rows import Stage, splits_its_result
 from staticad.compiler.views import base_of, past_unit_axes, squeeze
-from staticad.ir import Node
+from staticad.ir import Node, sizes
 from staticad.ir.partition import Partition
 
 # Longer kernels spill registers, and are slow to compile without being faster.
 _MOST_INSTRUCTIONS = 256
+_FULL_VECTOR = 16
 
 
-def is_mapped(node: Node) -> bool:
-    """Whether the node is a value in the body of a loop kernel."""
-    return node.op is prims.gather or (isinstance(node.op, prims.Elementwise) and node.op is not copy)
+def _reads_in_step(node: Node, position: int) -> bool:
+    """Whether the kernel of `node` takes that operand one element at a time, so that it can compute it too."""
+    if isinstance(node.op, prims.Scatter):  # Its lanes must not collide, and the rest should not run without them.
+        others = (n for axis, n in enumerate(node.shape) if axis != node.attrs["axis"])
+        return position == 0 and max(map(sizes.estimate, others), default=1) >= _FULL_VECTOR
+    return isinstance(node.op, prims.Reduction) or (is_mapped(node) and node.op not in (prims.gather, shifted))
 
 
-def _fuses(operand: Node, reader: Node) -> bool:
-    reads_in_step = isinstance(reader.op, prims.Reduction) or (is_mapped(reader) and reader.op is not prims.gather)
-    return reads_in_step and is_mapped(past_unit_axes(operand))
+def _fuses(node: Node, position: int) -> bool:
+    return _reads_in_step(node, position) and is_mapped(past_unit_axes(node.inputs[position]))
 
 
 def fuse(stage: Stage) -> list[list[Node]]:
-    """The groups in an order in which they can run. A node that is neither mapped nor a reduction is alone."""
+    """The groups in an order in which they can run. A node that has a kernel of another kind is alone."""
     depths = _depths(stage)
     groups: Partition[Hashable] = Partition()
     for node, tiling in stage.nodes.items():
-        if is_mapped(node) or isinstance(node.op, prims.Reduction):
-            for x, axis in zip(node.inputs, tiling.operands, strict=True):
+        for position, (x, axis) in enumerate(zip(node.inputs, tiling.operands, strict=True)):
+            if _reads_in_step(node, position):
                 source = past_unit_axes(x)
                 if depths.get(source) == depths[node]:
                     groups.join(node, source)
-                elif source.op is not prims.broadcast and source.shape and node.op is not prims.gather:
+                elif source.op is not prims.broadcast and source.shape and not splits_its_result(node, tiling):
                     # Readers of one array share its loads.
                     groups.join(node, (source, depths[node], None if axis is None else len(squeeze(x.shape[:axis]))))
     members: defaultdict[Hashable, list[Node]] = defaultdict(list)
@@ -54,11 +57,11 @@ def _depths(stage: Stage) -> dict[Node, int]:
     """How many kernels have to follow each node's, if every node runs as late as it can."""
     depths = dict.fromkeys(stage.nodes, 0)
     for node in reversed(stage.nodes):
-        for x in node.inputs:
+        for position, x in enumerate(node.inputs):
             if (base := base_of(x)) in depths:
-                depths[base] = max(depths[base], depths[node] + (not _fuses(x, node)))
+                depths[base] = max(depths[base], depths[node] + (not _fuses(node, position)))
     for node in stage.nodes:
-        if isinstance(node.op, prims.Reduction) and _fuses(node.inputs[0], node):
+        if isinstance(node.op, prims.Reduction) and _fuses(node, 0):
             depths[node] = depths.get(past_unit_axes(node.inputs[0]), depths[node])
     return depths
 

@@ -203,20 +203,25 @@ class Region:
     tile: Dim
     chunks: Dim
     per_chunk: list[Call]
-    per_tile: list[Call]
+    per_tile: list[Step]
     runs: Runs
     scratch: Buffer
     scratch_bytes: Dim  # Of each thread.
     streams: Mapping[Buffer, Stream]
 
     @property
-    def calls(self) -> list[Call]:
+    def steps(self) -> list[Step]:
         return [*self.per_chunk, *self.per_tile, *self.runs.calls]
 
     def buffers(self) -> Iterator[Buffer]:
         yield self.scratch
-        for call in self.calls:
-            yield from call.buffers()
+        for step in all_steps(self.steps):
+            yield from step.buffers()
+
+
+def parity_of(position: str) -> str:
+    """The name of the size that is 1 where a loop's position is odd, and else 0."""
+    return f"{position}.odd"
 
 
 @dataclass
@@ -264,7 +269,7 @@ def nested_steps(step: Step) -> list[Step]:
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
-        yield from all_steps(step.calls if isinstance(step, Region) else nested_steps(step))
+        yield from all_steps(step.steps if isinstance(step, Region) else nested_steps(step))
 
 
 @dataclass

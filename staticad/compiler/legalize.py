@@ -1,40 +1,64 @@
-"""The last rewrites before scheduling: needed or cheaper spellings, and a value of its own for every output."""
+"""The last rewrites before scheduling: needed or cheaper spellings, in the graph and in all its bodies."""
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.views import is_computed, is_view, past_reshape
+from staticad.compiler.internal import add_at, copy
+from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
+from staticad.compiler.stencils import with_stencils_fused
+from staticad.compiler.views import is_computed, is_view
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.transforms import control
+from staticad.transforms.precision import is_long_sum, most_repeats
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
 _LONGEST_VIEW_CHAIN = 32
-
-copy = prims.Elementwise("copy", np.copy, kinds="fib")
+_MOST_JOINED_SCATTERS = 8
+_SHORT_TABLE = 8  # It is quicker to compute all of its elements anew than to address one.
 
 _KERNELS = {
     *(prims.constant, prims.iota, prims.size_value, prims.concat, prims.gather, prims.dot, prims.recurrence),
-    *(control.loop, control.cond),
+    *(control.loop, control.cond, prims.overwrite, add_at),
     # Every compiling engine has code for these, which is better than their spellings.
     *(prims.equal, prims.maximum, prims.minimum, prims.sign, prims.sech2, prims.sigmoid, prims.softplus, prims.afresh),
 }
 
 
-def legalize(graph: Graph) -> Graph:
+def legalize(graph: Graph, *, tiled: bool) -> Graph:
+    """`tiled` says whether the graph may be run in tiles of rows."""
+
+    def spelled(node: Node, operands: list[Node]) -> Node:
+        if node.op is control.loop and (values := written_out(node, operands, spelled)) is not None:
+            return values
+        return node.with_inputs(operands)
+
+    def with_legal_bodies(node: Node, operands: list[Node]) -> Node:
+        if not isinstance(node.op, prims.Structured):
+            return node if all(map(operator.is_, operands, node.inputs)) else node.with_inputs(operands)
+        bodies = tuple(legalize(body, tiled=tiled) for body in node.attrs["bodies"])
+        return node.op.bind(*operands, **{**node.attrs, "bodies": bodies})
+
     with building(SharingBuilder(lambda node: _cheaper(node) or _spelled(node) or simplify(node))):
-        graph = graph.rewritten(lambda node, operands: node.with_inputs(operands))
-    outputs: dict[Node, None] = {}
+        graph = graph.rewritten(spelled)
     with building(Builder()):
-        graph = _without_long_chains(graph)
-        for y in graph.outputs:
-            derive_from(y)
-            value = past_reshape(y)
-            outputs[value if is_computed(value) and value not in outputs else copy.bind(y)] = None
+        if any(isinstance(node.op, prims.Structured) for node in graph.nodes):
+            graph = graph.rewritten(with_legal_bodies)
+            graph = with_shared_results_apart(graph) if tiled else graph
+        return _with_own_outputs(with_stencils_fused(_without_long_chains(graph)))
+
+
+def _with_own_outputs(graph: Graph) -> Graph:
+    """Each output is a value that is computed, and no other output is the same."""
+    outputs: dict[Node, None] = {}
+    for y in graph.outputs:
+        derive_from(y)
+        outputs[y if is_computed(y) and y not in outputs else copy.bind(y)] = None
     return Graph(graph.inputs, tuple(outputs))
 
 
@@ -92,6 +116,12 @@ def _cheaper(node: Node) -> Node | None:
     reduction = op.reduction if isinstance(op, prims.Scatter) else op
     if isinstance(reduction, prims.Reduction) and 0 in node.inputs[0].shape:
         return prims.full(node.shape, reduction.identity(node.dtype), node.dtype)
+    if op is prims.overwrite:
+        axis = node.attrs["axis"]
+        is_short = sizes.at_most(node.shape[axis], _SHORT_TABLE) and node.inputs[1].shape[axis] == 1
+        return prims.overwrite.spelling(node) if is_short else None
+    if op is prims.add:
+        return _added_in_place(*node.inputs) or _added_in_place(*reversed(node.inputs))
     if op is prims.gather:
         return _with_narrow_index(node)
     if op is prims.pow:
@@ -103,6 +133,30 @@ def _cheaper(node: Node) -> Node | None:
         if not all(long.difference(labels) for labels in (left, right, out)):
             return prims.as_sum_of_products(node)
     return None
+
+
+def _added_in_place(x: Node, term: Node) -> Node | None:
+    """A scatter of a few updates need not be made whole before it is added to `x`."""
+    scatter = term.inputs[0] if term.op is prims.reshape else term
+    if not _is_few_updates(scatter):
+        return None
+    (*start, updates, index), axis = scatter.inputs, scatter.attrs["axis"]
+    count, length = sizes.estimate(updates.shape[axis]), sizes.estimate(scatter.shape[axis])
+    if length <= max(4 * count, _SHORT_TABLE) or (not start and is_long_sum(x.dtype, most_repeats(scatter))):
+        return None
+    table = prims.add_all([prims.reshape(x, scatter.shape), *start])
+    assert table is not None
+    return prims.reshape(add_at.bind(table, updates, index, axis=axis), x.shape)
+
+
+def _is_few_updates(node: Node) -> bool:
+    """Whether it is a scatter into zeros, perhaps with a few more added to it."""
+    for _ in range(_MOST_JOINED_SCATTERS):
+        node = node.inputs[0] if node.op is prims.reshape else node
+        if node.op is not add_at:
+            break
+        node = node.inputs[0]
+    return node.op is prims.scatter_add
 
 
 def _with_narrow_index(gather: Node) -> Node | None:

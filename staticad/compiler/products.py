@@ -121,7 +121,7 @@ def _gemm_in_runs(scope: ProgramScope, views: Sequence[View]) -> None:
     out = views[0].pick(range(len(batch) + 2)).sliced(len(batch), 0, m * sizes.minimum(full, 1))
     wide = scope.room_to_sum(out, k)
     scope.add(converting(out, wide))
-    body = ProgramScope((), scope.constants)
+    body = ProgramScope(scope.constants)
     body.origins = scope.origins
     body.add(run(sizes.symbol(_RUN) * length, length))
     body.add(converting(out, wide, accumulate=True))

@@ -9,24 +9,16 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from staticad import prims
-from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
-from staticad.ir import Dim, Graph, Node, Size, sizes
-from staticad.ir.partition import Partition
+from staticad.compiler.internal import UPDATES, copy
+from staticad.compiler.tilings import Tiling, Tilings, families_of, origin, work
+from staticad.compiler.views import base_of, is_computed, past_reshape
+from staticad.ir import INPUT, Dim, Graph, Node, Size, result, sizes
+from staticad.transforms.simplify.broadcasts import core
 
-_FEWEST_ROWS = 16
-_LEAST_WORK = 1 << 18  # Below this, in additions, a stage fits in cache and one thread is fastest.
-_LARGEST_SHARED_MATRIX = 1 << 17  # Elements. A larger one leaves the cache once per tile, so BLAS does better.
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """Which axis of each operand, and of the result, is the row axis. A result without one sums over rows."""
-
-    operands: tuple[int | None, ...]
-    output: int | None
+_LEAST_WORK = 1 << 16  # Below this, in additions, a stage fits in cache and one thread is fastest.
 
 
 @dataclass
@@ -37,14 +29,6 @@ class Stage:
     nodes: dict[Node, Tiling] = field(default_factory=dict)
     # Sums over rows that are terms of one larger sum, and go straight into its accumulator.
     totals: dict[Node, Node] = field(default_factory=dict)
-
-
-def work(node: Node) -> int:
-    """A rough time, in additions."""
-    if node.op is prims.dot:
-        return sizes.estimate(*prims.label_lengths(node).values()) // 4
-    cost = node.op.cost if isinstance(node.op, prims.Elementwise) else 1
-    return cost * max(sizes.estimate(*node.shape), sizes.estimate(*node.inputs[-1].shape))
 
 
 def find_stages(graph: Graph, *, tiled: bool = True) -> list[Stage]:
@@ -60,7 +44,7 @@ def find_stages(graph: Graph, *, tiled: bool = True) -> list[Stage]:
         if family is not None and _is_worth_tiling(choices[members[0]].rows, members):
             stages.append(Stage(choices[members[0]].rows, {node: choices[node].tiling for node in members}))
         else:
-            stages.append(Stage(None, {node: Tiling((None,) * len(node.inputs), None) for node in members}))
+            stages.append(Stage(None, {node: Tiling.none(node) for node in members}))
     _merge_sums(graph, stages)
     return [stage for stage in stages if stage.nodes]
 
@@ -76,46 +60,43 @@ def _is_worth_tiling(rows: Dim, nodes: list[Node]) -> bool:
     return bool(nodes) and (isinstance(rows, Size) or sum(map(work, nodes)) >= _LEAST_WORK)
 
 
-def _origin(node: Node, axis: int | None) -> tuple[Node, int | None]:
-    """The value behind any views, and its axis that is `axis` of `node`."""
-    while is_view(node):
-        node, axis = node.inputs[0], operand_axis(node, axis)
-    return node, axis
+def splits_its_result(node: Node, tiling: Tiling) -> bool:
+    """Whether it is a scatter of which each tile looks at all the indices, and adds the updates for its own rows."""
+    return isinstance(node.op, prims.Scatter) and tiling.output == node.attrs["axis"]
 
 
-def _tilings(node: Node) -> Iterator[tuple[Dim, Tiling]]:
-    """Every way to tile `node`, with its number of rows."""
-    if not isinstance(node.op, prims.Primitive) or node.op.on_host or node.op.multiple_results:
-        return
-    labels = node.op.labels(node)
-    lengths = {
-        k: n for x, own in zip(node.inputs, labels.inputs, strict=True) for k, n in zip(own, x.shape, strict=True)
+def _large_scatters(nodes: list[Node], options: dict[Node, list[tuple[Dim, Tiling]]]) -> dict[Node, _Choice]:
+    """Those into whole rows of an array too large for each chunk to have a copy. Each is a stage of its own."""
+    return {
+        node: _Choice(node, node.shape[0], Tiling((None, None), 0))
+        for node in nodes
+        if isinstance(node.op, prims.Scatter)
+        and node.attrs["axis"] == 0
+        and core(node.inputs[1])[1] == (0,)
+        and all(tiling.output is not None for _, tiling in options[node])
+        and work(node) >= 4 * _LEAST_WORK
     }
-    for label, rows in lengths.items():
-        if label is None or sizes.estimate(rows) < _FEWEST_ROWS:
-            continue
-        *operands, output = (own.index(label) if label in own else None for own in (*labels.inputs, labels.output))
-        shared = [x for x, axis in zip((*node.inputs, node), (*operands, output), strict=True) if axis is None]
-        if node.op is not prims.dot or all(sizes.estimate(*x.shape) <= _LARGEST_SHARED_MATRIX for x in shared):
-            yield rows, Tiling(tuple(operands), output)
 
 
 def _choose_rows(nodes: list[Node]) -> dict[Node, _Choice]:
-    options = {node: list(_tilings(node)) for node in nodes}
-    families: Partition[Hashable] = Partition()
-    for node, own in options.items():
-        for _, tiling in own:
-            origins = [_origin(x, axis) for x, axis in zip(node.inputs, tiling.operands, strict=True)]
-            for base, axis in [*origins, (node, tiling.output)]:
-                if axis is not None:
-                    families.join((node, tiling), (base, axis))
+    options = Tilings().of_all(nodes)
+    chosen = _large_scatters(nodes, options)
+    results: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.op is result:
+            results[node.inputs[0]].append(node)
+        # These often need not touch their arrays, but would in tiles.
+        if node in chosen or node.op in UPDATES or (node.op is copy and past_reshape(node.inputs[0]).op is INPUT):
+            options[node] = []
+    for loop, used in results.items():
+        options[loop] = [option for option in options[loop] if _gives_all(option[1], used)]
+    families = families_of(options)
     candidates: dict[Hashable, dict[Node, list[_Choice]]] = defaultdict(lambda: defaultdict(list))
     for node, own in options.items():
-        for rows, tiling in own:
+        for rows, tiling in () if node.op is result else own:
             family = families.find((node, tiling))
             candidates[family][node].append(_Choice(family, rows, tiling))
 
-    chosen: dict[Node, _Choice] = {}
     for family in _best_first(nodes, candidates):
         free = [node for node in candidates[family] if node not in chosen]
         if free and _is_worth_tiling(candidates[family][free[0]][0].rows, free):
@@ -123,7 +104,15 @@ def _choose_rows(nodes: list[Node]) -> dict[Node, _Choice]:
                 chosen[node] = max(
                     candidates[family][node], key=lambda choice: sum(local for _, local in _edges(node, choice, chosen))
                 )
+                for y in results.get(node, ()):
+                    chosen[y] = replace(chosen[node], tiling=options[y][chosen[node].tiling.output or 0][1])
     return chosen
+
+
+def _gives_all(loop: Tiling, results: list[Node]) -> bool:
+    """Whether the tiles together make up each of the loop's `results`."""
+    body, positions = loop.body, [y.attrs["index"] for y in results]
+    return body is not None and all(body.outputs[i] is not None or i in body.sums for i in positions)
 
 
 def _best_first(nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_Choice]]]) -> list[Hashable]:
@@ -150,7 +139,7 @@ def _best_first(nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_C
 def _edges(node: Node, choice: _Choice | None, chosen: dict[Node, _Choice]) -> Iterator[tuple[Node, bool]]:
     """The values that `node` reads, and whether each of its rows reads just the same row of them."""
     for position, x in enumerate(node.inputs):
-        base, axis = _origin(x, choice.tiling.operands[position] if choice else None)
+        base, axis = origin(x, choice.tiling.operands[position] if choice else None)
         other = chosen.get(base)
         yield (
             base,
@@ -180,7 +169,7 @@ def _levels(nodes: list[Node], chosen: dict[Node, _Choice], outputs: set[Node]) 
     for node in reversed(nodes):
         if node in chosen and node not in needed_whole:
             levels[node] = min(levels[reader] for reader in local_readers[node])
-    return levels
+    return levels | {node: levels[node.inputs[0]] for node in nodes if node.op is result}
 
 
 def _merge_sums(graph: Graph, stages: list[Stage]) -> None:

@@ -38,11 +38,12 @@ def _bytes(count: Dim) -> str:
     return f"{count / 1000:,.1f} kB" if isinstance(count, int) else "a size that depends on the feed"
 
 
-def _kernels(calls: Sequence[Call]) -> str:
+def _kernels(steps: Sequence[Step]) -> str:
+    calls = [step for step in steps if isinstance(step, Call)]
     return ", ".join(f"{count} {kind}" for kind, count in Counter(map(kind_of, calls)).most_common())
 
 
-def _outline(steps: Sequence[Step]) -> list[str]:
+def _outline(steps: Sequence[Step], arrays: str = "whole arrays") -> list[str]:
     lines: list[str] = []
     whole = [step for step in steps if isinstance(step, Call)]
     for step in steps:
@@ -51,14 +52,15 @@ def _outline(steps: Sequence[Step]) -> list[str]:
                 f"a region of {step.rows} rows, in tiles of {step.tile} with {_bytes(step.scratch_bytes)} of scratch"
                 f" for each thread: {_kernels(step.per_tile)}"
             )
+            lines += [f"  {line}" for line in _outline([x for x in step.per_tile if isinstance(x, Repeat)], "the tile")]
         elif isinstance(step, Repeat):
             taped = ", with a tape" if step.tape else ""
             heading = "a reverse loop" if step.reverse else "a loop"
-            lines += [f"{heading}{taped}:", *(f"  {line}" for line in _outline(step.steps))]
+            lines += [f"{heading}{taped}:", *(f"  {line}" for line in _outline(step.steps, arrays))]
         elif isinstance(step, Branch):
             for heading, side in zip(("a branch:", "or else:"), step.sides, strict=True):
                 lines += [heading, *(f"  {line}" for line in _outline(side))]
-    return [*lines, f"on whole arrays: {_kernels(whole)}"] if whole else lines
+    return [*lines, f"on {arrays}: {_kernels(whole)}"] if whole else lines
 
 
 def summary(schedule: Schedule) -> list[str]:

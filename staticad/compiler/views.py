@@ -55,6 +55,10 @@ def base_of(node: Node) -> Node:
     return node
 
 
+def tile_shape(shape: Shape, row_axis: int | None) -> Shape:
+    return shape if row_axis is None else prims.replaced(shape, row_axis, TILE_ROWS)
+
+
 def squeeze(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
 

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from staticad.compiler.rows import work
 from staticad.compiler.schedule import make_schedule
 from staticad.compiler.summary import line_of, name_of, summary
+from staticad.compiler.tilings import work
 from staticad.engines import Engine
 from staticad.frontend.cells import Cell
 from staticad.frontend.program import Program

@@ -11,7 +11,7 @@ from helpers import DIFFERENCES, ROOT, assert_close, build, dtypes, feed, random
 from random_programs import RandomProgram
 
 import staticad as sd
-from staticad.compiler import rows
+from staticad.compiler import rows, tilings
 from staticad.compiler.kernels import Call, Machine, Product, Region
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.native import engine
@@ -89,7 +89,7 @@ def test_random_programs(seed):
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_random_programs_tiled_wherever_they_can_be(seed, native_executor, monkeypatch):
     monkeypatch.setattr(rows, "_LEAST_WORK", 1)
-    monkeypatch.setattr(rows, "_FEWEST_ROWS", 2)
+    monkeypatch.setattr(tilings, "FEWEST_ROWS", 2)
     made = RandomProgram(seed)
     assert_engines_agree(native_executor, made.program, made.feed, made.outputs)
     assert_gradients_match_differences(native_executor, made)

@@ -55,7 +55,7 @@ class _Lowering:
     """Of one list of steps."""
 
     def __init__(self, positions: frozenset[str]) -> None:
-        self._positions, self._scope = positions, ProgramScope((), bytearray())
+        self._positions, self._scope = positions, ProgramScope(bytearray())
         self._copies: dict[View, View] = {}
 
     def steps(self, steps: Sequence[Step]) -> list[Step]:
@@ -93,7 +93,7 @@ class _Lowering:
             groups[reduced_axes(kernel, store)].append(store)
         plain = groups.pop((), [])
         first, *others = list(groups.values()) or [[]]
-        for stores in (plain + first, *others):
+        for stores in (*others, plain + first):  # A plain store may overwrite what the others read.
             self._scope.add(replace(call, kernel=replace(kernel, stores=tuple(stores))))
 
     def _copy(self, view: View) -> View:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from staticad.compiler.kernels import Region, Stream
+from staticad.compiler.kernels import Region, Stream, parity_of
 from staticad.compiler.views import FIRST_ROW, Buffer, Space, View
 from staticad.engines.native import streaming
 from staticad.engines.native.assembly import I64, POINTER, Function, Index, Type, Value
@@ -51,6 +51,8 @@ class Site:
         for name, counter in self.counters.items():
             if sizes.mentions(dim, name):
                 position[name] = self.address(counter).load(I64)
+            if sizes.mentions(dim, parity_of(name)):
+                position[parity_of(name)] = self.address(counter).load(I64) & 1
         if not position:
             return self.table.read(self.header, dim)
         origin = dict.fromkeys(position, 0)
@@ -87,7 +89,7 @@ class Site:
         """Whether this tile of a result is made in scratch, and then streamed out."""
         assert self.tiled is not None
         rows = self.f.index(self.size(self.tiled.rows))
-        is_full = rows - self.position[FIRST_ROW] >= self.tiled.tile
+        is_full = rows - self.position[FIRST_ROW] >= self.size(self.tiled.tile)
         return streaming.is_streamed(self.start_of(stream.buffer), rows * stream.row_bytes) & is_full
 
     def _argument(self, buffer: Buffer) -> Value:

@@ -277,7 +277,7 @@ class Function:
         self,
         start: Index,
         stop: Index,
-        step: int,
+        step: Index,
         body: Callable[[Index, list[Value]], Sequence[Value] | None],
         state: Sequence[Value] = (),
     ) -> list[Value]:
@@ -291,7 +291,7 @@ class Function:
         def run() -> list[Value]:
             return self.repeat([self.index(start), *state], iterate)[1:]
 
-        if isinstance(start, Value) or isinstance(stop, Value):
+        if isinstance(start, Value) or isinstance(stop, Value) or isinstance(step, Value):
             return self.when(self.index(start) < stop, run, state)
         if start >= stop:
             return list(state)

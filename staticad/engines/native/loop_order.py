@@ -34,7 +34,7 @@ class LoopOrder:
             self.width = fitting_width(extent, self.width)
         self.axes = self._choose_order()
 
-    def _find_filter(self) -> tuple[int, int] | tuple[None, None]:
+    def _find_filter(self) -> tuple[int | None, int | None]:
         kernel = self._kernel
         mask, *others = {store.mask for store in kernel.stores}
         if mask is None or others or not isinstance(test := kernel.body[mask], Within):

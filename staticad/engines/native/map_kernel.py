@@ -79,7 +79,8 @@ class MapEmitter:
         return max(moving, default=0)
 
     def _revisits(self, store: Store) -> bool:
-        return any(self._strides(store)[axis] == 0 for axis in self._order[: self._opening_depth(store)])
+        outer = self._order[: self._opening_depth(store)]
+        return store.reduction is not None and any(self._strides(store)[axis] == 0 for axis in outer)
 
     def _running_dtype(self, store: Store) -> DType:
         """Of its sum in registers. That needs no float64 where the lanes share a long sum out into short ones."""
@@ -229,13 +230,14 @@ class MapEmitter:
     def _write(self, store: Store, value: Value, offsets: Sequence[Index], lanes: Lanes) -> None:
         offset, stride = self._address(store, offsets, lanes), self._lane_stride(store.operand)
         value = compute(prims.cast, self._kernel.operands[store.operand].dtype, value)
-        if stride == 0 and lanes.width > 1:
+        if lanes.width == 1:
+            stride = 1
+        elif stride == 0:
             assert store.mask is None
             while (half := value.type.lanes // 2) > 0:
                 value = self._combine(
                     store, value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half))
                 )
-        if stride == 0 and store.mask is None:
             lanes = Lanes(1)
         if store.accumulate or self._revisits(store):
             value = self._combine(store, self._code.load(store.operand, offset, stride, lanes), value)

@@ -62,7 +62,7 @@ class ProgramCode:
         part = self._module.function(f"part{len(self._module.functions)}", VOID, [value.type for value in state])
         _, scratch, rows, *amounts = part.parameters
         position = dict(zip(site.position, amounts, strict=True))
-        self._steps(replace(site, f=part, position=position, rows=rows, scratch=scratch), steps)
+        self._steps(replace(site, f=part, position=position, rows=rows, scratch=site.scratch and scratch), steps)
         part.finish()
         site.f.call(part.name, VOID, state)
 
@@ -100,7 +100,7 @@ class ProgramCode:
             [done] = state
             site.address(loop.counter).store(count - 1 - done if loop.reverse else done)
             self._steps(inside, loop.steps)
-            status.spend(word, site.size(loop.work))
+            status.spend(word, site.scratch or word, site.size(loop.work))
             return [goes_on(done + 1), done + 1]
 
         def run() -> None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from staticad.compiler.kernels import Region, Step
+from staticad.compiler.kernels import Region, Repeat, Step
 from staticad.compiler.views import CHUNK, FIRST_ROW
-from staticad.engines.native import streaming
+from staticad.engines.native import status, streaming
 from staticad.engines.native.addressing import Site
 from staticad.engines.native.assembly import I64, POINTER, VOID, Index, Value
 from staticad.engines.native.host import Processor
@@ -28,11 +28,12 @@ def emit_region(
     rows, tiles, chunks = (
         f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
     )
-    start, stop = (tiles * edge // chunks * region.tile for edge in (chunk, chunk + 1))
-    run_rows = region.runs.tiles * region.tile
+    tile_rows = site.size(region.tile)
+    start, stop = (tiles * edge // chunks * tile_rows for edge in (chunk, chunk + 1))
+    run_rows = region.runs.tiles * tile_rows
 
     def tile(first_row: Index, _: list[Value]) -> None:
-        count = (rows - first_row).intrinsic("smin", region.tile)
+        count = (rows - first_row).intrinsic("smin", tile_rows)
         inside = replace(site, position={CHUNK: chunk, FIRST_ROW: first_row}, rows=count, tiled=region)
         emit_steps(inside, region.per_tile)
         for stream in region.streams.values():
@@ -40,7 +41,9 @@ def emit_region(
                 site.in_scratch(stream.place),
                 site.start_of(stream.buffer).at(first_row * stream.row_bytes),
             )
-            send = partial(streaming.send, source, target, region.tile * stream.row_bytes, processor)
+            send = partial(
+                streaming.send, source, target, sizes.evaluate(region.tile, {}) * stream.row_bytes, processor
+            )
             f.when(inside.sends(stream), send)
 
     def if_several_runs(calls: Sequence[Step]) -> None:
@@ -48,15 +51,17 @@ def emit_region(
             f.when(stop - start > run_rows, lambda: emit_steps(site, calls))
 
     def run(first_row: Index, _: list[Value]) -> None:
-        f.loop(first_row, stop.intrinsic("smin", first_row + run_rows), region.tile, tile)
+        f.loop(first_row, stop.intrinsic("smin", first_row + run_rows), tile_rows, tile)
         if_several_runs(region.runs.after_each)
 
+    if any(isinstance(step, Repeat) for step in region.per_tile):
+        status.fill_up(scratch, polls=thread.equals(0))
     emit_steps(site, region.per_chunk)
     if_several_runs(region.runs.opening)
     if region.runs.after_each:
         f.loop(start, stop, run_rows, run)
     else:
-        f.loop(start, stop, region.tile, tile)
+        f.loop(start, stop, tile_rows, tile)
     if_several_runs(region.runs.closing)
     if region.streams:
         streaming.finish_sending(f, processor)

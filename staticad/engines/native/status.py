@@ -22,6 +22,11 @@ def clear(status: Value) -> None:
     status.at(_FUEL).store(status.f.index(_WORK_BETWEEN_POLLS))
 
 
+def fill_up(tank: Value, polls: Value) -> None:
+    """A loop in a region counts its work at the start of its thread's scratch. Only the calling thread `polls`."""
+    tank.at(_FUEL).store(polls.select(tank.f.index(_WORK_BETWEEN_POLLS), 1 << 62))
+
+
 def is_clear(status: Value) -> Value:
     return status.load(I32).equals(0)
 
@@ -48,9 +53,9 @@ def in_python(status: Value, call: Callable[[], Value]) -> None:
     f.when(is_clear(status), holding_the_gil)
 
 
-def spend(status: Value, work: Index) -> None:
+def spend(status: Value, tank: Value, work: Index) -> None:
     """Let Python's signal handlers run now and then."""
-    f, fuel = status.f, status.at(_FUEL)
+    f, fuel = status.f, tank.at(_FUEL)
     left = fuel.load(I64) - work
 
     def poll() -> list[Value]:

@@ -17,6 +17,7 @@ from staticad.transforms.simplify.broadcasts import core
 # A Python loop can make a concatenation as wide, or nest concatenations as deep, as it is long. Rules look only so far
 # into them, which keeps the time for each node bounded.
 _WIDEST, _DEEPEST = 64, 8
+LONG_AXIS = 16
 _depth = ContextVar("depth", default=0)
 
 
@@ -151,6 +152,14 @@ def _is_padded(node: Node) -> bool:
     return node.op is prims.concat and any(prims.uniform_value(x) == 0 for x in node.inputs)
 
 
+def inside_of_padding(node: Node) -> int | None:
+    """If `node` is a long array with short edges around it, the position of that array among its pieces."""
+    if node.op is not prims.concat or len(node.inputs) > 3:
+        return None
+    lengths = [sizes.estimate(x.shape[node.attrs["axis"]]) for x in node.inputs]
+    return lengths.index(max(lengths)) if max(lengths) >= max(LONG_AXIS, 0.75 * sum(lengths)) else None
+
+
 def _is_wide(node: Node) -> bool:
     return node.op is prims.concat and len(node.inputs) > _WIDEST
 
@@ -158,6 +167,8 @@ def _is_wide(node: Node) -> bool:
 def _add_up_piecewise(a: Node, b: Node) -> bool:
     if a.op is not prims.concat or b.op is not prims.concat or a.attrs != b.attrs or _is_wide(a) or _is_wide(b):
         return False
+    if inside_of_padding(a) is not None and inside_of_padding(b) is not None:
+        return False  # The compiler adds shifted arrays in one kernel.
     return _is_padded(a) or _is_padded(b)
 
 

@@ -1,0 +1,53 @@
+"""Primitives that only the compiler makes, after all differentiation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from staticad import prims
+from staticad.ir import Node, TensorType
+from staticad.prims.slicing import AlongAxis
+
+
+class _Shifted(prims.Primitive):
+    """A box of `shape`, whose first element is at `start` in the operand. Outside the operand it holds anything."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        return TensorType(attrs["shape"], inputs[0].dtype)
+
+    def labels(self, node: Node) -> prims.Labels:
+        axes = zip(node.attrs["start"], node.shape, node.inputs[0].shape, strict=True)
+        own = [axis if (start, count) == (0, length) else None for axis, (start, count, length) in enumerate(axes)]
+        return prims.Labels([own], range(node.ndim))
+
+
+class _Pick(prims.Primitive):
+    """The first operand at the positions from `low` up to `high` along `axis`, and the second elsewhere."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        return inputs[0].type
+
+    def labels(self, node: Node) -> prims.Labels:
+        return prims.Labels([range(node.ndim)] * 2, range(node.ndim))
+
+
+class _AddAt(AlongAxis):
+    """`x + scatter_add(updates, index)`, which like `overwrite` can be done in the memory of `x`."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        return inputs[0].type
+
+
+copy = prims.Elementwise("copy", np.copy, kinds="fib")
+shifted = _Shifted("shifted")
+pick = _Pick("pick")
+add_at = _AddAt("add_at")
+
+UPDATES = (prims.overwrite, add_at)  # Their operands are `x`, `updates` and `index`.
+
+
+def is_mapped(node: Node) -> bool:
+    """Whether the node is a value in the body of a loop kernel."""
+    return node.op in (prims.gather, shifted, pick) or (isinstance(node.op, prims.Elementwise) and node.op is not copy)

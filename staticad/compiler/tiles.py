@@ -1,0 +1,145 @@
+"""The shape of a region: how a tile is laid out, how many rows it has, and how tiles are dealt to threads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from staticad import prims
+from staticad.compiler.calls import stored_values
+from staticad.compiler.kernels import Machine
+from staticad.compiler.rows import Stage, splits_its_result
+from staticad.compiler.tilings import FEWEST_ROWS, Tiling, work
+from staticad.compiler.unrolling import Block
+from staticad.ir import Dim, Node, result, sizes
+from staticad.transforms import control
+
+_L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
+_MOST_ROWS = 512
+_WIDE_ROW = 128  # Elements along the last axis, from which on a row fills the vectors by itself.
+_WIDE_INDEXED_ROW = 16  # The same for rows that are gathered or scattered, which is slow across rows.
+_MOST_CHUNKS = 64
+_LEAST_CHUNK_WORK = 1 << 17
+_WORK_PER_PARTIAL_SUM = 128  # Keeps clearing and combining the partial sums cheap beside the chunk's own work.
+_WORK_PER_SCATTERED_SUM = 8
+
+
+class Tiles(NamedTuple):
+    """`capacity` is the tile's number of rows if they fill the lanes, and else zero."""
+
+    rows: Dim
+    capacity: int
+    chunks: Dim
+
+
+def tiles_for(
+    stage: Stage, rows: Dim, groups: Sequence[Sequence[Node]], exported: set[Node], machine: Machine
+) -> Tiles:
+    if any(itertools.starmap(splits_its_result, stage.nodes.items())):
+        # Each element is summed in the order of the updates, so here the threads have no effect on the bits.
+        parts = 2 * machine.threads() if machine.threads() > 1 else 1
+        return Tiles(sizes.maximum(sizes.ceil_div(rows, parts), 1), 0, parts)
+    lanes, count = machine.vector_bytes // 4, sizes.estimate(rows)
+    row_bytes = _live_bytes(stage, groups, exported) // count + 1
+    row_bytes += max((group.row_bytes for group in groups if isinstance(group, Block)), default=0)
+    is_unrolled = any(isinstance(group, Block) for group in groups)
+    in_lanes = is_unrolled or not (
+        count < FEWEST_ROWS or _has_wide_rows(stage, is_large=lanes * row_bytes > 4 * _L2_BUDGET)
+    )
+    tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
+    return Tiles(tile, tile if in_lanes else 0, _chunk_count(stage, rows, tile))
+
+
+def _all_nodes(stage_nodes: Mapping[Node, Tiling]) -> Iterator[tuple[Node, Tiling]]:
+    """With those of its loops in place of the loops."""
+    for node, tiling in stage_nodes.items():
+        if tiling.body is not None:
+            yield from _all_nodes(tiling.body.nodes)
+        elif node.op is not result and tiling != Tiling.none(node):
+            yield node, tiling
+
+
+def _live_bytes(stage: Stage, groups: Sequence[Sequence[Node]], exported: set[Node]) -> int:
+    """The most memory that the stage's values would hold at once if it were not tiled."""
+    changes = [0] * (len(groups) + 1)
+    last_use = stored_values(groups, exported)
+    for position, group in enumerate(groups):
+        for node in group:
+            if node in last_use and stage.nodes[node].output is not None:
+                nbytes = _bytes_of_step(stage.nodes[node]) if node.op is control.loop else _bytes(node)
+                changes[position] += nbytes
+                changes[last_use[node] + 1] -= nbytes
+    sources = {
+        x
+        for node, tiling in stage.nodes.items()
+        for x, axis in zip(node.inputs, tiling.operands, strict=True)
+        if axis is not None and node.op is not result
+    }
+    return max(itertools.accumulate(changes)) + max(map(_bytes, sources), default=0)
+
+
+def _bytes(node: Node) -> int:
+    return sizes.estimate(*node.shape) * node.dtype.itemsize
+
+
+def _bytes_of_step(loop: Tiling) -> int:
+    """A guess: most of a body's values stay in registers, or share their room."""
+    assert loop.body is not None
+    return sum(_bytes(node) for node, tiling in _all_nodes(loop.body.nodes) if tiling.output is not None) // 4
+
+
+def _has_wide_rows(stage: Stage, *, is_large: bool) -> bool:
+    """Whether most work runs along a long last axis. Such arrays are best left in their own order.
+
+    A shorter one will do where a vector of rows `is_large` beside the cache, or where rows are moved by index.
+    """
+    nodes = list(_all_nodes(stage.nodes))
+    is_indexed = any(_moves_rows(node, tiling) for node, tiling in nodes)
+    balance, enough = 0, _WIDE_INDEXED_ROW if is_large or is_indexed else _WIDE_ROW
+    for node, tiling in nodes:
+        by_result = node.op is prims.dot or tiling.operands[-1] is None
+        x, axis = (node, tiling.output) if by_result else (node.inputs[-1], tiling.operands[-1])
+        wide = axis != x.ndim - 1 and sizes.estimate(*x.shape[-1:]) >= enough
+        balance += work(node) if wide else -work(node)
+    return balance > 0
+
+
+def _moves_rows(node: Node, tiling: Tiling) -> bool:
+    is_indexed = node.op is prims.gather or isinstance(node.op, prims.Scatter)
+    return (
+        is_indexed and tiling.operands[1] == node.attrs["axis"] and sizes.estimate(node.shape[-1]) >= _WIDE_INDEXED_ROW
+    )
+
+
+def _tile_size(stage: Stage, rows: int, row_bytes: int, lanes: int, in_lanes: bool) -> int:
+    """Elementwise work likes a tile that fits in L1. Products need more rows, to reuse each weight.
+
+    So does a loop, each of whose steps costs a few calls.
+    """
+    shares_factors = any(
+        node.op is prims.dot and None in (*tiling.operands, tiling.output) for node, tiling in _all_nodes(stage.nodes)
+    )
+    tile = lanes if in_lanes else 8 if shares_factors and rows >= FEWEST_ROWS else 1
+    wanted = 4 * lanes if shares_factors else 2 * lanes if in_lanes else 0
+    if in_lanes and any(node.op is control.loop for node in stage.nodes):
+        wanted = _MOST_ROWS // 2
+    while 2 * tile <= min(_MOST_ROWS, max(rows // 4, 2 * lanes if rows >= FEWEST_ROWS else 1)):
+        if 2 * tile * row_bytes > (_L2_BUDGET if tile < wanted else _L1_BUDGET):
+            break
+        tile *= 2
+    return tile
+
+
+def _chunk_count(stage: Stage, rows: Dim, tile: int) -> Dim:
+    """It depends on the problem alone, never on the threads, since it fixes the order of the sums."""
+    totals = {stage.totals.get(node, node) for node, tiling in stage.nodes.items() if tiling.output is None}
+    for_sums = sum(
+        sizes.estimate(*x.shape) * (_WORK_PER_SCATTERED_SUM if x.op is prims.scatter_add else _WORK_PER_PARTIAL_SUM)
+        for x in totals
+    )
+    row_work = sum(map(work, stage.nodes)) // sizes.estimate(rows) + 1
+    least_rows = max(tile, max(_LEAST_CHUNK_WORK, for_sums) // row_work)
+    count = sizes.minimum(sizes.maximum(rows // least_rows, 1), _MOST_CHUNKS)
+    # A few chunks share out evenly only if their number is even.
+    return count // 2 * 2 if isinstance(count, int) and 1 < count < sizes.estimate(rows) // tile else count
