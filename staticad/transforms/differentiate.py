@@ -14,13 +14,13 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.simplify import simplify
-from staticad.transforms.taylor import Family, Planner, TooCostly, families_of
+from staticad.transforms.taylor import Family, Planner, Refused, families_of
 
 
 def differentiated(
     graph: Graph, optimize: bool, prim: bool, notes: dict[Node, str], kept: Sequence[Node] = ()
 ) -> Graph:
-    """Every family of requests is first given to the planner, and taken back if that would cost more."""
+    """Every family of requests is first given to the planner, and taken back if that refuses it."""
     families = families_of(graph.nodes) if optimize else {}
     refused: set[Family] = set()
     while True:
@@ -30,7 +30,7 @@ def differentiated(
         try:
             with building(SharingBuilder(simplify if optimize else None)):
                 return expansion.result()
-        except TooCostly as refusal:
+        except Refused as refusal:
             refused.add(refusal.family)
 
 
@@ -52,7 +52,7 @@ class _Expansion:
         self._planned: list[Node] = []
 
     def result(self) -> Graph:
-        outputs = tuple(map(self._planner.resolved, self._graph.rewritten(self._visit).outputs))
+        outputs = tuple(self._planner.resolved(self._graph.rewritten(self._visit).outputs))
         for node in self._planned:
             family = self._families[node]
             self._notes[node] = (
@@ -75,7 +75,7 @@ class _Expansion:
             if node in self._families and (partials := planner.partials(op, roles, node.attrs, self._families[node])):
                 self._planned.append(node)
                 return pack.bind(*partials)
-        operands = list(map(planner.resolved, operands))
+        operands = planner.resolved(operands)
         derive_from(node)
         if isinstance(op, Request):
             note = functools.partial(self._notes.__setitem__, node)

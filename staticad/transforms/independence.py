@@ -28,31 +28,41 @@ _Place: TypeAlias = _Rows | str | None  # None: the value does not depend on the
 
 
 def rows_are_apart(
-    outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[Node] = (), *, by_value: bool = False
+    outputs: Sequence[Node],
+    inputs: Sequence[Node],
+    cuts: Collection[Node] = (),
+    *,
+    by_value: bool = False,
+    at_all_orders: bool = False,
 ) -> bool:
     """Whether the derivative of row b of each output by any other row of the inputs is provably zero.
 
     Rows lie along the first axis. If `by_value`, not even a comparison or a detached value may link them.
+    If `at_all_orders`, nor may the derivatives of a custom rule, which the caller knows to be linear.
     """
     count = inputs[0].shape[0]
     if sizes.at_most(count, 1):
         return True
-    places = _Follower(count, by_value).places(outputs, dict.fromkeys(inputs, _Rows(0)), cuts)
+    places = _Follower(count, by_value, at_all_orders).places(outputs, dict.fromkeys(inputs, _Rows(0)), cuts)
     return all(places[y] in (None, _Rows(0)) for y in outputs)
 
 
 def followed(
     start: Mapping[Node, int], steps: Iterable[Node], decomposed: Callable[[Node], Node] | None = None
 ) -> dict[Node, int | None]:
-    """For each of the sorted `steps`, its axis that is walked together with the axes `start`; None if there is none."""
+    """For each of the sorted `steps`, its axis that is walked together with the axes `start`; None if there is none.
+
+    The answer holds for derivatives of all orders.
+    """
     count = next(x.shape[axis] for x, axis in start.items())
-    follower = _Follower(count, by_value=False)
+    follower = _Follower(count, by_value=False, at_all_orders=True)
+    several: dict[Node, Sequence[_Place]] = {}
     places: dict[Node, _Place] = {x: _Rows(axis) for x, axis in start.items()}
     for node in steps:
         if isinstance(node.op, Original):
             places[node] = places[decomposed(node)] if decomposed else _MIXED
         else:
-            places[node] = follower.by_labels(node, [places.get(x) for x in node.inputs])
+            places[node] = follower.step(node, [places.get(x) for x in node.inputs], several)
     return {x: at.axis if isinstance(at, _Rows) and x.shape[at.axis] == count else None for x, at in places.items()}
 
 
@@ -66,8 +76,8 @@ def _shifted(place: _Place, by: int) -> _Place:
 
 
 class _Follower:
-    def __init__(self, count: Dim, by_value: bool) -> None:
-        self._count, self._by_value = count, by_value
+    def __init__(self, count: Dim, by_value: bool, at_all_orders: bool = False) -> None:
+        self._count, self._by_value, self._at_all_orders = count, by_value, at_all_orders
         self._decomposed = functools.cache(lambda node: decompose(node, node.inputs))
         self._bodies: dict[Hashable, list[_Place]] = {}
 
@@ -87,17 +97,22 @@ class _Follower:
         for node in toposort(outputs, operands):
             given = [places[x] for x in operands(node)]
             place: _Place = None
-            if any(given) and node.op.multiple_results:
-                place, several[node] = _MIXED, self._of_results(node, given)
-            elif any(given) and node.op is result:
-                place = several[node.inputs[0]][node.attrs["index"]]
-            elif any(given):
-                place = given[0] if isinstance(node.op, Original) else self.by_labels(node, given)
+            if any(given):
+                place = given[0] if isinstance(node.op, Original) else self.step(node, given, several)
             places[node] = _joined(place, start[node]) if node in start else place
         return places
 
-    def by_labels(self, node: Node, given: Sequence[_Place]) -> _Place:
-        if not isinstance(node.op, prims.Primitive) or node.op.multiple_results:
+    def step(self, node: Node, given: Sequence[_Place], several: dict[Node, Sequence[_Place]]) -> _Place:
+        """`several` keeps the places of the results of each node that has more than one."""
+        if node.op.multiple_results:
+            several[node] = self._of_results(node, given)
+            return _MIXED
+        if node.op is result:
+            return several[node.inputs[0]][node.attrs["index"]]
+        return self._by_labels(node, given)
+
+    def _by_labels(self, node: Node, given: Sequence[_Place]) -> _Place:
+        if not isinstance(node.op, prims.Primitive):
             return _MIXED
         labels = node.op.labels(node)
 
@@ -136,8 +151,10 @@ class _Follower:
             return [_joined(given[0], *pair) for pair in zip(*sides, strict=True)]
         if op in (control.custom_jvp, control.custom_vjp) and not self._by_value:
             own = len(given) - node.attrs["captured"]
-            by_captured = self._of_body(node.attrs["bodies"][0], [*(None for _ in range(own)), *given[own:]])
-            return list(map(_joined, by_captured, self._of_rule(node, given[:own])))
+            # The derivative by a captured value is the first body's, and so are the derivatives of that.
+            arguments = given[:own] if self._at_all_orders and any(given[own:]) else [None for _ in range(own)]
+            by_captured = self._of_body(node.attrs["bodies"][0], [*arguments, *given[own:]])
+            return list(map(_joined, by_captured, self._of_rule(node, given[:own], given[own:])))
         if isinstance(op, control.Call):
             return self._of_body(node.attrs["bodies"][0], given)
         place = _joined(*given)
@@ -165,15 +182,18 @@ class _Follower:
         steps = counter if node.attrs["tape"] is None else _joined(counter, carries[0])
         return [_joined(place, steps) for place in (*carries, *stacked)]
 
-    def _of_rule(self, node: Node, arguments: Sequence[_Place]) -> Sequence[_Place]:
+    def _of_rule(self, node: Node, arguments: Sequence[_Place], captured: Sequence[_Place]) -> Sequence[_Place]:
         """Follow the values of the rule. For a reverse rule, guess where the rows of the results lie, and check."""
         mixed: list[_Place] = [_MIXED if any(arguments) else None for _ in node.types]
         if len(node.attrs["bodies"]) == 1 or not any(arguments):
             return mixed
-        rule, captured = node.attrs["bodies"][1], [None for _ in range(node.attrs["captured"])]
+        rule = node.attrs["bodies"][1]
 
         def through_rule(seeds: Sequence[_Place]) -> list[_Place]:
-            return _Follower(self._count, True)._of_body(rule, [*(None for _ in arguments), *seeds, *captured])
+            if self._at_all_orders:
+                return self._of_body(rule, [*arguments, *seeds, *captured])
+            fixed = [*(None for _ in arguments), *seeds, *(None for _ in captured)]
+            return _Follower(self._count, True)._of_body(rule, fixed)
 
         if node.op is control.custom_jvp:
             return through_rule(arguments)

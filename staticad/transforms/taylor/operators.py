@@ -58,6 +58,11 @@ class Operator:
         return self.degree == 2 and all(monomial[0] == monomial[1] for monomial, _ in self.terms)
 
     @cached_property
+    def is_mixed(self) -> bool:
+        """Whether any of its terms is by more than one direction."""
+        return any(monomial[0] != monomial[-1] for monomial, _ in self.terms)
+
+    @cached_property
     def splits(self) -> list[tuple[float, Operator, Operator]]:
         """Leibniz's rule: applied to `f * g`, it gives the sum of `c * A(f) * B(g)` over these (c, A, B).
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +26,20 @@ class _Partial(prims.Identity):
         return prims.mul(self.bind(x.inputs[0], operator=product), scale)
 
 
-partial = _Partial("partial")
+class _Held(prims.Identity):
+    """The operand, as a constant for every operator. It goes once they are computed, so later derivatives pass."""
+
+    _serials = itertools.count()
+
+    def __call__(self, x: Node) -> Node:
+        return self.bind(x)
+
+    def afresh(self, x: Node) -> Node:
+        """One that no other node equals."""
+        return self.bind(x, serial=next(self._serials))
+
+
+partial, held = _Partial("partial"), _Held("held")
 
 
 class Sums:

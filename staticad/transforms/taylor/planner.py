@@ -16,17 +16,18 @@ from staticad.ir import INPUT, Attrs, Dim, Node, Op, depending_on, sizes, substi
 from staticad.transforms import requests
 from staticad.transforms.independence import followed, rows_are_apart
 from staticad.transforms.requests import Operands
+from staticad.transforms.taylor.carried import Carried, Direction, Unfit
 from staticad.transforms.taylor.families import Family
 from staticad.transforms.taylor.operators import Operator
-from staticad.transforms.taylor.partials import partial
-from staticad.transforms.taylor.propagation import Direction, Propagation
+from staticad.transforms.taylor.partials import Sums, partial
+from staticad.transforms.taylor.propagation import Propagation
 
 _SPARE_COPIES = 3  # Of the function, beyond those of nested expansion. Each adds to the time to compile.
 _MOST_ENTRIES = 4096  # Symbolic partials in one request.
 
 
-class TooCostly(Exception):
-    """The `family` would take more work, or a much larger graph, than nested expansion."""
+class Refused(Exception):
+    """The `family` has to be expanded as it is nested: that is cheaper, or its operators cannot pass a node."""
 
     def __init__(self, family: Family) -> None:
         self.family = family
@@ -47,8 +48,14 @@ class Planner:
         self._directions: list[Direction] = []
         self._numbers: dict[Direction, int] = {}
         self._families: dict[Node, Family] = {}  # By root. No root depends on another.
-        self._propagation = Propagation(self._directions, self._count)
-        self.resolved = self._propagation.resolved
+        self._propagation = Propagation(Carried(self._directions, self._count), Sums())
+
+    def resolved(self, nodes: Sequence[Node]) -> list[Node]:
+        """`nodes` with every partial that they need computed."""
+        try:
+            return self._propagation.resolved(nodes)
+        except Unfit as unfit:  # The family that came last goes first, as the others may pass without it.
+            raise Refused(self._families[self._directions[max(unfit.operator.directions)].root]) from None
 
     def _count(self, operator: Operator, is_bundled: bool) -> None:
         family, *others = {self._families[self._directions[i].root] for i in operator.directions}
@@ -58,7 +65,7 @@ class Planner:
             # Each operator on a solve or a factorization takes several more of them.
             most = family.copies // 2 if family in self._with_matrices else family.copies + _SPARE_COPIES
             if self.operators[family] >= family.passes or self._copies[family] > most:
-                raise TooCostly(family)
+                raise Refused(family)
 
     def partials(self, op: Op, operands: Operands, attrs: Attrs, family: Family) -> list[Node] | None:
         """The request's results in terms of symbolic partials, or None."""
@@ -71,7 +78,7 @@ class Planner:
                 results = self._gradients(ys, roots, steps, operands.seeds, family)
             elif op is requests.jvp:
                 results = self._tangents(ys, roots, operands.seeds)
-            elif op is requests.laplacian and rows_are_apart(ys, roots):
+            elif op is requests.laplacian and rows_are_apart(ys, roots, at_all_orders=True):
                 squares = [(i, i) for i in self._columns(roots[0], (0,), math.inf)]
                 results = [partial(y, Operator.of((m, 1) for m in squares)[1]) for y in ys]
             elif op is requests.jacobian:
@@ -80,7 +87,7 @@ class Planner:
                 return None
         except _Unsuitable:
             return None
-        if any(isinstance(node.op, prims.matrices.MatrixFunction) for own in steps for node in own):
+        if any(_takes_matrices(node) for own in steps for node in own):
             self._with_matrices.add(family)
         for root in roots:
             self._families.setdefault(root, family)
@@ -108,11 +115,11 @@ class Planner:
         return ys, roots
 
     def _steps(self, ys: Sequence[Node], root: Node) -> list[Node]:
-        """What lies between `root` and `ys`. Loops and custom rules do not obey Leibniz's rule by their looks alone."""
+        """What lies between `root` and `ys`."""
         moves, operands = self._propagation.moves, self._propagation.operands
         nodes = toposort(ys, lambda x: operands(x) if x is not root and moves(x, root) else ())
         steps = [x for x in nodes if x is not root and moves(x, root)]
-        if any(x.op.multiple_results or isinstance(x.op, prims.AcrossShards | prims.AcrossRanks) for x in steps):
+        if not all(map(self._propagation.obeys_leibniz, steps)):
             raise _Unsuitable
         return steps
 
@@ -178,7 +185,7 @@ class Planner:
         rows, columns = ([span.start + i * span.step for i in range(span.count)] for span in spans)
         if not 0 < len(rows) * len(columns) <= _MOST_ENTRIES or (family.order == 1 and len(columns) > 1):
             raise _Unsuitable
-        if batched and not rows_are_apart(ys, roots):
+        if batched and not rows_are_apart(ys, roots, at_all_orders=True):
             raise _Unsuitable
         every = [i for root in roots for i in self._columns(root, (0,) * batched, _MOST_ENTRIES)]
         batch = ys[0].shape[:batched]
@@ -186,6 +193,11 @@ class Planner:
         entries = [prims.reshape(prims.take_slice(flat, len(batch), row, 1), batch) for row in rows]
         lines = [_stacked([partial(y, Operator.monomial(every[column])) for column in columns]) for y in entries]
         return prims.concat([prims.reshape(line, (*batch, 1, len(columns))) for line in lines], len(batch))
+
+
+def _takes_matrices(node: Node) -> bool:
+    inner = (x for body in node.attrs.get("bodies", ()) for x in body.all_nodes())
+    return any(isinstance(x.op, prims.matrices.MatrixFunction) for x in (node, *inner))
 
 
 def _summand(y: Node, root: Node) -> Node:
