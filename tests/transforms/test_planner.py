@@ -129,9 +129,8 @@ def test_sums_of_partials_travel_as_one_value(f, width, values):
         lambda x: grad(sd.sum(grad(network(x), x) ** 2), x),
         lambda x: derivative(network(x - x.mean(0)), x, 0, 0),
         lambda x: derivative(network(x + x.flip(0)), x, 0, 0),
-        lambda x: derivative(sd.scan(lambda c, _: (sd.sin(c), None), x, length=2)[0], x, 0, 0),
     ],
-    ids=["first order", "too many partials", "a mean over rows", "rows that meet", "a loop"],
+    ids=["first order", "too many partials", "a mean over rows", "rows that meet"],
 )
 def test_nesting_stays_where_it_is_cheaper_or_rows_interact(f):
     x = random(9, 8)

@@ -29,6 +29,7 @@ class Bundle:
 
     directions: tuple[int, ...]
     degree = 1
+    is_mixed = False
 
 
 class Unfit(Exception):

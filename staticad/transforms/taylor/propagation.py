@@ -247,11 +247,11 @@ class Propagation:
 
     def _by_rule(self, call: Node, index: int, operator: Operator | Bundle) -> _Steps:
         """Euler's identity again, with the rule of the custom `call` in place of the product `p x'`."""
+        moving = [any(self.moves(x, root) for root in self._carried.roots(operator)) for x in call.inputs]
+        if not rules.lets_pass(call, moving, is_mixed=operator.is_mixed):
+            raise Unfit(operator)
         if isinstance(operator, Bundle):
             return (yield from self._rule_on(call, operator, rules.slopes, (len(operator.directions),)))[index]
-        moving = [any(self.moves(x, root) for root in self._carried.roots(operator)) for x in call.inputs]
-        if operator.is_mixed and not rules.partials_commute(call, moving):
-            raise Unfit(operator)
         total = None
         for coefficient, on_rule, on_operands in self._carried.splits(operator):
             share = on_operands.degree / operator.degree

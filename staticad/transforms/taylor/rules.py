@@ -19,19 +19,30 @@ from staticad.transforms.taylor.partials import held
 def obeys_leibniz(node: Node) -> bool:
     """Whether operators can pass `node`. A rule that is not linear gives different derivatives in different modes."""
     if isinstance(node.op, Custom):
-        return len(node.attrs["bodies"]) > 1 and non_linear_step(node, trusting=False) is None
-    if node.op.multiple_results:
-        return isinstance(node.op, prims.Structured)
-    return not isinstance(node.op, prims.AcrossShards | prims.AcrossRanks)
+        rules = node.attrs["bodies"][1:]
+        if not rules or any(map(_is_collective, rules[0].all_nodes())):
+            return False
+        return non_linear_step(node, trusting=False) is None
+    return isinstance(node.op, prims.Structured) if node.op.multiple_results else not _is_collective(node)
 
 
-def partials_commute(call: Node, moving: Sequence[bool]) -> bool:
-    """Whether mixed partials of the custom `call` provably do not depend on the order in which they are taken.
+def _is_collective(node: Node) -> bool:
+    return isinstance(node.op, prims.AcrossShards | prims.AcrossRanks)
 
-    A rule need not be the derivative of any function. It is if each element of a result has one variable.
+
+def lets_pass(call: Node, moving: Sequence[bool], *, is_mixed: bool) -> bool:
+    """Whether an operator that moves these operands of the custom `call` gives what nesting does."""
+    own = len(moving) - call.attrs["captured"]
+    if any(moving[own:]) and not all(map(obeys_leibniz, call.attrs["bodies"][0].all_nodes())):
+        return False
+    return not (is_mixed and any(moving[:own])) or _partials_commute(call, moving)
+
+
+def _partials_commute(call: Node, moving: Sequence[bool]) -> bool:
+    """A rule need not be any function's derivative, so its mixed partials may depend on their order.
+
+    They do not if each element of a result has only one variable.
     """
-    if not any(moving[: len(moving) - call.attrs["captured"]]):
-        return True
     if sum(moving) > 1:
         return False
     x = held.afresh(call.inputs[moving.index(True)])
