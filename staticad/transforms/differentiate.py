@@ -14,7 +14,7 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.simplify import simplify
-from staticad.transforms.taylor import Family, Planner, Refused, families_of
+from staticad.transforms.taylor import Family, OrderMatters, Planner, Refused, families_of
 
 
 def differentiated(
@@ -23,15 +23,18 @@ def differentiated(
     """Every family of requests is first given to the planner, and taken back if that refuses it."""
     families = families_of(graph.nodes) if optimize else {}
     refused: set[Family] = set()
+    in_order = False
     while True:
-        expansion = _Expansion(
-            graph, optimize, prim, {node: f for node, f in families.items() if f not in refused}, notes, kept
-        )
+        offered = {node: family for node, family in families.items() if family not in refused}
+        expansion = _Expansion(graph, optimize, prim, Planner(in_order=in_order), offered, notes, kept)
         try:
             with building(SharingBuilder(simplify if optimize else None)):
                 return expansion.result()
         except Refused as refusal:
             refused.add(refusal.family)
+            in_order = False
+        except OrderMatters:
+            in_order = True
 
 
 class _Expansion:
@@ -40,6 +43,7 @@ class _Expansion:
         graph: Graph,
         optimize: bool,
         prim: bool,
+        planner: Planner,
         families: Mapping[Node, Family],
         notes: dict[Node, str],
         kept: Sequence[Node],
@@ -48,7 +52,7 @@ class _Expansion:
         self._optimize = optimize
         roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
         self._pinned = Counter([*kept, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))])
-        self._planner, self._tapes = Planner(), map(control.new_tape, itertools.count())
+        self._planner, self._tapes = planner, map(control.new_tape, itertools.count())
         self._planned: list[Node] = []
 
     def result(self) -> Graph:

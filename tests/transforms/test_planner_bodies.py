@@ -78,8 +78,11 @@ def random_layers(rng, depth):
     """One function of a hidden state and a weight matrix, twice: with random constructs in it, and plain."""
     if not depth:
         f, slope = ACTIVATIONS[rng.integers(len(ACTIVATIONS))]
-        custom = [lambda f, _: f, with_jvp, with_vjp][rng.integers(3)](f, slope)
-        return (lambda h, w: custom(h @ w)), (lambda h, w: f(h @ w))
+        forward, backward = with_jvp(f, slope), with_vjp(f, slope)
+        whole = func.custom_jvp(lambda h, w: f(h @ w))
+        whole.defjvps(lambda t, y, h, w: slope(h @ w, y) * (t @ w), lambda t, y, h, w: slope(h @ w, y) * (h @ t))
+        forms = [lambda h, w: f(h @ w), lambda h, w: forward(h @ w), lambda h, w: backward(h @ w), whole]
+        return forms[rng.integers(len(forms))], forms[0]
     inner, plain = random_layers(rng, depth - 1)
     kind, reverse = rng.choice(["scan", "stacks", "delay", "checkpoint", "cond"]), bool(rng.integers(2))
     scales = rng.uniform(0.5, 1, rng.integers(1, 4))
@@ -90,7 +93,10 @@ def random_layers(rng, depth):
         if kind == "stacks":  # What moves comes in as a stack and a captured value, and goes out as a stack.
             stack = sd.stack([h * scale for scale in scales])
             return scan(lambda c, x: (layer(c * h + x, w), c + x * x), sd.ones_like(h), stack, reverse=reverse)[1][0]
-        step = lambda c, _: ((layer(c[1], w), c[2], c[0] * h), None)  # It reaches the first carry in three steps.
+
+        def step(c, _):  # What moves reaches the first carry in three steps.
+            return (layer(c[1], w), c[2], c[0] * h), None
+
         return sum(scan(step, (sd.ones_like(h), sd.ones_like(h), h), np.zeros(len(scales)), reverse=False)[0])
 
     if kind == "checkpoint":
@@ -110,11 +116,15 @@ def unrolled(step, carry, xs, reverse):
     return carry, ys
 
 
+def by_nesting(y, x):
+    return sum(derivative(y, x, i, i) for i in range(x.shape[1]))
+
+
 OPERATORS = [
-    (2, lambda u, x: derivative(u, x, 0, 0) + derivative(u, x, 1, 1)),
+    (2, by_nesting),
     (7, laplacian),
     (2, lambda u, x: u * derivative(u, x, 0) + derivative(u, x, 0, 1, 1)),
-    (2, lambda u, x: laplacian(laplacian(u, x), x)),
+    (2, lambda u, x: by_nesting(by_nesting(u, x), x)),
     (1, lambda u, x: derivative(u * derivative(u, x, 0), x, 0, 0, 0)),
     (6, lambda u, x: laplacian(u, x) + grad(u, x)[:, 4:5] ** 2),
 ]
@@ -173,7 +183,7 @@ def test_loops_in_a_row_and_mapped_over_points_run_once_each():
 def test_unknown_numbers_of_rows_and_steps(program):
     x, entry, stack = (sd.data(f"x{i}", s, "float64") for i, s in enumerate([[None, 2], [2, 3], [None, 3, 3]]))
     h = sd.scan(lambda h, w: (sd.tanh(h @ w), None), x @ entry, stack)[0]
-    h = while_loop(lambda i, _: i < sd.shape(stack)[0], lambda i, h: [i + 1, sd.sin(h)], [0, h])[1]
+    h = while_loop(lambda i, _: i < stack[:, 0, 0].abs().sum(), lambda i, h: [i + 1, sd.sin(h)], [0.0, h])[1]
     residual = laplacian((h * h).sum(1), x)
     outputs, executors = [residual, grad(sd.sum(residual**2), entry)], [sd.Executor(engine=e) for e in (None, "numpy")]
     assert "Taylor" in executors[0].explain(program, outputs)
@@ -255,10 +265,24 @@ def test_odd_rules_mean_what_they_do_when_nested(name, wrap, columns):
 
     def pure(x):
         u = field(x)
-        return [sum(derivative(u, x, i, i) for i in range(columns))]
+        return [by_nesting(u, x)]
 
-    assert_as_nested(pure, random(3, columns), taylor=name not in ("not linear", "rows that meet in the slope"))
-    assert_as_nested(lambda x: [derivative(field(x), x, 1, 0)], random(3, 2), taylor=False)
+    def mixed(x):
+        u = field(x)
+        return [derivative(u, x, 1, 0), derivative(u, x, 0, 1, 0) + 2 * derivative(u, x, 1, 0, 0)]
+
+    fits = name not in ("not linear", "rows that meet in the slope")
+    assert_as_nested(pure, random(3, columns), taylor=fits)
+    assert_as_nested(mixed, random(3, 2), taylor=fits)
+
+
+def test_mixed_partials_of_a_rule_keep_their_order():
+    def f(x):
+        u = product_rule(lambda a, b, s, t: s * b**2)(x[:, :1], x[:, 1:])
+        return [derivative(u, x, 0, 1), derivative(u, x, 1, 0), derivative(u, x, 0, 1, 1)]
+
+    x = random(3, 2)
+    assert_all_close(assert_as_nested(f, x), [2 * x[:, 1:], np.zeros((3, 1)), np.full((3, 1), 2.0)])
 
 
 def test_a_missing_rule_is_still_an_error():
@@ -295,7 +319,10 @@ def test_twice_the_depth_makes_about_four_times_the_nodes_at_most():
         if not depth:
             return sd.sin(c * x)
         inner = func.checkpoint(nested) if depth % 2 else nested
-        step = lambda carry, _: ((inner(x, carry[0] * carry[1] + c, depth - 1), carry[0]), None)
+
+        def step(carry, _):
+            return (inner(x, carry[0] * carry[1] + c, depth - 1), carry[0]), None
+
         return sd.scan(step, (sd.ones_like(x), sd.ones_like(x)), length=2)[0][0]
 
     counts = []

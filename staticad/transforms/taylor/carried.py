@@ -29,7 +29,6 @@ class Bundle:
 
     directions: tuple[int, ...]
     degree = 1
-    is_mixed = False
 
 
 class Unfit(Exception):
@@ -37,6 +36,10 @@ class Unfit(Exception):
 
     def __init__(self, operator: Operator | Bundle) -> None:
         self.operator = operator
+
+
+class OrderMatters(Exception):
+    """A mixed partial has met a custom rule, for which it may depend on the order of its directions."""
 
 
 class Carried:
@@ -59,7 +62,7 @@ class Carried:
 
     def is_sum(self, operator: Operator) -> bool:
         """Whether its terms travel one by one, so that it need not."""
-        monomials = (Operator.monomial(*monomial) for monomial, _ in operator.terms)
+        monomials = (operator.monomial(*monomial) for monomial, _ in operator.terms)
         return operator not in self._operators and all(map(self._operators.__contains__, monomials))
 
     def bundle_for(self, operator: Operator) -> Bundle | None:

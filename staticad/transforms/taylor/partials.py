@@ -22,7 +22,7 @@ class _Partial(prims.Identity):
     def __call__(self, x: Node, operator: Operator) -> Node:
         if x.op is not self:
             return self.bind(x, operator=operator)
-        scale, product = x.attrs["operator"].times(operator)
+        scale, product = x.attrs["operator"].then(operator)
         return prims.mul(self.bind(x.inputs[0], operator=product), scale)
 
 
@@ -120,5 +120,6 @@ def _merged(group: Sequence[tuple[float, Node]]) -> Node:
     weight, first = group[0]
     if len(group) == 1:
         return first * weight
-    scale, operator = Operator.of((m, w * c) for w, node in group for m, c in node.attrs["operator"].terms)
+    like: Operator = first.attrs["operator"]
+    scale, operator = like.of((m, w * c) for w, node in group for m, c in node.attrs["operator"].terms)
     return partial(first.inputs[0], operator) * scale

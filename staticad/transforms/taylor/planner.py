@@ -18,7 +18,7 @@ from staticad.transforms.independence import followed, rows_are_apart
 from staticad.transforms.requests import Operands
 from staticad.transforms.taylor.carried import Carried, Direction, Unfit
 from staticad.transforms.taylor.families import Family
-from staticad.transforms.taylor.operators import Operator
+from staticad.transforms.taylor.operators import Operator, Ordered
 from staticad.transforms.taylor.partials import Sums, partial
 from staticad.transforms.taylor.propagation import Propagation
 
@@ -38,9 +38,13 @@ class _Unsuitable(Exception):
 
 
 class Planner:
-    """`uses` counts, for each mark, the requests still to come that are by it or cut at it."""
+    """`uses` counts, for each mark, the requests still to come that are by it or cut at it.
 
-    def __init__(self) -> None:
+    If `in_order`, mixed partials that are taken in different orders are different values.
+    """
+
+    def __init__(self, *, in_order: bool) -> None:
+        self._operator = Ordered if in_order else Operator
         self.uses: Counter[Node] = Counter()
         self.operators: Counter[Family] = Counter()
         self._copies: Counter[Family] = Counter()
@@ -80,7 +84,7 @@ class Planner:
                 results = self._tangents(ys, roots, operands.seeds)
             elif op is requests.laplacian and rows_are_apart(ys, roots, at_all_orders=True):
                 squares = [(i, i) for i in self._columns(roots[0], (0,), math.inf)]
-                results = [partial(y, Operator.of((m, 1) for m in squares)[1]) for y in ys]
+                results = [partial(y, self._operator.of((m, 1) for m in squares)[1]) for y in ys]
             elif op is requests.jacobian:
                 results = [self._jacobian(ys, roots, attrs, family)]
             else:
@@ -166,7 +170,7 @@ class Planner:
                 continue
             order = [*rows, *prims.other_axes(root.ndim, rows)]
             stacked = prims.reshape(
-                _stacked([partial(total, Operator.monomial(i)) for i in columns]), [root.shape[a] for a in order]
+                _stacked([partial(total, self._operator.monomial(i)) for i in columns]), [root.shape[a] for a in order]
             )
             gradients.append(prims.cast(prims.transpose(stacked, map(order.index, range(root.ndim))), root.dtype))
         return gradients
@@ -175,7 +179,7 @@ class Planner:
         if any(x.op in (INPUT, prims.mark, partial) for x in toposort(seeds)) or any(y.dtype.kind != "f" for y in ys):
             raise _Unsuitable
         directions = [self._number(Direction(root, vector=seed)) for root, seed in zip(roots, seeds, strict=True)]
-        return [partial(y, Operator.of(((i,), 1) for i in directions)[1]) for y in ys]
+        return [partial(y, self._operator.of(((i,), 1) for i in directions)[1]) for y in ys]
 
     def _jacobian(self, ys: Sequence[Node], roots: Sequence[Node], attrs: Attrs, family: Family) -> Node:
         batched, dtype = attrs["batched"], max(root.dtype for root in roots)
@@ -191,7 +195,7 @@ class Planner:
         batch = ys[0].shape[:batched]
         flat = prims.concat([prims.reshape(y, (*batch, sizes.product(y.shape[batched:]))) for y in ys], len(batch))
         entries = [prims.reshape(prims.take_slice(flat, len(batch), row, 1), batch) for row in rows]
-        lines = [_stacked([partial(y, Operator.monomial(every[column])) for column in columns]) for y in entries]
+        lines = [_stacked([partial(y, self._operator.monomial(every[column])) for column in columns]) for y in entries]
         return prims.concat([prims.reshape(line, (*batch, 1, len(columns))) for line in lines], len(batch))
 
 

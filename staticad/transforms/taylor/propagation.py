@@ -25,8 +25,8 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.linear import LinearMap, dead, is_dead, jvp, passes_on, tidied
 from staticad.transforms.taylor import rules
 from staticad.transforms.taylor.bodies import Jet, joint
-from staticad.transforms.taylor.carried import Bundle, Carried, Direction, Unfit
-from staticad.transforms.taylor.operators import Operator
+from staticad.transforms.taylor.carried import Bundle, Carried, Direction, OrderMatters, Unfit
+from staticad.transforms.taylor.operators import Operator, Ordered
 from staticad.transforms.taylor.partials import Sums, held, partial
 
 _K = TypeVar("_K", bound=Hashable)
@@ -149,7 +149,7 @@ class Propagation:
         derive_from(node, derivative=True)
         if isinstance(operator, Operator):
             if self._carried.is_sum(operator):
-                return (yield from _sum((c, node, Operator.monomial(*m)) for m, c in operator.terms))
+                return (yield from _sum((c, node, operator.monomial(*m)) for m, c in operator.terms))
             if bundle := self._carried.bundle_holding(operator):
                 flow, at = (yield node, bundle), bundle.directions.index(operator.directions[0])
                 return flow and tidied(flow.moved(lambda x: prims.reshape(prims.take_slice(x, 0, at, 1), node.shape)))
@@ -203,12 +203,12 @@ class Propagation:
 
     def _of_partial(self, node: Node, operator: Operator | Bundle) -> _Steps:
         if isinstance(operator, Operator):
-            scale, product = operator.times(node.attrs["operator"])
+            scale, product = node.attrs["operator"].then(operator)
             self._carried.add(product)
             return (yield from _sum([(scale, node.inputs[0], product)]))
         flows = []
         for i in operator.directions:
-            flows.append((yield from self._of_partial(node, Operator.monomial(i))) or dead(node.type))
+            flows.append((yield from self._of_partial(node, node.attrs["operator"].monomial(i))) or dead(node.type))
         parts = ([flow.value for flow in flows], list(map(live_of, flows)))
         return tidied(Masked(*(prims.concat([prims.reshape(x, (1, *x.shape)) for x in part], 0) for part in parts)))
 
@@ -233,7 +233,7 @@ class Propagation:
         """For any other primitive, apply the rest of each monomial to its first derivative."""
         terms = []
         for (first, *rest), coefficient in operator.terms:
-            step, seeds = Operator.monomial(first), []
+            step, seeds = operator.monomial(first), []
             self._carried.add(step)
             moving = tuple(self.moves(x, self._carried.directions[first].root) for x in node.inputs)
             for x in (x for x, on in zip(node.inputs, moving, strict=True) if on):
@@ -241,26 +241,36 @@ class Propagation:
                 seeds.append(flow and Masked(partial(x, step), flow.live))
             derive_from(node, derivative=True)
             if any(seeds) and (slope := _through(self._local_map(node, moving), seeds)):
-                self._carried.add(Operator.monomial(*rest))
-                terms.append((coefficient, slope.value, Operator.monomial(*rest)))
+                self._carried.add(operator.monomial(*rest))
+                terms.append((coefficient, slope.value, operator.monomial(*rest)))
         return (yield from _sum(terms))
 
     def _by_rule(self, call: Node, index: int, operator: Operator | Bundle) -> _Steps:
-        """Euler's identity again, with the rule of the custom `call` in place of the product `p x'`."""
+        """As for an elementwise primitive, with the rule of the custom `call` in place of the product `p x'`."""
         moving = [any(self.moves(x, root) for root in self._carried.roots(operator)) for x in call.inputs]
-        if not rules.lets_pass(call, moving, is_mixed=operator.is_mixed):
+        if not rules.captures_obey(call, moving):
             raise Unfit(operator)
         if isinstance(operator, Bundle):
             return (yield from self._rule_on(call, operator, rules.slopes, (len(operator.directions),)))[index]
+        if not operator.is_mixed or rules.partials_commute(call, moving):
+            splits = [
+                (c * (b.degree / operator.degree), a, b) for c, a, b in self._carried.splits(operator) if b.degree
+            ]
+        elif isinstance(operator, Ordered):
+            splits = operator.splits_of_slope
+            for _, on_rule, on_operands in splits:
+                self._carried.add(on_rule)
+                self._carried.add(on_operands)
+        else:
+            raise OrderMatters
         total = None
-        for coefficient, on_rule, on_operands in self._carried.splits(operator):
-            share = on_operands.degree / operator.degree
+        for coefficient, on_rule, on_operands in splits:
             if isinstance(on_operands, Bundle):
-                weights = tuple(coefficient * share)
-                total = added(total, (yield from self._rule_on(call, on_operands, rules.curvatures, weights))[index])
-            elif share and (slope := (yield from self._rule_on(call, on_operands, rules.slopes, ()))[index]):
+                flows = yield from self._rule_on(call, on_operands, rules.curvatures, tuple(coefficient))
+                total = added(total, flows[index])
+            elif slope := (yield from self._rule_on(call, on_operands, rules.slopes, ()))[index]:
                 flow = (yield slope.value, on_rule) if on_rule.degree else slope
-                total = added(total, flow and _scaled(flow, coefficient * share))
+                total = added(total, flow and _scaled(flow, coefficient))
         return total
 
     def _rule_on(

@@ -30,19 +30,19 @@ def _is_collective(node: Node) -> bool:
     return isinstance(node.op, prims.AcrossShards | prims.AcrossRanks)
 
 
-def lets_pass(call: Node, moving: Sequence[bool], *, is_mixed: bool) -> bool:
-    """Whether an operator that moves these operands of the custom `call` gives what nesting does."""
+def captures_obey(call: Node, moving: Sequence[bool]) -> bool:
+    """Whether operators can pass the body of the custom `call`, as they must from a captured value that is `moving`."""
     own = len(moving) - call.attrs["captured"]
-    if any(moving[own:]) and not all(map(obeys_leibniz, call.attrs["bodies"][0].all_nodes())):
-        return False
-    return not (is_mixed and any(moving[:own])) or _partials_commute(call, moving)
+    return not any(moving[own:]) or all(map(obeys_leibniz, call.attrs["bodies"][0].all_nodes()))
 
 
-def _partials_commute(call: Node, moving: Sequence[bool]) -> bool:
+def partials_commute(call: Node, moving: Sequence[bool]) -> bool:
     """A rule need not be any function's derivative, so its mixed partials may depend on their order.
 
     They do not if each element of a result has only one variable.
     """
+    if not any(moving[: len(moving) - call.attrs["captured"]]):
+        return True
     if sum(moving) > 1:
         return False
     x = held.afresh(call.inputs[moving.index(True)])
