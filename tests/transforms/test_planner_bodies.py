@@ -285,6 +285,13 @@ def test_mixed_partials_of_a_rule_keep_their_order():
     assert_all_close(assert_as_nested(f, x), [2 * x[:, 1:], np.zeros((3, 1)), np.full((3, 1), 2.0)])
 
 
+def test_a_rule_that_sums_over_a_mapped_axis_stays_nested():
+    cube = func.custom_vjp(lambda x: x**3)
+    cube.defvjp(lambda x: (x**3, x), lambda x, t: (func.psum(t * x, "i") * x,))
+    second = func.vmap(func.grad(func.grad(lambda x: sd.sin(cube(x)))), axis_name="i")
+    assert_as_nested(lambda x: [second(x)], random(4), taylor=False)
+
+
 def test_a_missing_rule_is_still_an_error():
     with pytest.raises(TypeError, match="has no rule"):
         lowered(lambda x: [laplacian(in_a_scan(func.custom_jvp(sd.sin))(x), x)], random(3, 2))
@@ -312,6 +319,12 @@ def test_dead_values_stay_dead_and_live_ones_show_a_missing_derivative(name):
     first, second = assert_as_nested(f, np.array([[0.2, 0.0], [0.9, 0.3]]))
     assert np.isfinite(first).all()
     assert np.isfinite(second).tolist() == [[False], [True]]
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+@pytest.mark.parametrize("body", [lambda h: h + 1, lambda h: h, sd.ones_like], ids=["shift", "identity", "constant"])
+def test_bodies_whose_derivatives_are_constants(name, body):
+    assert_as_nested(lambda x: [derivative(sd.sin(WRAPPERS[name](body)(x) * x), x, 0, 0)], random(3, 1))
 
 
 def test_twice_the_depth_makes_about_four_times_the_nodes_at_most():

@@ -299,9 +299,10 @@ class Propagation:
             return _InBody(self, operators, arguments).outputs(graph)
 
         jets = joint(plain, list(map(Jet, plain.inputs, zip(*columns, strict=True))), through, operators)
+        is_reached = any(any(jet.flows) for jet in jets)
         for y, old, jet in zip(results(node), results(plain), jets, strict=True):
             self._applied.update({(y, each): flow for each, flow in zip(operators, jet.flows, strict=True)})
-            if any(any(x.flows) for x in jets):
+            if is_reached and jet.value is not old:
                 self._repeats[old] = jet.value
         self._joined.add(node)
         self._unrepeated.clear()
