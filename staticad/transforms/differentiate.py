@@ -14,24 +14,27 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.simplify import simplify
-from staticad.transforms.taylor import Family, Planner, TooCostly, families_of
+from staticad.transforms.taylor import Family, OrderMatters, Planner, Refused, families_of
 
 
 def differentiated(
     graph: Graph, optimize: bool, prim: bool, notes: dict[Node, str], kept: Sequence[Node] = ()
 ) -> Graph:
-    """Every family of requests is first given to the planner, and taken back if that would cost more."""
+    """Every family of requests is first given to the planner, and taken back if that refuses it."""
     families = families_of(graph.nodes) if optimize else {}
     refused: set[Family] = set()
+    in_order = False
     while True:
-        expansion = _Expansion(
-            graph, optimize, prim, {node: f for node, f in families.items() if f not in refused}, notes, kept
-        )
+        offered = {node: family for node, family in families.items() if family not in refused}
+        expansion = _Expansion(graph, optimize, prim, Planner(in_order=in_order), offered, notes, kept)
         try:
             with building(SharingBuilder(simplify if optimize else None)):
                 return expansion.result()
-        except TooCostly as refusal:
+        except Refused as refusal:
             refused.add(refusal.family)
+            in_order = False
+        except OrderMatters:
+            in_order = True
 
 
 class _Expansion:
@@ -40,6 +43,7 @@ class _Expansion:
         graph: Graph,
         optimize: bool,
         prim: bool,
+        planner: Planner,
         families: Mapping[Node, Family],
         notes: dict[Node, str],
         kept: Sequence[Node],
@@ -48,11 +52,11 @@ class _Expansion:
         self._optimize = optimize
         roles = [Operands.of(node.inputs, node.attrs) for node in graph.nodes if isinstance(node.op, Request)]
         self._pinned = Counter([*kept, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))])
-        self._planner, self._tapes = Planner(), map(control.new_tape, itertools.count())
+        self._planner, self._tapes = planner, map(control.new_tape, itertools.count())
         self._planned: list[Node] = []
 
     def result(self) -> Graph:
-        outputs = tuple(map(self._planner.resolved, self._graph.rewritten(self._visit).outputs))
+        outputs = tuple(self._planner.resolved(self._graph.rewritten(self._visit).outputs))
         for node in self._planned:
             family = self._families[node]
             self._notes[node] = (
@@ -75,7 +79,7 @@ class _Expansion:
             if node in self._families and (partials := planner.partials(op, roles, node.attrs, self._families[node])):
                 self._planned.append(node)
                 return pack.bind(*partials)
-        operands = list(map(planner.resolved, operands))
+        operands = planner.resolved(operands)
         derive_from(node)
         if isinstance(op, Request):
             note = functools.partial(self._notes.__setitem__, node)

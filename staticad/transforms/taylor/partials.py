@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,11 +22,24 @@ class _Partial(prims.Identity):
     def __call__(self, x: Node, operator: Operator) -> Node:
         if x.op is not self:
             return self.bind(x, operator=operator)
-        scale, product = x.attrs["operator"].times(operator)
+        scale, product = x.attrs["operator"].then(operator)
         return prims.mul(self.bind(x.inputs[0], operator=product), scale)
 
 
-partial = _Partial("partial")
+class _Held(prims.Identity):
+    """The operand, as a constant for every operator. It goes once they are computed, so later derivatives pass."""
+
+    _serials = itertools.count()
+
+    def __call__(self, x: Node) -> Node:
+        return self.bind(x)
+
+    def afresh(self, x: Node) -> Node:
+        """One that no other node equals."""
+        return self.bind(x, serial=next(self._serials))
+
+
+partial, held = _Partial("partial"), _Held("held")
 
 
 class Sums:
@@ -106,5 +120,6 @@ def _merged(group: Sequence[tuple[float, Node]]) -> Node:
     weight, first = group[0]
     if len(group) == 1:
         return first * weight
-    scale, operator = Operator.of((m, w * c) for w, node in group for m, c in node.attrs["operator"].terms)
+    like: Operator = first.attrs["operator"]
+    scale, operator = like.of((m, w * c) for w, node in group for m, c in node.attrs["operator"].terms)
     return partial(first.inputs[0], operator) * scale
