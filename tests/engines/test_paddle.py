@@ -38,6 +38,7 @@ def test_every_primitive_is_covered():
         "custom_jvp",
         "custom_vjp",
         "gate",
+        "held",
         "mark",
         "partial",
         "pmax",
