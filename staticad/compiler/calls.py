@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from staticad import prims
@@ -50,30 +50,42 @@ class StageWriter:
                 self._results[node.inputs[0]][node.attrs["index"]] = node
 
     def write(self) -> None:
-        scope = self._scope
         for group in self._groups:
-            node, scope.origins = group[0], group
-            if isinstance(group, Block):
-                group.write(scope, {y: (scope.destination(y), self._tilings[y].output) for y in group.results})
-            elif node.op is prims.dot:
-                add_product(scope, node, self._operands(node))
-            elif node.op is prims.concat:
-                for piece, place in zip(self._operands(node), scope.places(node), strict=True):
-                    scope.copy(piece, place)
-            elif node.op in UPDATES:
-                self._update(node)
-            elif node.op is prims.recurrence:
-                self._recurrence(node)
-            elif isinstance(node.op, prims.Structured):
-                self._structured(node)
-            elif isinstance(node.op, prims.Primitive) and node.op.on_host:
-                self._on_host(node, node.op, scope.results(node, self._results[node]))
-            elif node.op is copy:
-                scope.assign(node, self._operands(node)[0])
-            elif node.op is not result:
-                add_map(scope, {node: self._tilings[node] for node in group}, self._stored)
+            self._write(group, self._stored)
             for node in group:
-                scope.written(node)
+                self._scope.written(node)
+
+    def _write(self, group: Sequence[Node], stored: Container[Node]) -> None:
+        scope = self._scope
+        node, scope.origins = group[0], group
+        if isinstance(group, Block):
+            self._block(group)
+        elif node.op is prims.dot:
+            add_product(scope, node, self._operands(node))
+        elif node.op is prims.concat:
+            for piece, place in zip(self._operands(node), scope.places(node), strict=True):
+                scope.copy(piece, place)
+        elif node.op in UPDATES:
+            self._update(node)
+        elif node.op is prims.recurrence:
+            self._recurrence(node)
+        elif isinstance(node.op, prims.Structured):
+            self._structured(node)
+        elif isinstance(node.op, prims.Primitive) and node.op.on_host:
+            self._on_host(node, node.op, scope.results(node, self._results[node]))
+        elif node.op is copy:
+            scope.assign(node, self._operands(node)[0])
+        elif node.op is not result:
+            add_map(scope, {node: self._tilings[node] for node in group}, stored)
+
+    def _block(self, block: Block) -> None:
+        scope = self._scope
+        passed = block.write(scope, {y: (scope.destination(y), self._tilings[y].output) for y in block.results})
+        if passed is not None:
+            with scope.unless(passed):
+                stored = stored_values(block.groups, set(block.results))
+                for group in block.groups:
+                    self._write(group, stored)
 
     def _operands(self, node: Node) -> list[View]:
         return [self._scope.read(x, axis) for x, axis in zip(node.inputs, self._tilings[node].operands, strict=True)]

@@ -17,7 +17,7 @@ from staticad.transforms.control import LoopParts
 # From a plan and the views of its inputs and outputs, to its steps.
 Scheduler: TypeAlias = Callable[[Plan, Sequence[View], Sequence[View]], list[Step]]
 _STEP_OVERHEAD = 16  # Of each node, in additions.
-_LARGEST_COPIED_CARRY = 64  # Elements.
+_LARGEST_COPIED_CARRY = 32  # Elements.
 
 
 class _Carry(NamedTuple):
@@ -54,7 +54,7 @@ def add_loop(
     inputs += [*(_row(stack, index) for stack in stacks), *captured]
     steps = schedule(plan, inputs, [*(carry.following for carry in carries), *(_row(y, index) for y in stacked)])
     work = _work_of_step(scope, plan)
-    go, counter = None if tape is None else finals[0], scope.allocate((), INT64)
+    go, counter = None if tape is None else carries[0].current, scope.allocate((), INT64)
     limit = tape if stacked else None
     scope.steps.append(
         Repeat(scope.in_memory(count), go, node.attrs["reverse"], position, counter, limit, steps, work, stacked)
@@ -91,16 +91,19 @@ def _placed(
     So one that is stacked anyway moves along its stack, and a large one alternates between two places.
     """
     x, y, steps = plan.graph.inputs[1 + number], plan.graph.outputs[number], _steps_of(node)
-    in_result = _Carry(final, final, final, final)
-    if steps is None:
+    is_small = TILE_ROWS not in final.shape and sizes.at_most(sizes.product(final.shape), _LARGEST_COPIED_CARRY)
+    own = final
+    if is_small and final.buffer.count != sizes.product(final.shape):  # A buffer of its own can be kept in registers.
+        own = scope.allocate(final.shape, x.dtype)
+    in_result = _Carry(own, own, own, own)
+    if steps is None or is_small:
         return in_result
     index = sizes.symbol(position)
     for value, stack in zip(plan.graph.outputs[node.attrs["carries"] :], stacked, strict=True):
         if value.op is copy and value.inputs[0] is x and not node.attrs["reverse"] and _can_grow(stack):
             stack.buffer.count += stack.strides[0]
             return _Carry(*(_row(stack, i) for i in (0, index, index + 1, steps)))
-    is_small = TILE_ROWS not in final.shape and sizes.at_most(sizes.product(final.shape), _LARGEST_COPIED_CARRY)
-    if is_small or not scope.packs or plan.can_overwrite(x, y):
+    if not scope.packs or plan.can_overwrite(x, y):
         return in_result
     pair, odd = scope.allocate((2, *final.shape), x.dtype), sizes.symbol(parity_of(position))
     first, last = (steps + 1, 1) if node.attrs["reverse"] else (0, steps)

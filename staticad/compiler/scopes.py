@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from staticad import prims
-from staticad.compiler.kernels import Apply, Call, Step
+from staticad.compiler.kernels import Apply, Branch, Call, Step
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.views import (
@@ -51,6 +52,19 @@ class Scope:
 
     def add(self, call: Call) -> None:
         self.steps.append(replace(call, origins=self.origins))
+
+    @contextmanager
+    def unless(self, flag: View) -> Iterator[None]:
+        """The calls that are added meanwhile run only if `flag` is false, so what they make is then forgotten."""
+        outer, self.steps = self.steps, []
+        tables: list[dict[Any, Any]] = [self.views, self._packed, self._places]
+        counts = list(map(len, tables))
+        yield
+        for table, count in zip(tables, counts, strict=True):
+            while len(table) > count:
+                table.popitem()
+        outer.append(Branch(flag, ([], self.steps)))
+        self.steps = outer
 
     def allocate(self, shape: Shape, dtype: DType, innermost: int | None = None) -> View:
         raise NotImplementedError

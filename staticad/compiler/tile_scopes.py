@@ -126,7 +126,7 @@ class RegionScope(TileScope):
         return self.program.destination(node, None if self.capacity or axis == node.ndim - 1 else axis)
 
     def assign(self, node: Node, value: View) -> None:
-        self.views[node, self._stage.nodes[node].output] = value
+        self.copy(value, self.views.setdefault((node, self._stage.nodes[node].output), value))
 
     def written(self, node: Node) -> None:
         axis = self._stage.nodes[node].output

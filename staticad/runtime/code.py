@@ -31,7 +31,7 @@ _REMEMBERED_SHAPES = 256
 _CACHE_BYTES = 64 << 20
 _BYTES_PER_CODE, _BYTES_PER_NODE = 256 << 10, 1 << 10
 _SMALL_CONSTANTS = 64 << 10  # Bytes.
-_LARGEST_SEED = 4096
+_LARGEST_SEED, _LARGEST_SPARSE = 4096, 1024
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,10 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 def _is_structural(array: Array) -> bool:
-    """Numbers, indices, masks and seeds, which the compiler can do more with than with data."""
+    """Numbers, indices, masks, seeds and small sparse matrices, which the compiler can do more with than with data."""
     if not array.ndim or array.dtype.kind != "f":
+        return True
+    if array.size <= _LARGEST_SPARSE and 4 * (array == 0).sum() >= array.size:
         return True
     return array.size <= _LARGEST_SEED and bool(((array == 0) | (array == 1)).all())
 

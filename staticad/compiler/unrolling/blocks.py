@@ -5,44 +5,35 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from staticad import prims
 from staticad.compiler.kernels import Apply
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.scopes import Scope
 from staticad.compiler.unrolling.elements import Elements
-from staticad.compiler.unrolling.scalars import Input, Operation, Scalars
+from staticad.compiler.unrolling.scalars import Input
 from staticad.compiler.views import TILE_ROWS, View
-from staticad.ir import Array, Dim, DType, Literal, Node, sizes
+from staticad.ir import BOOL, Array, Dim, DType, Literal, Node, sizes
 
 _MOST_OPERATIONS = 400  # In one kernel. LLVM's time grows faster than a kernel's length.
 
 
-def operations_for(scalars: Scalars, results: Iterable[Array]) -> dict[int, Operation]:
-    """Those that the `results` need, depth first: most values are then used soon after they are made."""
-    order: dict[int, Operation] = {}
-    pending = [value for array in results for value in array.ravel().tolist()][::-1]
-    while pending:
-        value = pending[-1]
-        definition = scalars.definitions[value]
-        if isinstance(definition, Operation) and value not in order:
-            missing = [x for x in definition.arguments if x not in order and type(scalars.definitions[x]) is Operation]
-            if missing:
-                pending += missing[::-1]
-                continue
-            order[value] = definition
-        pending.pop()
-    return order
-
-
 class Block(list[Node]):
-    """A group of nodes whose `results` are computed element by element, for one row at each point of the kernels."""
+    """The nodes of some `groups`, whose `results` are computed element by element, for one row at each point.
 
-    def __init__(self, nodes: Sequence[Node], elements: Elements, results: Mapping[Node, Array]) -> None:
-        super().__init__(nodes)
-        self.results, self._scalars, self._sources = results, elements.scalars, elements.sources
-        self._operations = operations_for(self._scalars, results.values())
+    If zeros were folded, it has a `test`. Where that fails, the groups' own kernels have to run as well.
+    """
+
+    def __init__(
+        self, groups: Sequence[Sequence[Node]], elements: Elements, results: Mapping[Node, Array], test: int | None
+    ) -> None:
+        super().__init__(node for group in groups for node in group)
+        self.groups, self.results, self._test = groups, results, test
+        self._scalars, self._sources = elements.scalars, elements.sources
+        stored = [value for array in results.values() for value in array.ravel().tolist()]
+        self._operations = self._scalars.operations_for(stored if test is None else [*stored, test])
         count = -(-len(self._operations) // _MOST_OPERATIONS)
         self._kernel_of = {value: i * count // len(self._operations) for i, value in enumerate(self._operations)}
         self._slots: dict[int, int] = {}
@@ -56,7 +47,7 @@ class Block(list[Node]):
 
     @property
     def is_one_kernel(self) -> bool:
-        return len(self._operations) <= _MOST_OPERATIONS
+        return len(self._operations) <= _MOST_OPERATIONS and self._test is None
 
     def _assign_slots(self) -> None:
         last_reader = {x: self._kernel_of[y] for y, operation in self._operations.items() for x in operation.arguments}
@@ -74,8 +65,8 @@ class Block(list[Node]):
             for value in ending.pop(kernel, ()):
                 free[self._scalars.dtypes[value]].append(self._slots[value])
 
-    def write(self, scope: Scope, targets: Mapping[Node, tuple[View, int | None]]) -> None:
-        """`targets` has the destination of each result, and its row axis."""
+    def write(self, scope: Scope, targets: Mapping[Node, tuple[View, int | None]]) -> View | None:
+        """`targets` has the destination of each result, and its row axis. It gives whether all rows passed the test."""
         rows = (TILE_ROWS,) if any(axis is not None for _, axis in targets.values()) else ()
 
         @functools.cache
@@ -93,6 +84,9 @@ class Block(list[Node]):
             view, offsets = _by_elements(*targets[node], rows)
             for value, offset in zip(array.ravel().tolist(), offsets, strict=True):
                 stores[self._kernel_of.get(value, last)][value].append((view, offset))
+        passed = scope.allocate(rows, BOOL)
+        if self._test is not None:
+            stores[self._kernel_of.get(self._test, last)][self._test].append((passed, 0))
         for value, slot in self._slots.items():
             view, offsets = spills[self._scalars.dtypes[value]]
             stores[self._kernel_of[value]][value].append((view, offsets[slot]))
@@ -120,6 +114,16 @@ class Block(list[Node]):
                 for view, offset in places:
                     builder.store(view, entry(builder, entries, value), offset=offset)
             scope.add(builder.finish())
+        return None if self._test is None else _for_all_rows(scope, passed)
+
+
+def _for_all_rows(scope: Scope, each: View) -> View:
+    if not each.shape:
+        return each
+    builder, every = MapBuilder(scope.capacity), scope.allocate((), BOOL)
+    builder.store(every.spread(each.shape, ()), builder.load(each), prims.reduce_min)
+    scope.add(builder.finish())
+    return every
 
 
 def _by_elements(view: View, axis: int | None, rows: tuple[Dim, ...]) -> tuple[View, list[Dim]]:

@@ -9,14 +9,16 @@ from collections.abc import Collection, Sequence
 from staticad import prims
 from staticad.compiler.rows import Stage
 from staticad.compiler.tilings import work
-from staticad.compiler.unrolling.blocks import Block, operations_for
+from staticad.compiler.unrolling.blocks import Block
 from staticad.compiler.unrolling.elements import Elements, TooLong, can_unroll, row_shape
+from staticad.compiler.unrolling.finiteness import surely_finite
 from staticad.compiler.views import base_of
-from staticad.ir import Array, Node, sizes, toposort
+from staticad.ir import Node, sizes, toposort
 from staticad.ir.partition import Partition
 
 _OPERATIONS_PER_KERNEL = 64  # LLVM takes as long for these as for a loop nest.
 _TRIED_PER_KEPT = 8  # How many operations may be looked at, before folding, for each that the code may have.
+_FEWEST_FOLDED = 32  # Products with zero that are worth a test, and a second version of the code.
 _CALL = 24  # The time to call a kernel and to enter its loops, in additions.
 _SHORT_VECTOR = 4  # The lanes that loops over small arrays fill, on average.
 
@@ -34,24 +36,21 @@ def with_blocks(stage: Stage, groups: Sequence[list[Node]], exported: Collection
         for x in node.inputs:
             readers[base_of(x)].add(i)
 
+    def unrolled(cluster: Sequence[int]) -> Block | None:
+        own, inside = [groups[i] for i in cluster], set(cluster)
+        wanted = {
+            node
+            for group in own
+            for node in group
+            # An element that nothing reads still has to pass its check.
+            if node in exported or not readers[node] <= inside or isinstance(node.op, prims.Check)
+        }
+        return _if_faster(stage, own, wanted)
+
     merged = dict(enumerate(groups))
-    for clusters in _clusters(sources, small, apart=is_tiled):
-        elements, members, results = Elements(stage), list[int](), dict[Node, Array]()
-        for cluster in clusters:
-            own, inside = [groups[i] for i in cluster], set(cluster)
-            wanted = {
-                node
-                for group in own
-                for node in group
-                # An element that nothing reads still has to pass its check.
-                if node in exported or not readers[node] <= inside or isinstance(node.op, prims.Check)
-            }
-            if (made := _if_faster(stage, elements, own, wanted)) is not None:
-                members += cluster
-                results |= made
-        if len(members) > 1 or any(node.op is prims.concat for i in members for node in groups[i]):
-            block = Block([node for i in sorted(members) for node in groups[i]], elements, results)
-            merged.update(dict.fromkeys(members, block))
+    for cluster in _clusters(sources, small, _tiny_groups(stage, groups)):
+        if (block := unrolled(cluster)) is not None:
+            merged.update(dict.fromkeys(cluster, block))
 
     def first_nodes_read(first: Node) -> list[Node]:
         read = {
@@ -62,8 +61,13 @@ def with_blocks(stage: Stage, groups: Sequence[list[Node]], exported: Collection
     return [merged[group_of[first]] for first in toposort((group[0] for group in merged.values()), first_nodes_read)]
 
 
-def _clusters(sources: Sequence[set[int]], small: Sequence[bool], *, apart: bool) -> list[list[list[int]]]:
-    """The connected sets of `small` groups with no other group between them. Those in one list can run as one."""
+def _tiny_groups(stage: Stage, groups: Sequence[Sequence[Node]]) -> list[bool]:
+    """Those that take less time than their calls."""
+    return [stage.rows is None and all(work(node) <= _CALL for node in group) for group in groups]
+
+
+def _clusters(sources: Sequence[set[int]], small: Sequence[bool], tiny: Sequence[bool]) -> list[list[int]]:
+    """The connected sets of `small` groups with no other group between them. Sets of `tiny` ones need no connection."""
     depths = [0] * len(sources)
     for i in reversed(range(len(sources))):
         for source in sources[i]:
@@ -73,33 +77,38 @@ def _clusters(sources: Sequence[set[int]], small: Sequence[bool], *, apart: bool
         for source in sources[i]:
             if small[i] and small[source] and depths[i] == depths[source]:
                 connected.join(i, source)
-    together: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    large = {connected.find(i) for i in range(len(sources)) if not tiny[i]}
+    clusters: defaultdict[tuple[int, int | None], list[int]] = defaultdict(list)
     for i in range(len(sources)):
         if small[i]:
-            together[connected.find(i) if apart else depths[i]][connected.find(i)].append(i)
-    return [list(clusters.values()) for clusters in together.values()]
+            clusters[depths[i], connected.find(i) if connected.find(i) in large else None].append(i)
+    return list(clusters.values())
 
 
 def _if_faster(
-    stage: Stage, elements: Elements, groups: Sequence[Sequence[Node]], wanted: Collection[Node]
-) -> dict[Node, Array] | None:
+    stage: Stage, groups: Sequence[Sequence[Node]], wanted: Collection[Node], *, folds_zeros: bool = True
+) -> Block | None:
     nodes = [node for group in groups for node in group]
     kernels = sum(len(group[0].inputs) if group[0].op is prims.concat else 1 for group in groups)
-    if kernels == 1 and stage.rows is not None:
+    if kernels == 1 and (stage.rows is not None or work(nodes[0]) > _CALL):
         return None
-    most = 2 * len(nodes) + _OPERATIONS_PER_KERNEL * kernels
+    most, elements = 2 * len(nodes) + _OPERATIONS_PER_KERNEL * kernels, Elements(stage, folds_zeros=folds_zeros)
     try:
         results = elements.unrolled(nodes, wanted, _TRIED_PER_KEPT * most)
     except TooLong:
         return None
-    operations, stored = operations_for(elements.scalars, results.values()), sum(x.size for x in results.values())
-    if len(operations) + stored > most:
+    scalars, stored = elements.scalars, [value for array in results.values() for value in array.ravel().tolist()]
+    operations = scalars.operations_for(stored)
+    if 0 < len(scalars.assumed_finite) < _FEWEST_FOLDED + len(operations) // 16:
+        return _if_faster(stage, groups, wanted, folds_zeros=False)
+    if len(operations) + len(stored) > most:
         return None
     if stage.rows is None:
-        looped = _CALL * kernels + sum(_in_vectors(node) for node in nodes)
-        if sum(operation.op.cost for operation in operations.values()) + stored > looped:
+        looped = _CALL * kernels + sum(map(_in_vectors, nodes))
+        if sum(operation.op.cost for operation in operations.values()) + len(stored) > looped:
             return None
-    return results
+    test = surely_finite(scalars, scalars.assumed_finite) if scalars.assumed_finite else None
+    return Block(groups, elements, results, test)
 
 
 def _in_vectors(node: Node) -> float:

@@ -64,8 +64,8 @@ def can_unroll(node: Node, tiling: Tiling, *, is_tiled: bool) -> bool:
 class Elements:
     """`sources` are the values from outside, each with its row axis, that the scalars' inputs are elements of."""
 
-    def __init__(self, stage: Stage) -> None:
-        self.scalars = Scalars()
+    def __init__(self, stage: Stage, *, folds_zeros: bool) -> None:
+        self.scalars = Scalars(folds_zeros=folds_zeros)
         self.sources: list[tuple[Node, int | None]] = []
         self._tilings = stage.nodes
         self._arrays: dict[tuple[Node, int | None], Array] = {}
@@ -75,14 +75,13 @@ class Elements:
         self._work_left = 0
 
     def unrolled(self, nodes: Sequence[Node], results: Collection[Node], most_work: int) -> dict[Node, Array]:
-        """The exact values of those `nodes` that are `results`. It gives up after `most_work` scalar operations."""
+        """The values of those `nodes` that are `results`. It gives up after `most_work` scalar operations."""
         self._inside, self._work_left = set(nodes), most_work
         needed = self._needed(nodes, results)
         for node in nodes:
             operands = [self._array(*pair) for pair in zip(node.inputs, self._tilings[node].operands, strict=True)]
             self._arrays[node, self._tilings[node].output] = self._computed(node, operands, needed.get(node))
-        exact = np.vectorize(self.scalars.exact, [int])
-        return {node: exact(self._arrays[node, self._tilings[node].output]) for node in nodes if node in results}
+        return {node: self._arrays[node, self._tilings[node].output] for node in nodes if node in results}
 
     def _needed(self, nodes: Sequence[Node], results: Collection[Node]) -> dict[Node, Array | None]:
         """Which elements of each node are read; None for all. Most of a Jacobian's are masked off by constants."""

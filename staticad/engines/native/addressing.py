@@ -29,6 +29,8 @@ class Site:
     rows: Index = 0  # Of the tile.
     scratch: Value | None = None
     tiled: Region | None = None  # The region whose tile is being written.
+    variables: Mapping[Buffer, Value] | None = None  # In a scalar loop, the buffers that it keeps for itself.
+    tank: Value | None = None  # Where loops count their work, if not in the workspace.
 
     @property
     def pointers(self) -> Value:
@@ -68,6 +70,8 @@ class Site:
         if buffer.space is Space.COUNTER:
             return self.f.index(self.size(view.offset))
         offset = view.offset * buffer.dtype.itemsize
+        if self.variables and buffer in self.variables:
+            return self.variables[buffer].at(self.size(offset))
         if buffer.space is Space.ARGUMENT:
             return self._argument(buffer).at(self.size(offset))
         if buffer.space is Space.SCRATCH:

@@ -15,6 +15,7 @@ from staticad.engines.native.assembly import Module
 from staticad.ir import DType
 from staticad.lazy import LOADING, once
 
+TO_OPTIMIZE = "optimized"  # How the names of the functions begin that are worth it.
 _KEPT_BYTES = 16 << 20  # Of the code that no executable may need any more.
 _LINKER_BYTES = 128 << 10  # What a piece of code takes beside itself, roughly.
 
@@ -64,17 +65,26 @@ def host_processor() -> Processor:
 @once
 def _target(processor: Processor) -> Any:
     return llvm.Target.from_default_triple().create_target_machine(
-        cpu=processor.name, features=processor.features, opt=2, jit=True
+        cpu=processor.name, features=processor.features, opt=2, jit=True, codemodel="small", reloc="pic"
     )
 
 
+def _optimize(function: Any, target: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    with options, llvm.create_pass_builder(target, options) as builder, builder.getFunctionPassManager() as passes:
+        passes.run(function, builder)
+
+
 def _object_code(source: str, processor: Processor) -> bytes:
-    """The emitters write vector code, so LLVM's own optimisation pipeline, which would double the time, is not run."""
+    """The emitters write vector code, so LLVM's optimiser, which would double the time, runs only where asked."""
     target = _target(processor)
     # The global context would keep every constant for ever.
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module, target.target_data as layout:
         module.triple, module.data_layout = llvm.get_process_triple(), str(layout)
         module.verify()
+        for function in module.functions if f"@{TO_OPTIMIZE}" in source else ():
+            if function.name.startswith(TO_OPTIMIZE):
+                _optimize(function, target)
         return bytes(target.emit_object(module))
 
 
@@ -91,7 +101,8 @@ class MachineCode:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
             for name in exported:
                 builder.export_symbol(name)
-            linker = llvm.create_lljit_compiler(_target(processor))  # A shared one would keep a part of each library.
+            # A shared linker would keep a part of each library. JITLink keeps constants within reach of their code.
+            linker = llvm.create_lljit_compiler(_target(processor), use_jit_link=True)
             library = builder.link(linker, "staticad")
             # The library must go before its linker, and the garbage collector keeps no order.
             weakref.finalize(self, _close, library, linker).atexit = False

@@ -28,7 +28,7 @@ class KernelSet:
         function = self._functions.get(kernel)
         if function is None:
             name = f"{type(kernel).__name__.lower()}{len(self._functions)}"
-            code = KernelCode(self._module, name, kernel.operands, self._processor)
+            code = KernelCode.apart(self._module, name, kernel.operands, self._processor)
             self._emit(code, kernel)
             first = self._names.setdefault(code.f.unnamed_text(), name)
             if first != name:
@@ -42,6 +42,7 @@ class KernelSet:
                 emit_transposing_copy(code, kernel, *axes)
             else:
                 MapEmitter(code, kernel).emit()
+                code.f.finish()
         elif isinstance(kernel, Recurrence):
             emit_recurrence(code, kernel)
         elif isinstance(kernel, HostKernel):

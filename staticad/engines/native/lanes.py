@@ -50,18 +50,30 @@ def stored_element(dtype: DType) -> str:
 
 
 class KernelCode:
-    """One kernel's function: `(header, status, rows, operands..., sizes...)`. A counter's operand is its first value.
+    """A kernel in the function `f`, with the `arguments` `(header, status, rows, operands...)`.
 
-    The symbolic `sizes` are parameters, so that kernels that differ only in those have the same code.
+    A counter's operand is its first value. `size_of` is asked once for each symbolic size.
     """
 
-    def __init__(self, module: Module, name: str, operands: Sequence[Access], processor: Processor) -> None:
-        types = [I64 if access.is_counter else POINTER for access in operands]
-        self.f: Function = module.function(name, VOID, [POINTER, POINTER, I64, *types], disjoint=True)
-        self.header, self.status, self.rows, *self.bases = self.f.parameters
-        self.operands, self.processor = operands, processor
+    def __init__(
+        self,
+        f: Function,
+        arguments: Sequence[Value],
+        operands: Sequence[Access],
+        processor: Processor,
+        size_of: Callable[[Dim], Value],
+    ) -> None:
+        self.header, self.status, self.rows, *self.bases = arguments
+        self.f, self.operands, self.processor, self._size_of = f, operands, processor, size_of
         self.sizes: dict[Dim, Value] = {}
         self.strides = [[self.size(stride) for stride in access.strides] for access in operands]
+
+    @classmethod
+    def apart(cls, module: Module, name: str, operands: Sequence[Access], processor: Processor) -> KernelCode:
+        """In a function of its own. Sizes are further parameters, so kernels that differ only in those share code."""
+        types = [I64 if access.is_counter else POINTER for access in operands]
+        f = module.function(name, VOID, [POINTER, POINTER, I64, *types], disjoint=True)
+        return cls(f, f.parameters, operands, processor, lambda _: f.add_parameter(I64))
 
     def size(self, dim: Dim) -> Index:
         if isinstance(dim, int):
@@ -69,7 +81,7 @@ class KernelCode:
         if dim == TILE_ROWS:
             return self.rows
         if dim not in self.sizes:
-            self.sizes[dim] = self.f.add_parameter(I64)
+            self.sizes[dim] = self._size_of(dim)
         return self.sizes[dim]
 
     def moved(self, offsets: Sequence[Index], axis: int, steps: Index) -> list[Index]:

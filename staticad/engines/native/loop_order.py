@@ -20,14 +20,14 @@ class LoopOrder:
     If all that the kernel does depends on one test of an index, that test is its `filter`, along the `filtered_axis`.
     """
 
-    def __init__(self, kernel: Map, processor: Processor) -> None:
+    def __init__(self, kernel: Map, processor: Processor, *, in_lanes: bool) -> None:
         self._kernel = kernel
         self.lengths = [
             (kernel.capacity or _TYPICAL_TILE) if n == TILE_ROWS else sizes.estimate(n) for n in kernel.extents
         ]
         self.filter, self.filtered_axis = self._find_filter()
         self.width = self._most_lanes(processor)
-        self.lane_axis = self._choose_lane_axis()
+        self.lane_axis = self._choose_lane_axis() if in_lanes else None
         if self.lane_axis is None:
             self.width = 1
         elif isinstance(extent := kernel.extents[self.lane_axis], int):

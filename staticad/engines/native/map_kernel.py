@@ -24,10 +24,10 @@ _MOST_UNROLLED = 48  # Entries, over all passes of the innermost loops.
 
 
 class MapEmitter:
-    def __init__(self, code: KernelCode, kernel: Map) -> None:
+    def __init__(self, code: KernelCode, kernel: Map, *, in_lanes: bool = True) -> None:
         self._code, self._f, self._kernel = code, code.f, kernel
         self._extents = [code.size(n) for n in kernel.extents]
-        self._loops = loops = LoopOrder(kernel, code.processor)
+        self._loops = loops = LoopOrder(kernel, code.processor, in_lanes=in_lanes)
         self._lengths, self._width, self._lane_axis, self._order = (
             loops.lengths,
             loops.width,
@@ -46,7 +46,6 @@ class MapEmitter:
             if not store.accumulate and self._revisits(store):
                 self._clear(store)
         self._nest(0, [0] * len(self._kernel.operands), Lanes(self._width), None, {})
-        self._f.finish()
 
     def _strides(self, store: Store) -> Sequence[Index]:
         return self._code.strides[store.operand]

@@ -5,19 +5,23 @@ The entry point takes the array of pointers that `addressing` describes. It retu
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from staticad.compiler.kernels import Branch, Call, Region, Repeat, Schedule, Step
+from staticad.compiler.kernels import Branch, Call, Map, Region, Repeat, Schedule, Step
+from staticad.compiler.views import Buffer
 from staticad.engines.native import status
 from staticad.engines.native.addressing import Site
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Value
 from staticad.engines.native.host import Processor
 from staticad.engines.native.kernel_set import KernelSet
-from staticad.engines.native.lanes import Header
+from staticad.engines.native.lanes import Header, KernelCode
+from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.regions import emit_region
+from staticad.engines.native.scalar_loops import buffer_uses, emit_scalar_loop, is_scalar, is_scalar_loop
 from staticad.ir import sizes
+from staticad.ir.caching import cached_property
 
 ENTRY = "entry"
 _CALLS_PER_BLOCK = 32  # LLVM's time grows faster than the length of a basic block.
@@ -31,15 +35,19 @@ class ProgramCode:
         self.tapes: list[str] = []
         self.has_regions = False
         self._processor, self._module = processor, processor.new_module()
-        self.kernels = KernelSet(self._module, processor)
+        self.kernels, self._schedule = KernelSet(self._module, processor), schedule
         site = Site(self._module.function(ENTRY, I32, [POINTER]), self.header)
         status.clear(site.workspace)
         self._steps(site, schedule.steps)
         site.f.finish(site.workspace.load(I32))
         self.source = str(self._module)
 
+    @cached_property
+    def _buffer_uses(self) -> Mapping[Buffer, int]:
+        return buffer_uses(self._schedule)
+
     def _steps(self, site: Site, steps: Sequence[Step]) -> None:
-        if len(steps) > _CALLS_PER_BLOCK:
+        if len(steps) > _CALLS_PER_BLOCK and site.variables is None:
             for start in range(0, len(steps), _CALLS_PER_BLOCK):
                 self._apart(site, steps[start : start + _CALLS_PER_BLOCK])
             return
@@ -47,6 +55,8 @@ class ProgramCode:
             if isinstance(step, Region):
                 self.has_regions = True
                 emit_region(site, step, self._processor, self._steps)
+            elif isinstance(step, Repeat) and site.tank is None and is_scalar_loop(step):
+                emit_scalar_loop(site, step, self._buffer_uses, self._repeat)
             elif isinstance(step, Repeat):
                 self._repeat(site, step)
             elif isinstance(step, Branch):
@@ -62,15 +72,25 @@ class ProgramCode:
         part = self._module.function(f"part{len(self._module.functions)}", VOID, [value.type for value in state])
         _, scratch, rows, *amounts = part.parameters
         position = dict(zip(site.position, amounts, strict=True))
-        self._steps(replace(site, f=part, position=position, rows=rows, scratch=site.scratch and scratch), steps)
+        self._steps(
+            replace(
+                site, f=part, position=position, rows=rows, scratch=site.scratch and scratch, tank=site.tank and scratch
+            ),
+            steps,
+        )
         part.finish()
         site.f.call(part.name, VOID, state)
 
     def _call(self, site: Site, call: Call) -> None:
-        f, (name, lengths) = site.f, self.kernels.function_of(call.kernel)
-        arguments = [*map(site.address, call.views), *(f.index(site.size(n)) for n in lengths)]
+        f, kernel = site.f, call.kernel
+        arguments = [site.header, site.workspace, f.index(site.rows), *map(site.address, call.views)]
         start = None if self.timed_calls is None else f.call(self._processor.clock, I64, [])
-        f.call(name, VOID, [site.header, site.workspace, f.index(site.rows), *arguments])
+        if site.variables is not None and isinstance(kernel, Map) and is_scalar(call):
+            code = KernelCode(f, arguments, kernel.operands, self._processor, lambda n: f.index(site.size(n)))
+            MapEmitter(code, kernel, in_lanes=False).emit()
+        else:
+            name, lengths = self.kernels.function_of(kernel)
+            f.call(name, VOID, [*arguments, *(f.index(site.size(n)) for n in lengths)])
         if start is not None and self.timed_calls is not None:
             total = Header.field(site.header, Header.TICKS, POINTER).at(len(self.timed_calls), "i64")
             total.store(total.load(I64) + (f.call(self._processor.clock, I64, []) - start))
@@ -100,7 +120,7 @@ class ProgramCode:
             [done] = state
             site.address(loop.counter).store(count - 1 - done if loop.reverse else done)
             self._steps(inside, loop.steps)
-            status.spend(word, site.scratch or word, site.size(loop.work))
+            status.spend(word, site.tank or word, site.size(loop.work))
             return [goes_on(done + 1), done + 1]
 
         def run() -> None:

@@ -24,7 +24,7 @@ def emit_region(
     _, chunk, thread = f.parameters
     site = replace(caller, f=f, position={CHUNK: chunk})
     scratch = site.workspace.at(site.size(region.scratch.place) + thread * site.size(region.scratch_bytes))
-    site = replace(site, scratch=scratch)
+    site = replace(site, scratch=scratch, tank=scratch)
     rows, tiles, chunks = (
         f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
     )

@@ -27,6 +27,10 @@ def fill_up(tank: Value, polls: Value) -> None:
     tank.at(_FUEL).store(polls.select(tank.f.index(_WORK_BETWEEN_POLLS), 1 << 62))
 
 
+def move_fuel(source: Value, target: Value) -> None:
+    target.at(_FUEL).store(source.at(_FUEL).load(I64))
+
+
 def is_clear(status: Value) -> Value:
     return status.load(I32).equals(0)
 
