@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from staticad.transforms.precision import TERMS_PER_RUN, is_long_sum
 _LEAST_BLAS_WORK = 1 << 21
 _SHORTEST_BLAS_AXIS = 16
 _LONGEST_BLAS_RUN = 1 << 14
+_PANEL_BYTES, _LARGEST_UNPACKED = 256, 32 << 10
 _RUN = "product.run"
 
 
@@ -66,11 +68,41 @@ def _multiply(scope: Scope, out: View, a: View, b: View, accumulate: bool, subsc
         _call_blas(scope, out, a, b, roles)
         return
     lanes = next(axis for axis, stride in enumerate(out.strides) if stride == 1 and out.shape[axis] != 1)
-    views = (out, scope.packed(a, lanes), scope.packed(b, lanes)) if scope.packs else (out, a, b)
-    extents = out.shape
+    is_long = is_long_sum(out.buffer.dtype, scope.terms((out.shape[axis] for axis in roles[3]), in_lanes=False))
+    parts = _in_panels(scope, out, a, b, lanes) if scope.packs else [(out, a, b)]
+    for views in parts:
+        _add_product(scope, views, lanes, accumulate=accumulate, is_long=is_long)
+
+
+def _in_panels(scope: Scope, out: View, a: View, b: View, lanes: int) -> list[tuple[View, ...]]:
+    """The operands, dense along the `lanes`. A large factor that all tiles read is copied in the order of its use.
+
+    That is in panels of a few vectors' width, which gives the operands a last axis that counts them.
+    """
+    along, other = (a, b) if a.strides[lanes] != 0 else (b, a)
+    width, length = _PANEL_BYTES // out.buffer.dtype.itemsize, out.shape[lanes]
+    axes = [axis for axis, stride in enumerate(along.strides) if stride != 0]
+    is_large = sizes.estimate(*along.pick(axes).shape) * out.buffer.dtype.itemsize > _LARGEST_UNPACKED
+    is_shared = scope.owner_of(along.pick(axes)) is not scope and other.strides[lanes] == 0
+    if not (is_large and is_shared and isinstance(length, int) and length >= 2 * width):
+        return [(out, scope.packed(a, lanes), scope.packed(b, lanes))]
+    count, rest = divmod(length, width)
+
+    def panels(view: View) -> View:
+        first = view.sliced(lanes, 0, width)
+        return replace(first, shape=(*first.shape, count), strides=(*first.strides, view.strides[lanes] * width))
+
+    parts: list[tuple[View, ...]] = [(panels(out), panels(other), scope.packed(panels(along), lanes, len(out.shape)))]
+    if rest:
+        out, along, other = (view.sliced(lanes, length - rest, rest) for view in (out, along, other))
+        parts.append((out, other, scope.packed(along, lanes)))
+    return parts
+
+
+def _add_product(scope: Scope, views: tuple[View, ...], lanes: int, *, accumulate: bool, is_long: bool) -> None:
+    extents = views[0].shape
     if scope.capacity and extents[lanes] == TILE_ROWS and has_room(views):
         extents = prims.replaced(extents, lanes, scope.capacity)
-    is_long = is_long_sum(out.buffer.dtype, scope.terms((out.shape[axis] for axis in roles[3]), in_lanes=False))
     scope.add(Call(Product(*accesses(extents, views), accumulate, is_long=is_long), views))
 
 

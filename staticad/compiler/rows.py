@@ -7,13 +7,14 @@ the choice of rows changes the speed and never the answer.
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
-from staticad.compiler.tilings import Tiling, Tilings, families_of, origin, work
+from staticad.compiler.tilings import Tiling, Tilings, families_of, leaves_cache, origin, work
 from staticad.compiler.views import base_of, is_computed, past_reshape
 from staticad.ir import INPUT, Dim, Graph, Node, Size, result, sizes
 from staticad.transforms.simplify.broadcasts import core
@@ -97,7 +98,7 @@ def _choose_rows(nodes: list[Node]) -> dict[Node, _Choice]:
             family = families.find((node, tiling))
             candidates[family][node].append(_Choice(family, rows, tiling))
 
-    for family in _best_first(nodes, candidates):
+    for family in _best_first(_scores(nodes, candidates), chosen):
         free = [node for node in candidates[family] if node not in chosen]
         if free and _is_worth_tiling(candidates[family][free[0]][0].rows, free):
             for node in free:
@@ -115,25 +116,42 @@ def _gives_all(loop: Tiling, results: list[Node]) -> bool:
     return body is not None and all(body.outputs[i] is not None or i in body.sums for i in positions)
 
 
-def _best_first(nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_Choice]]]) -> list[Hashable]:
-    """Families by the work they cover. Short axes count for less, and so does work that needs a second pass."""
+def _best_first(scores: dict[Hashable, dict[Node, float]], taken: Container[Node]) -> Iterator[Hashable]:
+    """Each time, the family that scores most on the nodes that are not yet `taken`."""
+    queue = [(-sum(own.values()), i, family) for i, (family, own) in enumerate(scores.items())]
+    heapq.heapify(queue)
+    while queue:
+        _, i, family = heapq.heappop(queue)
+        entry = -sum(score for node, score in scores[family].items() if node not in taken), i, family
+        if queue and entry > queue[0]:
+            heapq.heappush(queue, entry)
+        else:
+            yield family
+
+
+def _scores(
+    nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_Choice]]]
+) -> dict[Hashable, dict[Node, float]]:
+    """The work that each family covers. Short axes count for less, and so does work that needs a second pass."""
     own: defaultdict[Node, list[_Choice]] = defaultdict(list)
     for members in candidates.values():
         for node, choices in members.items():
             own[node] += choices
     bits = {family: 1 << i for i, family in enumerate(candidates)}
     reduced: dict[Node, int] = {}
-    scores: dict[Hashable, float] = dict.fromkeys(candidates, 0)
+    scores: dict[Hashable, dict[Node, float]] = {family: {} for family in candidates}
     for node in nodes:
         upstream = 0
         for x in node.inputs:
             upstream |= reduced.get(base_of(x), 0)
-        for family, rows in {choice.family: sizes.estimate(choice.rows) for choice in own[node]}.items():
-            scores[family] += work(node) * rows / (rows + 64) / (2 if upstream & bits[family] else 1)
+        for choice in own[node]:
+            rows, is_late = sizes.estimate(choice.rows), upstream & bits[choice.family]
+            share = rows / (rows + 64) / (2 if is_late else 1) / (2 if leaves_cache(node, choice.tiling) else 1)
+            scores[choice.family][node] = work(node) * share
         for choice in own[node]:
             upstream |= bits[choice.family] if choice.tiling.output is None else 0
         reduced[node] = upstream
-    return sorted(scores, key=lambda family: -scores[family])
+    return scores
 
 
 def _edges(node: Node, choice: _Choice | None, chosen: dict[Node, _Choice]) -> Iterator[tuple[Node, bool]]:

@@ -48,7 +48,7 @@ class Scope:
         self._places: dict[Node, list[View]] = {}
         self.views: dict[tuple[Node, int | None], View] = {}
         self.origins: Sequence[Node] = ()  # What the calls that are added now are for.
-        self._packed: dict[tuple[View, int], View] = {}
+        self._packed: dict[View, View] = {}
 
     def add(self, call: Call) -> None:
         self.steps.append(replace(call, origins=self.origins))
@@ -140,17 +140,18 @@ class Scope:
         builder.store(target, builder.value(Literal(np.asarray(value, target.buffer.dtype))))
         return builder.finish()
 
-    def packed(self, view: View, axis: int) -> View:
-        """`view`, or a copy of it, with stride 1 along `axis`."""
-        if view.strides[axis] in (0, 1) and view.buffer.space is not Space.COUNTER:
+    def packed(self, view: View, innermost: int, outermost: int | None = None) -> View:
+        """`view`, or a copy of it, with stride 1 along `innermost`. If there is an `outermost` axis, always a copy."""
+        if view.strides[innermost] in (0, 1) and view.buffer.space is not Space.COUNTER and outermost is None:
             return view
-        axes = [a for a, stride in enumerate(view.strides) if stride != 0]
-        key = (view.pick(axes), axes.index(axis) if axis in axes else -1)
-        if key not in self._packed:
-            owner = self.owner_of(key[0])
-            owner.origins = self.origins
-            self._packed[key] = owner.copy(key[0], owner.allocate(key[0].shape, view.buffer.dtype, key[1]))
-        return self._packed[key].spread(view.shape, axes)
+        axes = [axis for axis, stride in enumerate(view.strides) if stride != 0]
+        axes.sort(key=lambda axis: (axis == innermost, axis != outermost))
+        source = view.pick(axes)
+        owner = self.owner_of(source)
+        if source not in owner._packed:
+            owner.origins, last = self.origins, len(axes) - 1
+            owner._packed[source] = owner.copy(source, owner.allocate(source.shape, view.buffer.dtype, last))
+        return owner._packed[source].spread(view.shape, axes)
 
     def owner_of(self, view: View) -> Scope:
         """The outermost scope in which `view` means the same."""
@@ -170,6 +171,15 @@ def converting(source: View, target: View, *, accumulate: bool = False) -> Call:
     value = builder.value(Apply(prims.cast, (builder.load(source),), target.buffer.dtype))
     builder.store(target, value, prims.reduce_sum if accumulate else None, accumulate=accumulate)
     return builder.finish()
+
+
+def spaced(view: View, rows: Dim) -> View:
+    """A new dense `view` of so many `rows`, spaced out if they would compete for the same cache sets."""
+    stride, per_line = view.strides[0], CACHE_LINE // view.buffer.dtype.itemsize
+    if not isinstance(stride, int) or stride % (8 * per_line):
+        return view
+    view.buffer.count += rows * per_line
+    return replace(view, strides=(stride + per_line, *view.strides[1:]))
 
 
 def best_lanes(node: Node) -> int | None:
@@ -198,7 +208,10 @@ class ProgramScope(Scope):
             view = self._at_home(self.homes[node], node.shape) if node in self.homes else None
             if view is None and outermost is not None:
                 order = prims.moved_order(node.ndim, outermost, 0)
-                view = self.allocate(tuple(node.shape[axis] for axis in order), node.dtype).spread(node.shape, order)
+                view = spaced(
+                    self.allocate(tuple(node.shape[axis] for axis in order), node.dtype), node.shape[outermost]
+                )
+                view = view.spread(node.shape, order)
             self.views[node, None] = view or self.allocate(node.shape, node.dtype, best_lanes(node))
         return self.views[node, None]
 

@@ -12,7 +12,7 @@ from staticad.compiler.kernels import Call, Runs
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.rows import Stage
-from staticad.compiler.scopes import SHORT_AXIS, Home, ProgramScope, Scope, best_lanes, converting
+from staticad.compiler.scopes import SHORT_AXIS, Home, ProgramScope, Scope, best_lanes, converting, spaced
 from staticad.compiler.tilings import TiledBody
 from staticad.compiler.views import (
     CHUNK,
@@ -47,7 +47,8 @@ class TileScope(Scope):
         if innermost is None and self.capacity and TILE_ROWS in shape:
             innermost = shape.index(TILE_ROWS)
         room = tuple(self.tile if n == TILE_ROWS else n for n in shape)
-        return View(Buffer(Space.SCRATCH, dtype, sizes.product(room)), shape, dense_strides(room, innermost))
+        view = View(Buffer(Space.SCRATCH, dtype, sizes.product(room)), shape, dense_strides(room, innermost))
+        return spaced(view, self.tile) if shape[:1] == (TILE_ROWS,) and innermost != 0 else view
 
     def terms(self, lengths: Iterable[Dim], *, in_lanes: bool) -> Dim:
         rows = max(self.capacity // SHORT_AXIS, 1) if in_lanes and self.capacity else self.tile

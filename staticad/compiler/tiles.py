@@ -10,19 +10,23 @@ from staticad import prims
 from staticad.compiler.calls import stored_values
 from staticad.compiler.kernels import Machine
 from staticad.compiler.rows import Stage, splits_its_result
-from staticad.compiler.tilings import FEWEST_ROWS, Tiling, work
+from staticad.compiler.tilings import FEWEST_ROWS, Tiling, shared_elements, work
 from staticad.compiler.unrolling import Block
 from staticad.ir import Dim, Node, result, sizes
 from staticad.transforms import control
 
 _L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
 _MOST_ROWS = 512
-_WIDE_ROW = 128  # Elements along the last axis, from which on a row fills the vectors by itself.
+_WIDE_ROW = int(
+    __import__("os").environ.get("WR", 64)
+)  # Elements along the last axis, from which on a row fills the vectors by itself.
 _WIDE_INDEXED_ROW = 16  # The same for rows that are gathered or scattered, which is slow across rows.
+_LARGE_FACTOR, _ROWS_FOR_A_LARGE_FACTOR = 1 << 16, int(__import__("os").environ.get("RT", 64))
 _MOST_CHUNKS = 64
 _LEAST_CHUNK_WORK = 1 << 17
 _WORK_PER_PARTIAL_SUM = 128  # Keeps clearing and combining the partial sums cheap beside the chunk's own work.
-_WORK_PER_SCATTERED_SUM = 8
+_WORK_PER_SCATTERED_SUM = 16
+_FEW_CHUNKS = 4  # Beyond these, partial sums have to be cheaper still.
 
 
 class Tiles(NamedTuple):
@@ -100,9 +104,13 @@ def _has_wide_rows(stage: Stage, *, is_large: bool) -> bool:
     for node, tiling in nodes:
         by_result = node.op is prims.dot or tiling.operands[-1] is None
         x, axis = (node, tiling.output) if by_result else (node.inputs[-1], tiling.operands[-1])
-        wide = axis != x.ndim - 1 and sizes.estimate(*x.shape[-1:]) >= enough
+        wide = axis != x.ndim - 1 and _fills_vectors(sizes.estimate(*x.shape[-1:]), enough)
         balance += work(node) if wide else -work(node)
     return balance > 0
+
+
+def _fills_vectors(length: int, enough: int) -> bool:
+    return length >= enough and (length % 16 == 0 or length >= 2 * enough)
 
 
 def _moves_rows(node: Node, tiling: Tiling) -> bool:
@@ -117,11 +125,11 @@ def _tile_size(stage: Stage, rows: int, row_bytes: int, lanes: int, in_lanes: bo
 
     So does a loop, each of whose steps costs a few calls.
     """
-    shares_factors = any(
-        node.op is prims.dot and None in (*tiling.operands, tiling.output) for node, tiling in _all_nodes(stage.nodes)
-    )
-    tile = lanes if in_lanes else 8 if shares_factors and rows >= FEWEST_ROWS else 1
-    wanted = 4 * lanes if shares_factors else 2 * lanes if in_lanes else 0
+    shared = max(itertools.starmap(shared_elements, _all_nodes(stage.nodes)), default=0)
+    tile = lanes if in_lanes else 8 if shared and rows >= FEWEST_ROWS else 1
+    wanted = 4 * lanes if shared else 2 * lanes if in_lanes else 0
+    if shared >= _LARGE_FACTOR:  # It comes from further away than the tile's own values would.
+        tile = max(tile, min(_ROWS_FOR_A_LARGE_FACTOR, rows // 8 // 8 * 8))
     if in_lanes and any(node.op is control.loop for node in stage.nodes):
         wanted = _MOST_ROWS // 2
     while 2 * tile <= min(_MOST_ROWS, max(rows // 4, 2 * lanes if rows >= FEWEST_ROWS else 1)):
@@ -139,7 +147,8 @@ def _chunk_count(stage: Stage, rows: Dim, tile: int) -> Dim:
         for x in totals
     )
     row_work = sum(map(work, stage.nodes)) // sizes.estimate(rows) + 1
-    least_rows = max(tile, max(_LEAST_CHUNK_WORK, for_sums) // row_work)
-    count = sizes.minimum(sizes.maximum(rows // least_rows, 1), _MOST_CHUNKS)
+    few, many = (rows // max(tile, max(_LEAST_CHUNK_WORK, cost) // row_work) for cost in (for_sums, 4 * for_sums))
+    count = sizes.maximum(sizes.minimum(few, _FEW_CHUNKS), sizes.minimum(many, _MOST_CHUNKS)) if for_sums else few
+    count = sizes.minimum(sizes.maximum(count, 1), _MOST_CHUNKS)
     # A few chunks share out evenly only if their number is even.
     return count // 2 * 2 if isinstance(count, int) and 1 < count < sizes.estimate(rows) // tile else count

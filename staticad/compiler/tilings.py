@@ -17,6 +17,7 @@ FEWEST_ROWS = 16
 _LARGE_ARRAY = 1 << 15  # Elements. Its first axis is worth tiling however short it is, and so is any axis tied to that.
 _LARGEST_SUM_OVER_ROWS = 1 << 17  # Elements. Each chunk has a copy of it, and each tile passes over that.
 _LARGEST_SHARED_FACTOR = 1 << 20  # Each tile reads all of it.
+_SHARED_WORK = 256
 _ADDRESSING = 4  # An element by its index, in additions.
 
 
@@ -125,11 +126,17 @@ class Tilings:
                     families.join((x, axis), source)
         number = 0
         for family, rows in {families.find(seed): seed[0].shape[seed[1]] for seed in seeds}.items():
-            if body := _tiled_body(loop, options, families, family):
+            if (body := _tiled_body(loop, options, families, family)) and _repeats_little(body, rows):
                 roles = control.LoopParts.of(body.inputs, loop.attrs)
                 stacks = (None if axis is None else axis + 1 for axis in roles.slices)
                 yield rows, Tiling((None, *roles.carries, *stacks, *roles.captured), number, body)
                 number += 1
+
+
+def _repeats_little(body: TiledBody, rows: Dim) -> bool:
+    """Every tile has to compute the values that have no rows."""
+    shared = sum(work(node) for node, tiling in body.nodes.items() if tiling == Tiling.none(node))
+    return shared <= _SHARED_WORK + FEWEST_ROWS * (sum(map(work, body.nodes)) - shared) // sizes.estimate(rows)
 
 
 def _is_plain(node: Node) -> bool:
@@ -168,8 +175,19 @@ def _shares_little(node: Node, tiling: Tiling) -> bool:
             return False
         if node.op is prims.scatter_add:
             return 4 * elements <= sizes.estimate(*node.inputs[0].shape) and not sizes.symbols(node.shape)
-    shared = (x for x, axis in zip(node.inputs, tiling.operands, strict=True) if axis is None)
-    return node.op is not prims.dot or all(sizes.estimate(*x.shape) <= _LARGEST_SHARED_FACTOR for x in shared)
+    return shared_elements(node, tiling) <= _LARGEST_SHARED_FACTOR
+
+
+def shared_elements(node: Node, tiling: Tiling) -> int:
+    """Of the matrix of a product that every tile goes through, if there is one."""
+    arrays = zip((*node.inputs, node), (*tiling.operands, tiling.output), strict=True)
+    return (
+        max((sizes.estimate(*x.shape) for x, axis in arrays if axis is None), default=0) if node.op is prims.dot else 0
+    )
+
+
+def leaves_cache(node: Node, tiling: Tiling) -> bool:
+    return shared_elements(node, tiling) > _LARGEST_SUM_OVER_ROWS
 
 
 def families_of(options: Mapping[Node, Sequence[tuple[Dim, Tiling]]]) -> Partition[Hashable]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from staticad import prims
 from staticad.compiler.kernels import Product
@@ -14,6 +15,7 @@ from staticad.ir import FLOAT64, sizes
 from staticad.transforms.precision import TERMS_PER_RUN
 
 _OUT = 0
+_LONGEST_CACHED_SUM = 128
 _Columns = Sequence[tuple[Index, Lanes]]
 
 
@@ -37,6 +39,8 @@ class ProductEmitter:
         self._outer = [axis for axis in kept if axis != self._row_axis]
         self._width = code.processor.lanes(out.dtype)
         self._vectors = code.processor.registers // 8
+        # Then a panel is not in the first cache, and each vector that is loaded has to serve more rows.
+        self._is_large = sizes.estimate(*(kernel.extents[axis] for axis in self._summed)) > _LONGEST_CACHED_SUM
 
     def emit(self) -> None:
         self._code.nest(
@@ -74,12 +78,20 @@ class ProductEmitter:
         if isinstance(extent, int):
             blocks = math.ceil(extent / height)
             height = math.ceil(extent / blocks)
+            heights = [height, max(1, extent % height)]
+        elif self._is_large:
+            heights = [height, 2, 1]
         else:
-            height = 1 << (height.bit_length() - 1)  # It then divides a full tile.
-        whole = extent // height * height
-        self._f.loop(0, whole, height, lambda i, _: self._block(self._code.moved(offsets, axis, i), height, columns))
-        last = max(1, extent % height) if isinstance(extent, int) else 1
-        self._f.loop(whole, extent, last, lambda i, _: self._block(self._code.moved(offsets, axis, i), last, columns))
+            heights = [1 << (height.bit_length() - 1), 1]  # It then divides a full tile.
+        done: Index = 0
+        for rows in heights:
+            start, done = done, done + (extent - done) // rows * rows
+            self._f.loop(start, done, rows, partial(self._block_at, offsets, axis, rows, columns))
+
+    def _block_at(
+        self, offsets: list[Index], axis: int, height: int, columns: _Columns, row: Index, _: list[Value]
+    ) -> None:
+        self._block(self._code.moved(offsets, axis, row), height, columns)
 
     def _block(self, offsets: list[Index], height: int, columns: _Columns) -> None:
         code = self._code
