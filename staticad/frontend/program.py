@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -278,6 +279,11 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
 def in_dynamic_mode() -> bool:
     """Whether an op on plain arrays is computed at once: outside every guard, and without `enable_static`."""
     return _guard.get() is _UNGUARDED and not SETTINGS.static
+
+
+def dynamic_mode_reads() -> dict[functools.partial[Any], Any]:
+    """`in_dynamic_mode` as reads, each with the object that it has to give."""
+    return {functools.partial(_guard.get): _UNGUARDED, functools.partial(getattr, SETTINGS, "static"): False}
 
 
 def trace_for(operands: Iterable[Any] = ()) -> Trace | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,6 +77,15 @@ class Values:
         for i, other in self.others.items():
             leaves.insert(i, other)
         return self.structure.unflatten(leaves)
+
+    def filler(self) -> Callable[[list[Any]], Any]:
+        """The quickest equal of `filled`."""
+        if self.others:
+            return self.filled
+        if self.structure.is_leaf():
+            return operator.itemgetter(0)
+        is_flat = self.structure.num_nodes - 1 == self.structure.num_children == len(self.leaves)
+        return tuple if is_flat and self.structure.type is tuple else self.structure.unflatten
 
     def handles(self, trace: Trace) -> Any:
         """The tree as users get it."""

@@ -17,15 +17,16 @@ from typing import Any
 
 import numpy as np
 
+from staticad.engines.guards import UNBOUND, Guards, Read
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.trace import Handle, Watcher
 from staticad.func._paths import paths_in
+from staticad.ir import Op
 from staticad.nn import Layer
 
 _MOST_ITEMS = 256  # Of all the lists and dicts that are read as a whole. Each adds to the time of a call.
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _MISSING = object()
-_UNBOUND = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def _package(name: str | None) -> str:
@@ -35,7 +36,7 @@ def _package(name: str | None) -> str:
 def _read(read: Callable[[], Any]) -> Any:
     try:
         return read()
-    except _UNBOUND:
+    except UNBOUND:
         return _MISSING
 
 
@@ -82,12 +83,23 @@ class Bindings:
         return result
 
     def hold(self) -> bool:
+        return self._renewed() is not None
+
+    def watching(self, guards: Guards, others: Mapping[Read, Any]) -> Callable[[], bool] | None:
+        """If they hold, a quick test of whether they are the very objects that they are now, and the `others` too."""
+        values = self._renewed()
+        if values is None:
+            return None
+        return guards.watching([*self._reads, *others], [*values, *others.values()])
+
+    def _renewed(self) -> list[Any] | None:
+        """What the names are bound to now, unless that differs from what was traced."""
         try:
-            if all(map(operator.is_, map(operator.call, self._reads), self._values)):
-                return True
-            return all(map(_is_same, map(operator.call, self._reads), self._values))
-        except _UNBOUND:
-            return False
+            values = list(map(operator.call, self._reads))
+        except UNBOUND:
+            return None
+        is_same = all(map(operator.is_, values, self._values)) or all(map(_is_same, values, self._values))
+        return values if is_same else None
 
     def pass_on(self, outer: Watcher) -> None:
         for read in self._reads:
@@ -123,7 +135,7 @@ class Bindings:
         while self._pending:
             thing, known = self._pending.pop()
             identity = (id(thing), *((name, id(value)) for name, value in known.items()))
-            if identity not in self._seen and not isinstance(thing, Handle | type):
+            if identity not in self._seen and not isinstance(thing, Handle | Op | type):
                 self._seen[identity] = thing, known
                 self._pending += self._called_by(thing, known)
 
@@ -200,7 +212,7 @@ class Bindings:
             package = _package(holder.__name__)
             is_users = package != "staticad" and not self._is_foreign(vars(holder).get("__file__"), package)
             return self._item(vars(holder), name) if is_users else _MISSING
-        if isinstance(holder, Handle) or holder is _MISSING:
+        if isinstance(holder, Handle | Op) or holder is _MISSING:
             return _MISSING
         if name in getattr(holder, "__dict__", ()) and not isinstance(holder, type):
             return self._item(vars(holder), name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,9 +13,10 @@ import numpy as np
 
 from staticad import tree
 from staticad.engines import Runner
+from staticad.engines.guards import PLAIN_GUARDS, Guards, Read, is_dense_array
 from staticad.frontend.inputs import data
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.program import Program, in_dynamic_mode, program_guard, trace_for
+from staticad.frontend.program import Program, dynamic_mode_reads, program_guard, trace_for
 from staticad.frontend.states import State
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.tracing import Traced
@@ -25,13 +26,14 @@ from staticad.func._arguments import checked_function, positions
 from staticad.func._bindings import Bindings
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
+from staticad.ir.types import DTYPES
 from staticad.nn import Layer
 from staticad.runtime.code import Constants
-from staticad.runtime.compiled import DENSE_AND_ALIGNED
 from staticad.runtime.skeleton import frozen
 from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
 
 _REMEMBERED = 1024
+_ALWAYS_FITTING = frozenset([float, bool, *(dtype.type for dtype in DTYPES)])  # Unlike Python's integers.
 _VARIANTS = 4  # Traces of one signature, as for a model whose mode is switched back and forth.
 
 
@@ -48,32 +50,35 @@ class _Call:
         if self.static:
             args = tuple(None if n in chosen else x for n, x in enumerate(args))
             kwargs = {k: x for k, x in kwargs.items() if k not in self.static}
-        self._orders: list[Hashable] = []
-        self.leaves, self._structure = tree.flatten((args, kwargs), self._note_order)
+        nodes: list[Any] = []
+        self.leaves, self._structure = tree.flatten((args, kwargs), nodes.append)  # type: ignore[arg-type]
+        # Structures are equal whatever the order of a dict's keys, but the function sees that order.
+        types = set(map(type, nodes))
+        dicts = {cls for cls in types if issubclass(cls, dict)}
+        self._orders = [(*node, *map(type, node)) for node in nodes if type(node) in dicts and node]
         # Layers and states stay themselves, as their values are read at every call anyway.
-        self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, State | Layer)}
-        # Besides its leaves, a flat call has three nodes: the pair, the tuple and the empty dict.
-        self._is_flat = not (self.static or self.objects) and self._structure.num_nodes == len(args) + 3
-        self._is_flat &= len(self.leaves) == len(args)
-        if self.objects:
+        self.objects: dict[int, Any] = {}
+        if any(issubclass(cls, (State, Layer)) for cls in types):
+            self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, (State, Layer))}
             self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
 
-    def _note_order(self, node: Any) -> bool:
-        """Structures are equal whatever the order of a dict's keys, but the function sees that order."""
-        if isinstance(node, dict) and node:
-            self._orders.append((*node, *map(type, node)))
-        return False
-
-    def signature(self, arrays: Sequence[Any], kinds: Sequence[Kind], weak: Sequence[bool]) -> tuple[Any, ...]:
-        """For plain arrays in plain positions, it is just their shapes and dtypes. `arrays` may be nodes."""
-        types = [fact for x in arrays for fact in (x.shape, x.dtype)]
-        if self._is_flat and set(kinds) <= {Kind.ARRAY} and not any(weak):
-            return tuple(types)
+    @property
+    def form(self) -> Hashable:
+        """All of the signature but the leaves."""
         if not (self.static or self.objects):
-            return self._structure, *self._orders, *kinds, *weak, *types
+            return self._structure, *self._orders
         # A state's `==` builds an op, so it is compared through its cell.
         objects = [(i, x._cell if isinstance(x, State) else x) for i, x in self.objects.items()]
-        return self._structure, *self._orders, *kinds, *weak, *types, *objects, *map(_static_key, self.static.items())
+        return self._structure, *self._orders, *objects, *map(_static_key, self.static.items())
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the positional arguments are just the leaves."""
+        return not (self.static or self.objects) and self._structure == _flat_structure(len(self.leaves))
+
+    def signature(self, arrays: Sequence[Any], kinds: Sequence[Kind], weak: Sequence[bool]) -> tuple[Any, ...]:
+        """`arrays` may be nodes."""
+        return self.form, *kinds, *weak, *(fact for x in arrays for fact in (x.shape, x.dtype))
 
     def apply(self, function: Callable[..., Any], handles: Sequence[Any]) -> Any:
         leaves = list(handles)
@@ -82,6 +87,11 @@ class _Call:
         args, kwargs = self._structure.unflatten(leaves)
         args = [self.static.get(n, x) for n, x in enumerate(args)]
         return function(*args, **kwargs, **{k: x for k, x in self.static.items() if isinstance(k, str)})
+
+
+@functools.lru_cache(_REMEMBERED)
+def _flat_structure(count: int) -> Any:
+    return tree.flatten(((0,) * count, {}))[1]
 
 
 def _static_key(item: tuple[Any, Any]) -> Hashable:
@@ -104,14 +114,52 @@ def _is_hashable(value: Any) -> bool:
     return True
 
 
-@dataclasses.dataclass
+def _never() -> bool:
+    return False
+
+
+@dataclasses.dataclass(slots=True)
 class _Entry:
-    """What is kept for one signature. One trace serves every device."""
+    """What is kept for one signature. One trace serves every device.
+
+    While it `is_ready()`, `fill(run(leaves))` is all that a call on the host has to do.
+    """
 
     traced: Traced
     bindings: Bindings
     constants: Constants
-    runners: dict[int | None, Runner] = dataclasses.field(default_factory=dict)
+    runners: dict[int | None, tuple[Runner, Guards]] = dataclasses.field(default_factory=dict)
+    is_ready: Callable[[], bool] = _never
+    run: Runner = dataclasses.field(init=False)
+    fill: Callable[[list[Any]], Any] = dataclasses.field(init=False)
+
+    def compiled(self, gpu: int | None) -> tuple[Runner, Guards]:
+        if gpu not in self.runners:
+            made = compiled_for(self.traced, gpu, self.constants)
+            self.runners[gpu] = made.unchecked(), made.guards
+        return self.runners[gpu]
+
+    def make_ready(self, kinds: Sequence[Kind], switches: Mapping[Read, Any], what: str) -> None:
+        """It is so while the bindings stay, and the `switches` have these values."""
+        runner, guards = self.compiled(None)
+        numbers = [i for i, kind in enumerate(kinds) if kind is not Kind.ARRAY]
+
+        def with_numbers(leaves: Sequence[Any]) -> list[Any]:
+            arrays = list(leaves)
+            for i in numbers:
+                x = arrays[i]
+                arrays[i] = np.asarray(x) if type(x) in _ALWAYS_FITTING else as_array(what, x)
+            return runner(arrays)
+
+        self.run, self.fill = with_numbers if numbers else runner, self.traced.result.filler()
+        self.is_ready = self.bindings.watching(guards, switches) or _never
+
+
+def _is_plain(leaf: Any) -> bool:
+    """Whether `Guards.signature` tells all that tracing would see of it, and it can be passed on with little ado."""
+    if type(leaf) is np.ndarray:
+        return is_dense_array(leaf) and leaf.dtype in DTYPES
+    return type(leaf) is int or type(leaf) in _ALWAYS_FITTING
 
 
 def _static_parameters(function: Any, argnums: Any, argnames: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
@@ -143,6 +191,12 @@ def cached(
 ) -> Callable[..., Any]:
     """`is_fixed` is for a function that is made anew for each use, and reads no name that could be bound again."""
 
+    switches = dynamic_mode_reads()
+    if is_off is not None:
+        switches[functools.partial(is_off.get)] = False
+    signature_of = PLAIN_GUARDS.signature  # Until there is an engine, which may have a quicker one.
+    known: dict[Hashable, list[_Entry]] = {}  # Some of the slots again, by keys that are quicker to find.
+
     @functools.lru_cache(_REMEMBERED)
     def slot_for(*signature: Any) -> list[_Entry]:
         return []
@@ -167,8 +221,18 @@ def cached(
             slot[:] = [entry, *slot][:_VARIANTS]
         return entry
 
-    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        call = _Call(args, kwargs, numbers, names)
+    def remember(call: _Call, slot: list[_Entry], entry: _Entry, kinds: Sequence[Kind]) -> None:
+        nonlocal signature_of
+        entry.make_ready(kinds, switches, what)
+        signature_of = entry.compiled(None)[1].signature
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        signature = signature_of(call.leaves)
+        known[call.form, signature] = slot
+        if call.is_flat:
+            known[signature] = slot
+
+    def general(call: _Call) -> Any:
         trace = trace_for(call.leaves)
         if trace is not None:
             with at_user_line(what):
@@ -183,24 +247,23 @@ def cached(
         slot = slot_for(*call.signature(arrays, kinds, [kind is Kind.NUMBER for kind in kinds]))
         entry = current(slot) or traced_anew(slot, Trace(), call, list(map(example_of, call.leaves, arrays)))
         gpu = gpu_among(arrays)
-        if gpu not in entry.runners:
-            entry.runners[gpu] = compiled_for(entry.traced, gpu, entry.constants).unchecked()
-        return entry.traced.result.filled(entry.runners[gpu](arrays))
+        runner, _ = entry.compiled(gpu)
+        if all(map(_is_plain, call.leaves)):
+            remember(call, slot, entry, kinds)
+        return entry.traced.result.filled(runner(arrays))
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:  # Plain arrays and numbers in plain positions are the common case, and need no tree.
+            for entry in known.get(signature_of(args), ()):
+                if entry.is_ready():
+                    return entry.fill(entry.run(args))
         if is_off is not None and is_off.get():
             return function(*args, **kwargs)
-        if kwargs or numbers or not in_dynamic_mode():
-            return general(args, kwargs)
-        signature: list[Any] = []  # Plain arrays in plain positions are the common case, and need no tree.
-        for x in args:
-            if type(x) is not np.ndarray or ~x.flags.num & DENSE_AND_ALIGNED:
-                return general(args, kwargs)
-            signature += x.shape, x.dtype
-        entry = current(slot_for(*signature))
-        if entry is None or None not in entry.runners:
-            return general(args, kwargs)
-        return entry.traced.result.filled(entry.runners[None](args))
+        call = _Call(args, kwargs, numbers, names)
+        for entry in known.get((call.form, signature_of(call.leaves)), ()):
+            if entry.is_ready():
+                return entry.fill(entry.run(call.leaves))
+        return general(call)
 
     return compiled
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,13 +100,27 @@ class Code:
         if self._checked is not None:
             runner = checking(runner, self._checked[0], lengths, self._checked[1])
 
+        if len(used) < self._count:
+            runner = _on_chosen(runner, used)
+        if not conversions:
+            return runner
+
         def run(arrays: Sequence[Array]) -> list[Any]:
-            results = runner([arrays[i] for i in used])
+            results = runner(arrays)
             for i, convert in conversions:
                 results[i] = convert(results[i])
             return results
 
-        return run if conversions or len(used) < self._count else runner
+        return run
+
+
+def _on_chosen(runner: Runner, positions: Sequence[int]) -> Runner:
+    choose: Callable[[Any], Any]
+    if len(positions) > 1:
+        choose = operator.itemgetter(*positions)
+    else:  # Given one position, it would not return a sequence.
+        choose = operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+    return lambda arrays: runner(choose(arrays))
 
 
 def _conversions(fetched: Sequence[Node], engine: Engine, to_host: bool) -> list[tuple[int, Any]]:

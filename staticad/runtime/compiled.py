@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import enum
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from staticad.engines import Accelerator, Engine, Runner, gpu_of
+from staticad.engines.guards import guards_of, is_dense_array
 from staticad.frontend import cells
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.cells import Cell, OnGpu, RandomKey
@@ -16,8 +16,14 @@ from staticad.frontend.turns import Turn
 from staticad.ir import Array, Node
 from staticad.runtime.code import Constants, Task, code_for
 
-DENSE_AND_ALIGNED = 0x101  # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED
-ABSENT = object()  # In place of an input that is not fed.
+_REMEMBERED_SIGNATURES = 256
+
+
+class _Absent(enum.Enum):
+    ABSENT = enum.auto()
+
+
+ABSENT = _Absent.ABSENT  # In place of an input that is not fed.
 
 
 class Compiled:
@@ -39,28 +45,46 @@ class Compiled:
         self.inputs, self.read = list(task.fed), list(read)
         self.code, lifted = code_for(task, engine, constants, to_host=not on_device)
         self._gpu = engine if isinstance(engine, Accelerator) else None
-        self._constants = lifted if self._gpu is None else list(map(self._gpu.put, lifted))
+        self._constants = tuple(lifted if self._gpu is None else map(self._gpu.put, lifted))
         self._keys = [(i, cell) for i, cell in enumerate(read) if isinstance(cell, RandomKey)]
         self._kept_keys = [key for _, key in self._keys if key.is_kept]
         self._fetched, self._changed = task.fetched, [*written, *self._kept_keys]
         self._turn = Turn.joined(cell.turn for cell in self._changed) if self._changed else None
-        self._is_pure = not (read or written or lifted)
+        self.guards = guards_of(engine)
+        self._signature = self.guards.signature
+        self._known: dict[Hashable, Runner] = {}  # By the signatures of inputs that needed no conversion.
 
-    def run(self, given: Iterable[Any], stored: Mapping[Cell, Array] | None = None) -> list[Any]:
+    def run(self, given: Sequence[Any], stored: Mapping[Cell, Array] | None = None) -> list[Any]:
         """`given` has an array for each input, or `ABSENT`. `stored` has arrays to use for some of the cells."""
-        arrays, shapes = [], []
+        signature = self._signature(given)
+        runner = self._known.get(signature)
+        if runner is not None and not stored:
+            return runner(given)
+        arrays, shapes, is_ready = [], [], not stored
         for array, node in zip(given, self.inputs):  # noqa: B905
-            if type(array) is not np.ndarray or array.dtype is not node.dtype or ~array.flags.num & DENSE_AND_ALIGNED:
-                array = None if array is ABSENT else self._converted(array, node)
+            if array is not ABSENT and not (is_dense_array(array) and array.dtype == node.dtype):
+                array, is_ready = self._converted(array, node), False
             arrays.append(array)
-            shapes.append(None if array is None else array.shape)
-        runner = self.code.runner(*shapes)
-        return runner(arrays) if self._is_pure else self._run(runner, arrays, stored)
+            shapes.append(None if array is ABSENT else array.shape)
+        runner = self._completed(self.code.runner(*shapes), stored)
+        if is_ready:
+            if len(self._known) >= _REMEMBERED_SIGNATURES:
+                self._known.clear()
+            self._known[signature] = runner
+        return runner(arrays)
 
     def unchecked(self) -> Runner:
         """`run` for dense arrays of just the types of the inputs."""
-        runner = self.code.runner(*(x.shape for x in self.inputs))
-        return runner if self._is_pure else functools.partial(self._run, runner)
+        return self._completed(self.code.runner(*(x.shape for x in self.inputs)))
+
+    def _completed(self, runner: Runner, stored: Mapping[Cell, Array] | None = None) -> Runner:
+        """A function of the fed inputs alone."""
+        if self._turn is not None:
+            return functools.partial(self._turn.take, self._step, runner, stored)
+        if self.read:
+            return functools.partial(self._step, runner, stored)
+        constants = self._constants
+        return (lambda arrays: runner((*arrays, *constants))) if constants else runner
 
     def stored(self) -> list[Any]:
         """What a run would now get for each cell that it reads."""
@@ -77,12 +101,7 @@ class Compiled:
             array = cast_within_kind(array, node.dtype, f"the input {node.attrs['name']!r}")
         return array.reshape(1) if node.shape == (1,) and not array.shape else array
 
-    def _run(self, runner: Runner, arrays: Sequence[Any], stored: Mapping[Cell, Array] | None = None) -> list[Any]:
-        if self._turn is None:
-            return self._step(runner, arrays, stored)
-        return self._turn.take(self._step, runner, arrays, stored)
-
-    def _step(self, runner: Runner, arrays: Sequence[Any], stored: Mapping[Cell, Array] | None) -> list[Any]:
+    def _step(self, runner: Runner, stored: Mapping[Cell, Array] | None, arrays: Sequence[Any]) -> list[Any]:
         values = self.stored() if self.read else []
         if stored:
             values = [stored.get(cell, value) for cell, value in zip(self.read, values, strict=True)]

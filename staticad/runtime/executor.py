@@ -72,7 +72,7 @@ class Executor:
         if type(feed) is not dict or not feed.keys() <= program.inputs.keys():
             feed, stored = _parted(program, feed)
         compiled, names = self._compiled(program, fetches, return_numpy)
-        return compiled.run(map(feed.get, names, _ALWAYS_ABSENT), stored)
+        return compiled.run((*map(feed.get, names, _ALWAYS_ABSENT),), stored)
 
     def compile(
         self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
@@ -88,7 +88,7 @@ class Executor:
         def function(*arrays: Any) -> tuple[Array, ...]:
             if len(arrays) != count:
                 raise TypeError(f"expected {count} arrays, for {', '.join(given)}; got {len(arrays)}")
-            return tuple(run(arrays if in_order else map((*arrays, ABSENT).__getitem__, places)))
+            return tuple(run(arrays if in_order else [*map((*arrays, ABSENT).__getitem__, places)]))
 
         return function
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +18,6 @@ from staticad.ir import Array, DType
 SMALLEST_RECYCLED = 2 << 20  # Bytes. Below this, malloc reuses memory by itself.
 _KEPT_BYTES = 64 << 20
 _SIZE_BITS = 4  # A block's size has this many leading bits, so that nearly equal requests share blocks.
-
-# Workspaces below the size that is recycled, for as many runs as have been under way at the same time.
-small_workspaces: deque[Array] = deque(maxlen=16)
 
 
 def aligned_bytes(count: int) -> Array:
