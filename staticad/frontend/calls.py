@@ -31,7 +31,7 @@ def apply(
     `dialect` is that of the spelling, but with a Variable among the operands it is always Paddle's.
     """
     with at_user_line(on_behalf_of or op.name):
-        given = op.signature.bind(*args, **kwargs).arguments
+        given = _bound(op, args, kwargs)
         everything = list(conversion.leaves(list(given.values())))
         trace = trace_for(everything)
         if trace is None and any(isinstance(x, UnknownSize) for x in everything):
@@ -45,6 +45,19 @@ def apply(
 
 
 _stack = functools.partial(apply, shapes.stack)
+
+
+@functools.lru_cache(4096)
+def _positional_names(op: Original[..., Any], count: int) -> tuple[str, ...] | None:
+    """The parameters that this many arguments go to, unless some go to a variadic one."""
+    names = tuple(op.signature.bind(*range(count)).arguments)
+    is_variadic = any(op.signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL for name in names)
+    return None if is_variadic else names
+
+
+def _bound(op: Original[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    names = None if kwargs else _positional_names(op, len(args))
+    return op.signature.bind(*args, **kwargs).arguments if names is None else dict(zip(names, args, strict=True))
 
 
 def _kind_of_result(trace: Trace | None, operands: Sequence[Any]) -> Kind:
@@ -70,9 +83,7 @@ class _Call:
         self._has_strong_float = any(x.node.dtype.kind == "f" and not x.is_weak for x in self._operands)
 
     def results(self) -> list[Value]:
-        typed = [Typed(x.node.dtype, x.node.ndim, self._yields(x)) for x in self._operands]
-        has_precision = any(x.dtype.kind == "f" and not x.is_weak for x in typed)
-        dtype = promote(typed, self._dialect if has_precision else Dialect.NUMPY) if typed else None
+        dtype = self._common_dtype()
         nodes = self._recorded(lambda x: self._adapted(x, dtype), wide=self._is_filled_with_float64())
         kind = Kind.SCALAR if self._dialect is Dialect.NUMPY and not nodes[0].shape else self._kind
         is_random = "key" in self._arguments
@@ -81,6 +92,13 @@ class _Call:
         exact = nodes if nodes[0].dtype == FLOAT64 else self._recorded(self._exact, wide=True)
         shown = nodes if self._gives_float32() else exact
         return [Value(node, kind, x if x.dtype == FLOAT64 else None) for node, x in zip(shown, exact, strict=True)]
+
+    def _common_dtype(self) -> DType | None:
+        if self._has_strong_float and len(dtypes := {x.node.dtype for x in self._operands}) == 1:
+            return dtypes.pop()
+        typed = [Typed(x.node.dtype, x.node.ndim, self._yields(x)) for x in self._operands]
+        has_precision = any(x.dtype.kind == "f" and not x.is_weak for x in typed)
+        return promote(typed, self._dialect if has_precision else Dialect.NUMPY) if typed else None
 
     def _gives_float32(self) -> bool:
         """Whether a weak result has that dtype: as the default, from an operand, or by Paddle's rule for integers."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -70,6 +72,11 @@ def _supported(array: Array) -> Array:
     return array.astype(INT32 if np.can_cast(array.dtype, INT32) else INT64, copy=False)
 
 
+@functools.cache
+def _parameters(op: Original[..., Any]) -> list[tuple[str, str, inspect.Parameter]]:
+    return [(name, p.annotation.removesuffix(" | None"), p) for name, p in op.signature.parameters.items()]
+
+
 class Converter:
     """The operands that hold data become Values, whose dtypes are still to be settled. The others become nodes."""
 
@@ -81,8 +88,8 @@ class Converter:
 
     def arguments(self, op: Original[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
         converted: dict[str, Any] = {}
-        for name, parameter in op.signature.parameters.items():
-            annotation, value = parameter.annotation.removesuffix(" | None"), given.get(name)
+        for name, annotation, parameter in _parameters(op):
+            value = given.get(name)
             if annotation in SUPPLIED:
                 converted[name] = self._supplied(annotation)
             elif name not in given or (value is None and parameter.default is None):
@@ -106,6 +113,8 @@ class Converter:
         return converted
 
     def _is_number(self, value: Any) -> bool:
+        if isinstance(value, Handle):  # The common case, and abstract classes are slow to ask.
+            return False
         if isinstance(value, np.generic):
             return not self._has_typed_scalars and value.dtype.kind in "fiub"
         return isinstance(value, numbers.Real | UnknownSize)
