@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from staticad.engines.failures import Failures
 from staticad.ir import Array, Graph
 
 # Takes a dense, aligned array of the right type for each input, and writes to none of them.
@@ -27,6 +28,28 @@ class Engine(Protocol):
         """Whether it wants a simplified graph of primitives alone, rather than the program as it was asked."""
 
     def compile(self, graph: Graph) -> Executable: ...
+
+
+class Description(NamedTuple):
+    """`facts` are tuples of numbers, strings, sizes and dtypes."""
+
+    facts: tuple[Any, ...]
+    data: bytes
+
+
+class Storing(abc.ABC):
+    """An engine whose executables another process can take over."""
+
+    @abc.abstractmethod
+    def target(self) -> tuple[str, ...] | None:
+        """All that its code depends on, besides the graph and staticad's source. None if no code is to be stored."""
+
+    @abc.abstractmethod
+    def describe(self, executable: Executable) -> Description | None: ...
+
+    @abc.abstractmethod
+    def restore(self, description: Description, failures: Failures) -> Executable | None:
+        """None if something that the description refers to is gone."""
 
 
 class Accelerator(abc.ABC):

@@ -11,13 +11,14 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 
-import platformdirs
-
+from staticad.lazy import once
 from staticad.version import VERSION
 
 _MOST_BYTES = 256 << 20
 _SHELVES = 16  # Folders, by a name's first digit. Each is trimmed on its own, so that no write lists them all.
+LARGEST_ENTRY = 12 << 20  # A larger one would sweep its folder clean.
 _BLOCK = 4096
 _DIGEST_BYTES = 32
 
@@ -31,14 +32,23 @@ def _despite_the_disk() -> Iterator[None]:
             raise
 
 
+@once
+def _platformdirs() -> ModuleType:
+    import platformdirs  # Left until something is compiled, which keeps `import staticad` short.
+
+    return platformdirs
+
+
 def _folder() -> Path | None:
     """None if there is to be no cache, or if others could put code into it."""
     given = os.environ.get("STATICAD_CACHE_DIR")
     if given == "":
         return None
     try:
-        usual = platformdirs.user_cache_path
-        folder = Path(given, "staticad").expanduser() if given else usual("staticad", appauthor=False)
+        if given:
+            folder = Path(given, "staticad").expanduser()
+        else:
+            folder = _platformdirs().user_cache_path("staticad", appauthor=False)
     except RuntimeError:  # There is no home folder.
         return None
     with _despite_the_disk():
@@ -70,19 +80,38 @@ def _write(path: Path, code: bytes) -> None:
             Path(name).unlink(missing_ok=True)
 
 
-def fetched(key: Sequence[str], compile: Callable[[], bytes]) -> bytes:
-    """What `compile` gives, which must depend on `key` and the version of staticad alone."""
-    name, path = hashlib.sha256("\0".join([VERSION, *key]).encode()).hexdigest(), None
+def _path(key: Sequence[str]) -> Path | None:
+    name = hashlib.sha256("\0".join([VERSION, *key]).encode()).hexdigest()
     with _despite_the_disk():
         if folder := _folder():
-            path = folder / name[0] / name
+            return folder / name[0] / name
+    return None
+
+
+def is_on() -> bool:
+    return _path([]) is not None
+
+
+def read(key: Sequence[str]) -> bytes | None:
+    if path := _path(key):
+        with _despite_the_disk():
             stored = path.read_bytes()
             if stored[:_DIGEST_BYTES] == _digest(path, stored[_DIGEST_BYTES:]):
                 with _despite_the_disk():
                     os.utime(path)  # The least recently used go first.
                 return stored[_DIGEST_BYTES:]
-    code = compile()
-    if path is not None:
+    return None
+
+
+def write(key: Sequence[str], code: bytes) -> None:
+    """`code` must depend on `key` and the version of staticad alone."""
+    if len(code) <= LARGEST_ENTRY and (path := _path(key)):
         with _despite_the_disk():
             _write(path, code)
+
+
+def fetched(key: Sequence[str], compile: Callable[[], bytes]) -> bytes:
+    code = read(key)
+    if code is None:
+        write(key, code := compile())
     return code

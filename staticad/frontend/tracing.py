@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.collecting import with_fewer_collections
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import recording_in
 from staticad.frontend.trace import Frame, Handle, Trace
@@ -129,6 +130,7 @@ class Traced:
     is_closed: bool
 
     @classmethod
+    @with_fewer_collections
     def of(cls, trace: Trace, function: Callable[..., Any], examples: Sequence[Value], what: str) -> Traced:
         """`function` takes an argument like each of `examples`."""
         recording = Recording(trace, is_isolated=True)

@@ -7,8 +7,8 @@ import functools
 import operator
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cachetools.keys
@@ -16,17 +16,13 @@ import cachetools.keys
 from staticad import prims
 from staticad.engines import Accelerator, Engine, Runner
 from staticad.frontend.sparse import matrix_maker, require_room_for_dense
-from staticad.ir import Array, Graph, Literal, Node, Requirement, TensorType, sizes, toposort
-from staticad.ir.caching import cached_property
+from staticad.ir import Array, Literal, Node, TensorType, sizes
 from staticad.runtime.blame import checking
+from staticad.runtime.building import built
 from staticad.runtime.feeds import SizeBinder, missing
 from staticad.runtime.skeleton import Skeleton
-from staticad.runtime.tapes import compile_with_tapes
+from staticad.runtime.task import Task
 from staticad.transforms import requests
-from staticad.transforms.batch_statistics import across_ranks
-from staticad.transforms.control import is_tape
-from staticad.transforms.lower import lower
-from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements, symbols_in
 
 _REMEMBERED_SHAPES = 256
 _CACHE_BYTES = 64 << 20
@@ -35,51 +31,15 @@ _SMALL_CONSTANTS = 64 << 10  # Bytes.
 _LARGEST_SEED = 4096
 
 
-@dataclass(frozen=True)
-class Task:
-    """A graph to run. Its inputs are those that are `fed`, then the `stored` ones.
-
-    Its outputs are the `fetched` ones, then the new values of states.
-    """
-
-    fed: Sequence[Node]
-    stored: Sequence[Node]
-    outputs: Sequence[Node]
-    fetched: int
-    derived: Sequence[Node] = ()  # The outputs as `orig2prim` left them.
-    assumed: Mapping[Requirement, Node] = field(default_factory=dict)
-    ranks: prims.Ranks | None = None  # Those that share its batch.
-    checked: tuple[str, ...] = ()  # With `check_nan`, what to call each output.
-
-    @cached_property
-    def nodes(self) -> list[Node]:
-        return toposort(self.outputs)
-
-    @cached_property
-    def needs(self) -> dict[Requirement, Node]:
-        return requirements(self.nodes) | dict(self.assumed)
-
-    def lowered(self, engine: Engine, notes: dict[Node, str] | None = None) -> tuple[Graph, list[int]]:
-        """The graph for `engine`, and the positions of the inputs that it still reads."""
-        outputs = self.derived or self.outputs if self.ranks is None else across_ranks(self.outputs, self.ranks)
-        outputs = lower(outputs, optimize=engine.optimizes, prim=bool(self.derived), notes=notes)
-        inputs, read = [*self.fed, *self.stored], set(toposort(outputs))
-        used = [i for i, x in enumerate(inputs) if x in read]
-        graph, aliases = Graph(tuple(inputs[i] for i in used), tuple(outputs)), equal_symbols(self.needs)
-        return rename_sizes(graph, aliases) if aliases else graph, used
-
-
 class Code:
     """`runner(*shapes)` runs the task on arrays of those shapes. An input that is left out has None for both."""
 
     def __init__(self, task: Task, engine: Engine, *, to_host: bool) -> None:
-        graph, self._used = task.lowered(engine)
+        self._executable, self._used, self._symbols, graph = built(task, engine)
         self._fed = {x.attrs["name"]: x for x in task.fed}
         self._binder, self._count = SizeBinder(self._fed, task.needs), len(task.fed) + len(task.stored)
-        self._symbols = {symbol for symbol in symbols_in(graph.all_nodes()) if not is_tape(symbol)}
         self._jacobians = [node.type for node in task.nodes if node.op is requests.jacobian]
-        self._executable = compile_with_tapes(graph, engine)
-        self._checked = (graph, task.checked) if task.checked else None
+        self._checked = (graph, task.checked) if graph is not None else None
         self._conversions = _conversions(task.outputs[: task.fetched], engine, to_host)
         self.runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialized)
 

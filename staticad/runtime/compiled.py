@@ -14,7 +14,8 @@ from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.cells import Cell, OnGpu, RandomKey
 from staticad.frontend.turns import Turn
 from staticad.ir import Array, Node
-from staticad.runtime.code import Constants, Task, code_for
+from staticad.runtime.code import Constants, code_for
+from staticad.runtime.task import Task
 
 _REMEMBERED_SIGNATURES = 256
 

@@ -8,7 +8,7 @@ from typing import Any
 from staticad.frontend.program import Program, default_main_program
 from staticad.frontend.trace import Handle
 from staticad.ir import Node, sizes, toposort
-from staticad.runtime.code import Task
+from staticad.runtime.task import Task
 from staticad.transforms.sizing import symbols_in
 
 

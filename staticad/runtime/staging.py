@@ -18,8 +18,9 @@ from staticad.frontend.tracing import Traced
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
 from staticad.ir import Array, TensorType, as_dtype, placeholder
-from staticad.runtime.code import Constants, Task
+from staticad.runtime.code import Constants
 from staticad.runtime.compiled import Compiled
+from staticad.runtime.task import Task
 
 
 def as_array(what: str, leaf: Any) -> Array:

@@ -32,9 +32,10 @@ def compilations(processes=1):
 def test_processes_share_code_and_rebuild_what_is_damaged(folder):
     assert max(compilations(3)) > 0
     assert compilations() == [0]
-    first, second = sorted(folder.glob("*/*"))
-    first.write_bytes(second.read_bytes())
-    second.write_bytes(second.read_bytes()[:-1])
+    first, *others = sorted(folder.glob("*/*"))
+    first.write_bytes(others[0].read_bytes())
+    for path in others:
+        path.write_bytes(path.read_bytes()[:-1])
     assert compilations() + compilations() == [2, 0]
 
 

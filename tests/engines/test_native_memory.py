@@ -90,8 +90,8 @@ def test_an_executable_holds_a_constant_once(held):
 
 def test_machine_code_goes_with_its_executable_and_the_cache():
     executable, _ = executable_of(lambda x: x * 1.2345, np.ones(2))
-    code = weakref.ref(executable._code)
-    host.machine_code.cache_clear()
+    code = weakref.ref(executable.code)
+    host._loaded.clear()
     assert code() is not None
     del executable
     assert code() is None

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from staticad.engines import gpu_of
-from staticad.engines.native.host import MachineCode, host_processor
+from staticad.engines.native.host import host_processor, machine_code
 from staticad.engines.threads import thread_count
 from staticad.lazy import once
 
@@ -101,7 +101,7 @@ def test_workers_round_as_the_caller_does():
 def test_an_unresolved_symbol_is_an_error():
     source = "declare void @nowhere_defined()\ndefine void @f() {\ncall void @nowhere_defined()\nret void\n}"
     with pytest.raises(RuntimeError, match="symbols"):
-        MachineCode(source, host_processor(), "f")
+        machine_code(source, host_processor(), "f")
 
 
 def test_racing_threads_set_up_once():
@@ -120,11 +120,27 @@ def test_racing_threads_set_up_once():
         assert len(set(threads.map(race, range(4)))) == 1
 
 
-def test_the_threads_keep_to_the_quota_that_joblib_finds(monkeypatch):
+@pytest.mark.parametrize(
+    ("files", "want"),
+    [
+        ({}, 6),
+        ({"cpu.max": "max 100000"}, 6),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "900000 100000"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_the_threads_keep_to_the_affinity_and_a_containers_quota(files, want, monkeypatch, tmp_path):
     for name in ("STATICAD_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    assert thread_count() == 1
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("staticad.engines.threads._CGROUP", tmp_path)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    assert thread_count() == want
 
 
 def test_an_array_on_several_devices_is_on_no_gpu():

@@ -11,7 +11,7 @@ from helpers import assert_close, assert_matches_differences, random, run
 
 import staticad as sd
 from staticad import func, testing
-from staticad.runtime import code
+from staticad.runtime import building, code
 
 X, M = np.array([0.5, -1.0, 2.0]), random(4, 3)
 pytestmark = pytest.mark.usefixtures("func_engine")
@@ -19,10 +19,11 @@ pytestmark = pytest.mark.usefixtures("func_engine")
 
 @pytest.fixture
 def compilations(monkeypatch):
-    graphs, compile = [], code.compile_with_tapes
+    graphs, compile = [], building.compile_with_tapes
     code._cache.clear()
+    monkeypatch.setenv("STATICAD_CACHE_DIR", "")
     monkeypatch.setattr(
-        code, "compile_with_tapes", lambda graph, engine: graphs.append(graph) or compile(graph, engine)
+        building, "compile_with_tapes", lambda graph, engine: graphs.append(graph) or compile(graph, engine)
     )
     return graphs
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from staticad.compiler.kernels import HostKernel
 from staticad.engines.native import status
 from staticad.engines.native.assembly import I64, POINTER, VOID, Value
 from staticad.engines.native.lanes import Header, KernelCode
-from staticad.ir import sizes
+from staticad.ir import DType, Shape, sizes
+from staticad.prims.base import PRIMITIVES
 from staticad.transforms.sizing import substitute_attrs
 
 
@@ -36,18 +38,34 @@ def emit_callback(code: KernelCode, number: int) -> None:
     f.finish()
 
 
-def callback_of(kernel: HostKernel, values: Mapping[str, int]) -> Callable[[int], None]:
+class Callback(NamedTuple):
+    """A `HostKernel` in terms that can be stored."""
+
+    primitive: str
+    results: int
+    attrs: tuple[tuple[str, Hashable], ...]
+    operands: tuple[tuple[Shape, Shape, DType], ...]  # The shape and the strides of each.
+
+    @classmethod
+    def of(cls, kernel: HostKernel) -> Callback:
+        pairs = zip(kernel.shapes, kernel.operands, strict=True)
+        operands = tuple((tuple(shape), tuple(access.strides), access.dtype) for shape, access in pairs)
+        return cls(kernel.op.twin.name, kernel.results, kernel.attrs, operands)
+
+
+def callback_of(kernel: Callback, values: Mapping[str, int]) -> Callable[[int], None]:
     """Serves `kernel` for one set of sizes. It is given the address of an array of pointers to the operands."""
     layouts = [
         {
             "version": 3,
-            "typestr": access.dtype.str,
+            "typestr": dtype.str,
             "shape": sizes.evaluate_all(shape, values),
-            "strides": tuple(sizes.evaluate(n, values) * access.dtype.itemsize for n in access.strides),
+            "strides": tuple(sizes.evaluate(n, values) * dtype.itemsize for n in strides),
         }
-        for shape, access in zip(kernel.shapes, kernel.operands, strict=True)
+        for shape, strides, dtype in kernel.operands
     ]
-    attrs, pointers_at = substitute_attrs(dict(kernel.attrs), values), (ctypes.c_size_t * len(layouts)).from_address
+    op, attrs = PRIMITIVES[kernel.primitive], substitute_attrs(dict(kernel.attrs), values)
+    pointers_at = (ctypes.c_size_t * len(layouts)).from_address
 
     def serve(address: int) -> None:
         arrays = [
@@ -57,8 +75,8 @@ def callback_of(kernel: HostKernel, values: Mapping[str, int]) -> Callable[[int]
         outs, operands = arrays[: kernel.results], arrays[kernel.results :]
         if any(out.size for out in outs):
             with np.errstate(all="ignore"):
-                value = kernel.op.evaluate(*operands, **attrs)
-            for out, array in zip(outs, value if kernel.op.multiple_results else [value], strict=True):
+                value = op.evaluate(*operands, **attrs)
+            for out, array in zip(outs, value if op.multiple_results else [value], strict=True):
                 out[...] = array
 
     return serve

@@ -84,18 +84,17 @@ class MachineCode:
     LLVM is only ever called with `LOADING` held, so a forked child never finds llvmlite's own lock taken.
     """
 
-    def __init__(self, source: str, processor: Processor, *exported: str) -> None:
+    def __init__(self, name: str, code: bytes, processor: Processor, *exported: str) -> None:
+        self.name = name
         with LOADING:
-            key = [source, processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)]
-            code = disk_cache.fetched(key, lambda: _object_code(source, processor))
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            for name in exported:
-                builder.export_symbol(name)
+            for symbol in exported:
+                builder.export_symbol(symbol)
             linker = llvm.create_lljit_compiler(_target(processor))  # A shared one would keep a part of each library.
             library = builder.link(linker, "staticad")
             # The library must go before its linker, and the garbage collector keeps no order.
             weakref.finalize(self, _close, library, linker).atexit = False
-        self.addresses: dict[str, int] = {name: library[name] for name in exported}
+        self.addresses: dict[str, int] = {symbol: library[symbol] for symbol in exported}
         self.nbytes = len(code) + _LINKER_BYTES
 
 
@@ -105,11 +104,37 @@ def _close(*resources: Any) -> None:
             resource.close()
 
 
-@cachetools.cached(
-    cachetools.LRUCache(_KEPT_BYTES, getsizeof=lambda code: code.nbytes),
-    key=lambda source, *rest: (hashlib.sha256(source.encode()).digest(), *rest),
-    lock=LOADING,
-)
+_loaded: cachetools.LRUCache[tuple[str, ...], MachineCode] = cachetools.LRUCache(_KEPT_BYTES, lambda code: code.nbytes)
+
+
+def target_of(processor: Processor) -> tuple[str, ...]:
+    """All that object code depends on, besides its IR."""
+    with LOADING:
+        return processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)
+
+
 def machine_code(source: str, processor: Processor, *exported: str) -> MachineCode:
     """Arrays are arguments of the code, not part of it, so graphs of equal structure give equal text."""
-    return MachineCode(source, processor, *exported)
+    name = hashlib.sha256("\0".join([source, *target_of(processor)]).encode()).hexdigest()
+    with LOADING:
+        code = known_code(name, processor, *exported)
+        if code is None:
+            disk_cache.write([name], compiled := _object_code(source, processor))
+            code = _load(name, compiled, processor, exported)
+        return code
+
+
+def known_code(name: str, processor: Processor, *exported: str) -> MachineCode | None:
+    """The code of that `MachineCode.name`, if it is still in memory or on disk."""
+    with LOADING:
+        code = _loaded.get((name, *exported))
+        if code is None and (stored := disk_cache.read([name])) is not None:
+            code = _load(name, stored, processor, exported)
+        return code
+
+
+def _load(name: str, compiled: bytes, processor: Processor, exported: tuple[str, ...]) -> MachineCode:
+    code = MachineCode(name, compiled, processor, *exported)
+    if code.nbytes <= _KEPT_BYTES:
+        _loaded[name, *exported] = code
+    return code
