@@ -9,6 +9,7 @@ import numpy as np
 from staticad.engines.base import Description
 from staticad.frontend import sparse
 from staticad.runtime import shelf
+from staticad.runtime.notice import announced
 from staticad.transforms.requests import Operands
 
 
@@ -18,7 +19,8 @@ def pattern_of(operands: Operands, *, hessian: bool) -> tuple[Any, bool]:
     fingerprint = shelf.fingerprint_of((), nodes, "pattern", tuple(map(len, operands)), hessian)
     if fingerprint is not None and (stored := shelf.get(fingerprint)) is not None:
         return _restored(stored)
-    pattern, symmetric = sparse.pattern_of(operands, hessian=hessian)
+    with announced():
+        pattern, symmetric = sparse.pattern_of(operands, hessian=hessian)
     if fingerprint is not None:
         arrays = (pattern.data, pattern.indices, pattern.indptr)
         facts = (pattern.shape, symmetric, tuple((x.dtype, len(x)) for x in arrays))
