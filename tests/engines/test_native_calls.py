@@ -139,16 +139,16 @@ def test_runs_inside_runs_and_beside_them_have_workspaces_of_their_own():
             np.testing.assert_array_equal(got, plain(x))
 
 
-@pytest.mark.parametrize("length", [3, 300_000])
+@pytest.mark.parametrize("length", [3, 600_000])
 def test_no_run_leaks_whether_it_succeeds_or_fails(length):
     def refuse(i):
         if i < 0:
             raise KeyError
         return i
 
-    table = np.arange(3.0)
+    table = np.arange(3, dtype="float32")  # NumPy 2.0 itself leaks references to float64, in `ndindex`.
     function = jit(lambda x, i: (sd.cumsum(x) * sd.assign(table)[sd.static.py_func(refuse, i, i)], x.sum()))
-    x, indices = np.ones(length), [np.array(i) for i in (1, 7, -1)]
+    x, indices = np.ones(length, "float32"), [np.array(i) for i in (1, 7, -1)]
 
     def counts(rounds):
         for i in indices * rounds:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cachetools
@@ -17,6 +18,8 @@ from staticad.lazy import LOADING, once
 
 _KEPT_BYTES = 16 << 20  # Of the code that no executable may need any more.
 _LINKER_BYTES = 128 << 10  # What a piece of code takes beside itself, roughly.
+# This file has the options that LLVM is given. A frozen program lacks it, but cannot be edited either.
+_OPTIONS = hashlib.sha256(Path(__file__).read_bytes()).hexdigest() if Path(__file__).is_file() else ""
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ _loaded: cachetools.LRUCache[tuple[str, ...], MachineCode] = cachetools.LRUCache
 def target_of(processor: Processor) -> tuple[str, ...]:
     """All that object code depends on, besides its IR."""
     with LOADING:
-        return processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info)
+        return processor.name, processor.features, llvm.get_process_triple(), str(llvm.llvm_version_info), _OPTIONS
 
 
 def machine_code(source: str, processor: Processor, *exported: str) -> MachineCode:
