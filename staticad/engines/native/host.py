@@ -87,17 +87,17 @@ class MachineCode:
     LLVM is only ever called with `LOADING` held, so a forked child never finds llvmlite's own lock taken.
     """
 
-    def __init__(self, name: str, code: bytes, processor: Processor, *exported: str) -> None:
-        self.name = name
+    def __init__(self, digest: str, code: bytes, processor: Processor, *exported: str) -> None:
+        self.name = digest
         with LOADING:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            for symbol in exported:
-                builder.export_symbol(symbol)
+            for name in exported:
+                builder.export_symbol(name)
             linker = llvm.create_lljit_compiler(_target(processor))  # A shared one would keep a part of each library.
             library = builder.link(linker, "staticad")
             # The library must go before its linker, and the garbage collector keeps no order.
             weakref.finalize(self, _close, library, linker).atexit = False
-        self.addresses: dict[str, int] = {symbol: library[symbol] for symbol in exported}
+        self.addresses: dict[str, int] = {name: library[name] for name in exported}
         self.nbytes = len(code) + _LINKER_BYTES
 
 
