@@ -13,6 +13,7 @@ from staticad.engines import get_engine
 from staticad.engines.native.engine import NativeEngine
 from staticad.engines.native.host import Processor, host_processor
 from staticad.ir.checker import check
+from staticad.runtime import fingerprint
 
 # A shell starts a background job with SIGINT ignored, and children inherit that.
 OWN_PROCESS = """
@@ -93,6 +94,8 @@ def check_every_compiled_graph():
 def cache_of_its_own(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STATICAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # Tests watch and retune the passes, which an entry under the source graph's key would skip.
+        patch.setattr(fingerprint, "compiler_digest", lambda: None)
         yield
 
 

@@ -14,13 +14,14 @@ from staticad.frontend.inputs import to_tensor
 from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import recording_in
 from staticad.frontend.shapes import UnknownSize, shown_length
-from staticad.frontend.sparse import handle_for, pattern_of, require_room_for_dense, sparse_jacobian
+from staticad.frontend.sparse import handle_for, require_room_for_dense, sparse_jacobian
 from staticad.frontend.values import Value
 from staticad.frontend.variable import Tensor
 from staticad.ir import Shape, show_shape, sizes
 from staticad.ir.caching import cached_property
 from staticad.ops.auxiliary import fit_shape
 from staticad.ops.indexing import Span, expand_ellipsis, span
+from staticad.runtime.patterns import pattern_of
 from staticad.transforms import requests
 
 

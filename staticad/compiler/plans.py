@@ -11,6 +11,7 @@ from staticad.compiler.fusion import fuse
 from staticad.compiler.internal import UPDATES, copy, is_mapped, shifted
 from staticad.compiler.rows import Stage, find_stages
 from staticad.compiler.scopes import Home
+from staticad.compiler.second_pass import with_second_passes
 from staticad.compiler.tilings import TiledBody, origin
 from staticad.compiler.unrolling import Block, with_blocks
 from staticad.compiler.views import TILE_ROWS, base_of, is_computed, past_reshape, squeeze
@@ -63,7 +64,9 @@ class Plan:
             chosen.append(value if is_computed(value) and value not in outputs else y)
             outputs[chosen[-1]] = None
         graph = Graph(graph.inputs, tuple(chosen))
-        return cls(graph, find_stages(graph, tiled=tiled))
+        stages = find_stages(graph, tiled=tiled)
+        again = with_second_passes(graph, stages) if sum(stage.rows is not None for stage in stages) > 1 else None
+        return cls(graph, stages) if again is None else cls(again, find_stages(again))
 
     @classmethod
     def of_tile(cls, body: TiledBody) -> Plan:

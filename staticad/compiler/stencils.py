@@ -19,7 +19,8 @@ from staticad.ir import INPUT, Graph, Node, Shape, SharingBuilder, building, der
 from staticad.transforms.simplify.layout import LONG_AXIS, inside_of_padding
 
 _FEWEST_ELEMENTS = 1024
-_MOST_BOXES = 10
+_MOST_BOXES = 16
+_MOST_REPEATED = 256  # Additions in the code, over all further boxes of a value.
 _COST_OF_STORING = 24  # A value and reading it back, in additions.
 _COMPARISONS = (prims.equal, prims.less, prims.less_equal)
 
@@ -43,7 +44,7 @@ class _Box(NamedTuple):
 def with_stencils_fused(graph: Graph) -> Graph:
     if not any(_is_shift(node) or _is_padded(node) for node in graph.nodes):
         return graph
-    boxes = _boxes_to_compute(graph)
+    boxes, in_memory = _boxes_to_compute(graph)
     parts: dict[tuple[Node, _Box], Node] = {}
     whole: dict[Node, Node] = {}
 
@@ -70,7 +71,10 @@ def with_stencils_fused(graph: Graph) -> Graph:
                 whole[node] = node.with_inputs([part(x, _Box.around(x)) for x in node.inputs])
             elif node.op is INPUT:
                 whole[node] = node
-            elif all(x in whole for x in node.inputs):  # Otherwise it is a slice that boxes have passed through.
+            elif _is_shift(node):
+                if node in in_memory:
+                    whole[node] = part(node, _Box.around(node))
+            else:
                 whole[node] = node.with_inputs([whole[x] for x in node.inputs])
     return Graph(graph.inputs, tuple(whole[y] for y in graph.outputs))
 
@@ -82,7 +86,7 @@ def _is_large(node: Node) -> bool:
 def _is_shift(node: Node) -> bool:
     if node.op is not prims.take_slice or node.attrs["step"] != 1:
         return False
-    return _is_large(node) and sizes.estimate(node.attrs["count"]) >= LONG_AXIS
+    return _is_large(x := node.inputs[0]) and sizes.estimate(x.shape[node.attrs["axis"]]) >= LONG_AXIS
 
 
 def _is_padded(node: Node) -> bool:
@@ -107,11 +111,11 @@ def _operand_boxes(node: Node, box: _Box) -> Iterator[tuple[Node, _Box]]:
 
 
 def _pieces_met(concat: Node, box: _Box) -> list[tuple[sizes.Dim, Node]]:
-    """With their starts. The inside comes last, and there always is one."""
+    """With their starts. There is at least one, and the inside comes last."""
     axis, placed = concat.attrs["axis"], list(prims.placed_pieces(concat))
     inside = placed.pop(inside_of_padding(concat) or 0)
-    edges = [(start, piece) for start, piece in placed if box.moved(axis, -start).meets(axis, piece.shape[axis])]
-    return [*edges, inside]
+    met = [(start, x) for start, x in (*placed, inside) if box.moved(axis, -start).meets(axis, x.shape[axis])]
+    return met or [inside]
 
 
 def _joined(concat: Node, box: _Box, operands: list[Node]) -> Node:
@@ -134,8 +138,8 @@ def _cut(x: Node, box: _Box) -> Node:
     )
 
 
-def _boxes_to_compute(graph: Graph) -> dict[Node, list[_Box]]:
-    """The nodes that are computed for each box that is asked of them, and never whole."""
+def _boxes_to_compute(graph: Graph) -> tuple[dict[Node, list[_Box]], set[Node]]:
+    """The nodes that are computed for each box that is asked of them; and those that are read from memory."""
     asked: defaultdict[Node, dict[_Box, None]] = defaultdict(dict)
     in_memory, compared, costs, chosen = set(graph.outputs), set[Node](), _costs(graph), dict[Node, list[_Box]]()
     for node in reversed(graph.nodes):
@@ -150,13 +154,14 @@ def _boxes_to_compute(graph: Graph) -> dict[Node, list[_Box]]:
                 in_memory.update(x for i, x in enumerate(node.inputs) if i != inside)
         elif _reads_boxes(node):
             wanted = [(x, _Box.around(x)) for x in node.inputs]
+        elif _is_shift(node):
+            wanted = [(node, _Box.around(node))] if node in in_memory else []
         else:
             wanted = []
-            if node in in_memory or not _is_shift(node):
-                in_memory.update(node.inputs)
+            in_memory.update(node.inputs)
         for x, box in itertools.starmap(_past_shifts, wanted):
             asked[x][box] = None
-    return chosen
+    return chosen, in_memory
 
 
 def _costs(graph: Graph) -> dict[Node, int]:
@@ -165,7 +170,7 @@ def _costs(graph: Graph) -> dict[Node, int]:
     for node in graph.nodes:
         # Elements outside a box hold anything, and must not fail a check.
         if isinstance(node.op, prims.Elementwise) and not isinstance(node.op, prims.Check) and _reads_boxes(node):
-            costs[node] = min(node.op.cost + sum(costs.get(x, 0) for x in set(node.inputs)), _COST_OF_STORING + 1)
+            costs[node] = min(node.op.cost + sum(costs.get(x, 0) for x in set(node.inputs)), _MOST_REPEATED + 1)
         elif _is_padded(node):
             costs[node] = max(costs.get(x, 0) for x in node.inputs)
     return costs
@@ -176,4 +181,4 @@ def _is_worth_repeating(node: Node, boxes: list[_Box], cost: int, is_compared: b
     if not boxes or len(boxes) > (1 if is_compared else _MOST_BOXES):
         return False
     copies = sum(sizes.estimate(*box.shape) for box in boxes) / max(sizes.estimate(*node.shape), 1)
-    return len(boxes) == 1 or (copies - 1) * cost <= _COST_OF_STORING
+    return (len(boxes) - 1) * cost <= _MOST_REPEATED and (len(boxes) == 1 or (copies - 1) * cost <= _COST_OF_STORING)

@@ -47,10 +47,9 @@ def tiles_for(
     lanes, count = machine.vector_bytes // 4, sizes.estimate(rows)
     row_bytes = _live_bytes(stage, groups, exported) // count + 1
     row_bytes += max((group.row_bytes for group in groups if isinstance(group, Block)), default=0)
-    is_unrolled = any(isinstance(group, Block) for group in groups)
-    in_lanes = is_unrolled or not (
-        count < FEWEST_ROWS or _has_wide_rows(stage, is_large=lanes * row_bytes > 4 * _L2_BUDGET)
-    )
+    unrolled = {node for group in groups if isinstance(group, Block) for node in group}
+    is_large = lanes * row_bytes > 4 * _L2_BUDGET
+    in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
     return Tiles(tile, tile if in_lanes else 0, _chunk_count(stage, rows, tile))
 
@@ -93,7 +92,7 @@ def _bytes_of_step(loop: Tiling) -> int:
     return sum(_bytes(node) for node, tiling in _all_nodes(loop.body.nodes) if tiling.output is not None) // 4
 
 
-def _has_wide_rows(stage: Stage, *, is_large: bool) -> bool:
+def _has_wide_rows(stage: Stage, unrolled: set[Node], *, is_large: bool) -> bool:
     """Whether most work runs along a long last axis. Such arrays are best left in their own order.
 
     A shorter one will do where a vector of rows `is_large` beside the cache, or where rows are moved by index.
@@ -105,7 +104,7 @@ def _has_wide_rows(stage: Stage, *, is_large: bool) -> bool:
         by_result = node.op is prims.dot or tiling.operands[-1] is None
         x, axis = (node, tiling.output) if by_result else (node.inputs[-1], tiling.operands[-1])
         wide = axis != x.ndim - 1 and _fills_vectors(sizes.estimate(*x.shape[-1:]), enough)
-        balance += work(node) if wide else -work(node)
+        balance += work(node) if wide and node not in unrolled else -work(node)
     return balance > 0
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from staticad import tree
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import SETTINGS
-from staticad.frontend.sparse import pattern_of, require_room_for_dense, sparse_jacobian
+from staticad.frontend.sparse import require_room_for_dense, sparse_jacobian
 from staticad.frontend.trace import Trace
 from staticad.frontend.tracing import Recording, write_all
 from staticad.frontend.trees import Values
@@ -18,6 +18,7 @@ from staticad.frontend.values import Kind, Value
 from staticad.ir import Node, sizes
 from staticad.ops import auxiliary, creation
 from staticad.ops.indexing import Span
+from staticad.runtime.patterns import pattern_of
 from staticad.transforms import requests
 from staticad.transforms.requests import Operands, Request, copy_of
 

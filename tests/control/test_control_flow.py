@@ -187,7 +187,7 @@ def test_only_what_changes_is_stored_and_the_program_does_not_grow_with_the_step
 
         program, outputs = build(f, X, np.ones(1000))
         compiled, _ = sd.Executor()._compiled(program, [y._node for y in outputs], True)
-        return compiled.code._executable._workspace_bytes, str(program)
+        return compiled.code._executable.needs.workspace_bytes, str(program)
 
     (few, short), (many, long) = listing(10_000), listing(20_000)
     assert many - few == 10_000 * X.nbytes
