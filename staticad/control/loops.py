@@ -167,6 +167,7 @@ def while_loop(
     """Replace `loop_vars`, a list of trees, by `body(*loop_vars)` while `cond(*loop_vars)` holds, and give the last.
 
     It can be differentiated in every mode. For reverse mode, a tape keeps what changes in each step.
+    With `func.checkpoint(body)`, it grows only like the square root of the number of steps.
     """
     with at_user_line("while_loop"):
         checked_function(cond), checked_function(body)

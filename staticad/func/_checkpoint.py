@@ -20,7 +20,7 @@ from staticad.transforms import blocks
 def checkpoint(f: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()) -> Callable[..., Any]:
     """`f`, whose intermediates reverse mode computes again instead of keeping them.
 
-    A `scan` of n steps inside it, or one whose step it is, is differentiated in memory that grows like `sqrt(n)`.
+    A loop of n steps inside it, or one whose step it is, is differentiated in memory that grows like `sqrt(n)`.
     `static_argnums` is JAX's, and changes nothing: every argument reaches `f` as it was given.
     """
     with at_user_line("checkpoint"):

@@ -1,17 +1,18 @@
 """Room for the histories of loops whose length only the run decides.
 
-An engine plans all memory before it runs, so a tape's capacity is a symbolic size like any other. A run
-that fills a tape stops, and starts again with twice the room, which later runs keep.
+An engine plans all memory before it runs, so a tape's capacity is a symbolic size like any other. When a tape
+is full, the engine doubles that size and goes on, and later runs keep it. An engine that cannot do so raises
+`TapeFull`, and is run again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from staticad.engines import Engine, Executable, Runner
-from staticad.ir import Array, Graph, sizes
-from staticad.memory import require_memory
-from staticad.transforms.control import TapeFull, is_tape
+from staticad.engines.tapes import RUNNING, Tapes
+from staticad.ir import Array, Builder, Graph, Node, TensorType, building, sizes
+from staticad.transforms.control import TapeFull, is_tape, loop
 from staticad.transforms.sizing import symbols_in
 
 _FIRST_CAPACITY = 64
@@ -19,33 +20,70 @@ _FIRST_CAPACITY = 64
 
 def compile_with_tapes(graph: Graph, engine: Engine) -> Executable:
     tapes = set(filter(is_tape, symbols_in(graph.all_nodes())))
-    return _Growing(graph, engine, tapes) if tapes else engine.compile(graph)
+    return _Growing(_watching(graph, _stacked_on(graph)), engine, tapes) if tapes else engine.compile(graph)
+
+
+def _stacks(node: Node) -> Sequence[TensorType]:
+    """Those of a loop whose length is a tape's."""
+    return node.types[node.attrs["carries"] :] if node.op is loop and is_tape(str(node.attrs["length"])) else ()
+
+
+def _stacked_on(graph: Graph) -> set[str]:
+    return {str(node.attrs["length"]) for node in graph.all_nodes() if _stacks(node)}
+
+
+def _watching(graph: Graph, tapes: Collection[str]) -> Graph:
+    """`graph`, in which each `while_loop` with one of `tapes` stacks something.
+
+    Only then does it make the tape grow, and its backward loop may need the room even if it needs none itself.
+    """
+
+    def is_idle(node: Node) -> bool:
+        return node.attrs.get("tape") in tapes and not _stacks(node)
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        if "bodies" not in node.attrs:
+            return node.with_inputs(operands)
+        bodies = tuple(_watching(body, tapes) for body in node.attrs["bodies"])
+        if is_idle(node):
+            bodies = tuple(Graph(body.inputs, (*body.outputs, body.outputs[0])) for body in bodies)
+        return node.op.bind(*operands, **{**node.attrs, "bodies": bodies})
+
+    if not any(map(is_idle, graph.all_nodes())):
+        return graph
+    with building(Builder()):
+        return graph.rewritten(visit)
 
 
 class _Growing:
     def __init__(self, graph: Graph, engine: Engine, tapes: set[str]) -> None:
         self._executable, self._first = engine.compile(graph), dict.fromkeys(tapes, _FIRST_CAPACITY)
-        stacks = [type for node in graph.all_nodes() if node.attrs.get("tape") for type in node.types]
+        stacks = [type for node in graph.all_nodes() if node.attrs.get("tape") for type in _stacks(node)]
         self._bytes = sizes.total(sizes.product(shape) * dtype.itemsize for shape, dtype in stacks)
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        latest = self._sized({**sizes, **self._first})
+        wanted: Mapping[str, int] = {**sizes, **self._first}
+        latest = wanted, self._executable.specialize(wanted)
+        if self._bytes == 0:
+            return latest[1]
 
         def run(arrays: Sequence[Array]) -> list[Array]:
-            nonlocal latest
-            lengths, runner = latest
-            while True:
-                try:
-                    results = runner(arrays)
-                except TapeFull as full:
-                    lengths, runner = self._sized({**lengths, full.symbol: 2 * lengths[full.symbol]})
-                else:
-                    latest = lengths, runner
-                    return results
+            nonlocal wanted, latest
+            tapes, (lengths, runner) = Tapes(wanted, self._bytes), latest
+            token = RUNNING.set(tapes)
+            try:
+                while True:
+                    if lengths is not tapes.lengths:
+                        lengths, runner = tapes.lengths, self._executable.specialize(tapes.lengths)
+                    try:
+                        results = runner(arrays)
+                    except TapeFull as full:
+                        tapes.double(full.symbol)
+                    else:
+                        wanted, latest = tapes.lengths, (lengths, runner)
+                        return results
+            finally:
+                tapes.held = None  # A traceback would keep it.
+                RUNNING.reset(token)
 
         return run
-
-    def _sized(self, lengths: Mapping[str, int]) -> tuple[Mapping[str, int], Runner]:
-        hint = f"; it has passed {max(lengths[tape] for tape in self._first) // 2:,} steps. Does the loop end?"
-        require_memory(sizes.evaluate(self._bytes, lengths), "the tape of a while_loop", hint)
-        return lengths, self._executable.specialize(lengths)

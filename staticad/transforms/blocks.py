@@ -11,8 +11,6 @@ import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from staticad import prims
 from staticad.ir import (
     INT64,
@@ -31,6 +29,7 @@ from staticad.ir import (
 from staticad.transforms import control
 from staticad.transforms.batching import Batcher
 from staticad.transforms.control.flows import slice_of
+from staticad.transforms.control.loops import endless_loop, segmented_while
 
 
 class Block(Op):
@@ -75,9 +74,13 @@ def instantiated(outputs: Sequence[Node], replacements: Mapping[Node, Node], aft
     return substituted(outputs, {**replacements, **{x: placeholder(x.type) for x in nested}}, after)
 
 
+def _has_checkpoint(body: Body) -> bool:
+    return any(node.op is control.checkpoint for node in depending_on(body.binders, body.outputs))
+
+
 def _scan(operands: Sequence[Node], bodies: Sequence[Body], carries: int, length: Dim, reverse: bool) -> list[Node]:
     [body] = bodies
-    if any(node.op is control.checkpoint for node in depending_on(body.binders, body.outputs)):
+    if _has_checkpoint(body):
         return control.segmented_scan(operands[:carries], operands[carries:], body, length, reverse)
     count = prims.scalar(length, INT64)
     return control.loop(count, operands[:carries], operands[carries:], body, length=length, reverse=reverse)
@@ -85,9 +88,8 @@ def _scan(operands: Sequence[Node], bodies: Sequence[Body], carries: int, length
 
 def _while(operands: Sequence[Node], bodies: Sequence[Body], tape: Dim) -> list[Node]:
     """The first carry is the condition."""
-    return control.loop(
-        prims.constant(np.iinfo(INT64).max, INT64), operands, (), bodies[0], length=tape, tape=str(tape)
-    )
+    [body] = bodies
+    return segmented_while(operands, body, tape) if _has_checkpoint(body) else endless_loop(operands, body, tape)
 
 
 def _vmap(

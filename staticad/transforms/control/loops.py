@@ -47,10 +47,11 @@ from staticad.transforms.precision import is_long_sum
 T = TypeVar("T")
 _TAPE = "tape "  # No input's length is named like this.
 _SHORTEST_SEGMENTED = 64
+ENDLESS = np.iinfo(INT64).max  # The most steps of a `while_loop`.
 
 
 def new_tape(number: int) -> Dim:
-    """The room for the history of a loop of unknown length. A run that fills it starts again with more."""
+    """The room for the history of a loop of unknown length. A run that fills it gets more."""
     return sizes.symbol(f"{_TAPE}{number}")
 
 
@@ -61,6 +62,17 @@ def is_tape(symbol: str) -> bool:
 class TapeFull(Exception):
     def __init__(self, symbol: str) -> None:
         self.symbol = symbol
+
+
+def _give_up(symbol: str, full: int) -> int:
+    raise TapeFull(symbol)
+
+
+def padded(array: Array, shape: tuple[int, ...]) -> Array:
+    """`array` with each axis at least as long as in `shape`. What is the same all along a tape stays so."""
+    if array.shape == shape:
+        return array
+    return np.pad(array, [(0, max(new - old, 0)) for old, new in zip(array.shape, shape, strict=True)], "edge")
 
 
 class LoopParts(NamedTuple, Generic[T]):
@@ -122,15 +134,18 @@ class Loop(prims.Structured):
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         (count, carries, stacks, captured), [step] = LoopParts.of(arrays, attrs), attrs["bodies"]
         n, outs = len(carries), [np.zeros(*type) for type in attrs["types"][len(carries) :]]
+        length, longer_tape = attrs["length"], attrs.get("longer_tape", _give_up)
         for i in range(int(count))[:: -1 if attrs["reverse"] else 1]:
             if attrs["tape"] is not None and not carries[0]:
                 break
-            if outs and i >= attrs["length"]:
-                raise TapeFull(attrs["tape"])
+            if outs and i >= length:
+                length = longer_tape(attrs["tape"], length)
             values = step([np.array(i, INT64), *carries, *(x[i, ...] for x in stacks), *captured])
             carries = values[:n]
+            # A value is itself a tape, which may have grown, if it is the history of an inner loop.
+            outs = [padded(out, (length, *value.shape)) for out, value in zip(outs, values[n:], strict=True)]
             for out, value in zip(outs, values[n:], strict=True):
-                out[i] = value
+                out[i] = padded(value, out.shape[1:])
         return [*carries, *outs]
 
     def shown(self, node: Node) -> Attrs:
@@ -336,6 +351,24 @@ def segmented_scan(
     outer = Body([segment, *own, *parts], loop(count, own, parts, inner, length=steps, reverse=reverse))
     values = loop(prims.scalar(segments, INT64), carries, stacks, outer, length=segments, reverse=reverse)
     return [*values[: len(carries)], *map(unfolded, values[len(carries) :])]
+
+
+def segmented_while(carries: Sequence[Node], body: Body, tape: Dim) -> list[Node]:
+    """A loop whose first carry is its condition, as a loop over segments of 1, 2, 3, ... steps.
+
+    After n steps there have been about `sqrt(2 n)` segments, and none was longer, so one capacity suits both tapes.
+    """
+    index, *others = body.binders
+    segment, step = placeholder(index.type), placeholder(index.type)
+    own, start = [placeholder(x.type) for x in carries], prims.floor_divide(segment * (segment + 1), 2)
+    inner = Body([step, *others], substituted(body.outputs, {index: start + step}))
+    outer = Body([segment, *own], loop(segment + 1, own, (), inner, length=tape, tape=str(tape)))
+    return endless_loop(carries, outer, tape)
+
+
+def endless_loop(carries: Sequence[Node], body: Body, tape: Dim) -> list[Node]:
+    """A loop that only its first carry ends."""
+    return loop(prims.constant(ENDLESS, INT64), carries, (), body, length=tape, tape=str(tape))
 
 
 loop = Loop("loop")
