@@ -16,7 +16,7 @@ from staticad.ir import FLOAT32, FLOAT64, INPUT, Array, Graph, Node, result
 from staticad.ir.sizes import evaluate_all, symbols
 from staticad.ops import Original
 from staticad.prims import Primitive, Structured
-from staticad.transforms.control.loops import is_tape, padded
+from staticad.transforms.control.tapes import is_tape, padded
 from staticad.transforms.precision import LONGEST_PLAIN_SUM
 from staticad.transforms.sizing import substitute_attrs
 

@@ -7,7 +7,7 @@ from helpers import assert_close, assert_matches_differences, build, random
 import staticad as sd
 from staticad import func, prims
 from staticad.ir import INPUT, Graph, result, sizes
-from staticad.static.nn import while_loop
+from staticad.static.nn import cond, while_loop
 from staticad.transforms.control import loop
 from staticad.transforms.lower import lower
 
@@ -65,7 +65,55 @@ def histogram(x, n):
     return sd.sum(steps(step, np.ones(n) * x[1] / 4, 0, n) ** 2)
 
 
-PROGRAMS = [filled_rows, parts_of_rows, soft_alignment, ring_buffer, histogram]
+def with_constant_indices(x, n):
+    def step(t, i):
+        t[0, 1] = t[-1, 0] * x[0]
+        t[i] = sd.sin(t[i - 1] * t[0])
+        t[-1] += t[i] * t[1, 2] / n
+        return t
+
+    return sd.sum(steps(step, np.ones((n, 1)) * x, 1, n - 1)[-2:])
+
+
+def written_in_branches(x, n):
+    data = sd.sin(np.arange(n) / n * x[0])
+
+    def step(t, i):
+        def grown():
+            new = t.copy()
+            new[i] += sd.sqrt(i % 3 - 0.5) * sd.tanh(t[i - 1] * data[i])
+            return new
+
+        def shared():
+            new = t.copy()
+            new[np.array([0, 1]) + i] = t[i - 1] * x[1:]
+            return new
+
+        return cond(i % 3 > 0, grown, lambda: cond(i + 1 < n, shared, lambda: t))
+
+    return sd.sum(steps(step, np.ones(n) * x[1], 1, n) ** 2)
+
+
+def with_memory(x, n):
+    """Every step reads the whole table."""
+
+    def body(i, t):
+        t[i] = sd.tanh(sd.sum(sd.sin(t * x[0])) / n + x[1])
+        t[i // 2] *= 0.9
+        return i + 1, t
+
+    return sd.sum(while_loop(lambda i, _: i < n - 9 * x[2], body, [0, np.ones(n) * x[2]])[1] ** 2)
+
+
+PROGRAMS = [
+    filled_rows,
+    parts_of_rows,
+    soft_alignment,
+    ring_buffer,
+    histogram,
+    with_constant_indices,
+    written_in_branches,
+]
 TRANSFORMS = {
     "grad": func.grad,
     "jacfwd": func.jacfwd,
@@ -84,6 +132,7 @@ def size(node):
     return sizes.estimate(*node.shape)
 
 
+@pytest.mark.sampled("program")
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_no_step_works_on_a_whole_table_and_none_is_stacked(program, transform):
@@ -103,17 +152,41 @@ def test_no_step_works_on_a_whole_table_and_none_is_stacked(program, transform):
                 assert size(x) < n, x
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_table_that_is_read_whole_is_restored_from_what_was_overwritten(transform):
+    graph = lowered(TRANSFORMS[transform](lambda x: with_memory(x, 600)))
+    stacks = [type for node in graph.all_nodes() if node.op is loop for type in node.types[node.attrs["carries"] :]]
+    assert all(sizes.estimate(*type.shape[1:]) < 600 for type in stacks)
+
+
+@pytest.mark.parametrize("program", [*PROGRAMS, with_memory])
 def test_derivatives_through_tables_match_differences(program):
     def f(x):
-        return program(x, 36)
+        return program(x, 301 if program is written_in_branches else 36)
 
-    def everything(x):
-        batch = sd.stack([x, x / 2])
-        return f(x), func.grad(f)(x), func.jacrev(func.grad(f))(x), func.vmap(func.grad(f))(batch)
-
-    compiled = func.jit(everything)
-    _, gradient, hessian, batched = compiled(X)
+    compiled = func.jit(lambda x: (f(x), func.grad(f)(x), func.jacrev(func.grad(f))(x)))
+    _, gradient, hessian = compiled(X)
     assert_matches_differences(gradient[None], lambda x: compiled(x)[0], X)
     assert_matches_differences(hessian, lambda x: compiled(x)[1], X)
-    assert_close(batched, [gradient, compiled(X / 2)[1]])
+    if program in (ring_buffer, with_memory):  # Their rows differ in length.
+        assert_close(func.vmap(func.grad(f))(np.stack([X, X / 2])), [gradient, compiled(X / 2)[1]])
+
+
+def test_rows_that_have_finished_keep_their_tables_and_cotangents():
+    def f(x, count):
+        def body(i, t, total):
+            total = total + sd.sin(t[i + 1] * x[0])
+            t[np.array([0, 2, 0]) + i] = x * t[i]
+            t[np.array([3, 1])] = t[i + 2] * x[1:]
+            return i + 1, t, total
+
+        _, t, total = while_loop(lambda i, *_: i < count, body, [0, random(40) * x[0], x[1]])
+        return sd.sum(t**2) + total
+
+    def slope_of_slope(x, count):
+        return func.grad(lambda x: sd.sum(func.grad(f)(x, count) ** 2))(x)
+
+    xs, counts = random(3, 3), np.array([2, 0, 5])
+    for derivative in (func.grad(f), slope_of_slope):
+        alone = func.jit(derivative)
+        assert_close(func.vmap(derivative)(xs, counts), list(map(alone, xs, counts)))

@@ -9,7 +9,10 @@ from helpers import assert_close, build, feed, random
 import staticad as sd
 from staticad import func
 from staticad.autograd import grad
+from staticad.ir import Graph
 from staticad.static.nn import cond, while_loop
+from staticad.transforms.control import is_tape
+from staticad.transforms.lower import lower
 
 X = random(3)
 
@@ -61,6 +64,9 @@ def test_a_tape_grows_inside_a_branch_inside_a_scan(executor):
     assert_close(executor.run(program, feed(X), [gradient])[0], 4.46 * a**222 + 1.5 * a**149)
 
 
+@pytest.mark.parametrize(
+    "executor", ["native", "numpy", pytest.param("cuda", marks=pytest.mark.exhaustive)], indirect=True
+)
 def test_the_stacked_tapes_of_an_inner_loop_are_laid_out_again(executor):
     counts = np.array([5, 70, 2, 140])
 
@@ -142,3 +148,13 @@ def test_checkpointed_steps_draw_the_same_numbers_in_both_passes():
     slope, draws = sd.Executor().run(program, feed(np.array(1.0)), outputs)
     assert_close(slope, draws)
     assert 170 < draws < 230
+
+
+def test_a_checkpoint_keeps_no_scalar_of_every_step_either():
+    def f(x):
+        body = func.checkpoint(lambda t, y: (t + 1, y * sd.cos(t)))
+        return grad(sd.sum(while_loop(lambda t, _: t < 99, body, [0.0, x])[1]), x)
+
+    graph = Graph.of(lower([build(f, np.ones(5000))[1]._node], optimize=True))
+    shapes = [type.shape for node in graph.all_nodes() for type in node.types]
+    assert max(sum(is_tape(str(n)) for n in shape) for shape in shapes) == 1

@@ -2,4 +2,5 @@
 
 from staticad.transforms.control.branches import cond
 from staticad.transforms.control.calls import Call, checkpoint, custom_jvp, custom_vjp
-from staticad.transforms.control.loops import LoopParts, TapeFull, is_tape, loop, new_tape, segmented_scan
+from staticad.transforms.control.loops import LoopParts, loop, segmented_scan
+from staticad.transforms.control.tapes import TapeFull, is_tape, new_tape

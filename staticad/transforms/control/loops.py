@@ -1,8 +1,8 @@
 """The one loop primitive, behind `scan` and `while_loop`.
 
-A loop also stacks what it carries into each step, and the small parts that it reads of large carries. Reverse
-mode takes the least of that history that will do, and computes the rest of a step again. A history that no
-one reads is pruned.
+A loop also stacks what it carries into each step, and the small parts of large carries that it reads or
+overwrites. Reverse mode takes as little of that history as will do, and computes the rest of a step again.
+A history that no one reads is pruned.
 """
 
 from __future__ import annotations
@@ -41,38 +41,14 @@ from staticad.transforms.control.flows import (
     slice_of,
     widest_carries,
 )
-from staticad.transforms.control.tables import kept_outside, small_reads, with_chained_scatters, worth_storing
+from staticad.transforms.control.histories import history_of, recalled
+from staticad.transforms.control.tables import in_place, kept_outside
+from staticad.transforms.control.tapes import give_up, is_tape, padded
 from staticad.transforms.precision import is_long_sum
 
 T = TypeVar("T")
-_TAPE = "tape "  # No input's length is named like this.
 _SHORTEST_SEGMENTED = 64
 ENDLESS = np.iinfo(INT64).max  # The most steps of a `while_loop`.
-
-
-def new_tape(number: int) -> Dim:
-    """The room for the history of a loop of unknown length. A run that fills it gets more."""
-    return sizes.symbol(f"{_TAPE}{number}")
-
-
-def is_tape(symbol: str) -> bool:
-    return symbol.removeprefix(_TAPE).isdecimal()
-
-
-class TapeFull(Exception):
-    def __init__(self, symbol: str) -> None:
-        self.symbol = symbol
-
-
-def _give_up(symbol: str, full: int) -> int:
-    raise TapeFull(symbol)
-
-
-def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """`array` with each axis at least as long as in `shape`. What is the same all along a tape stays so."""
-    if array.shape == shape:
-        return array
-    return np.pad(array, [(0, max(new - old, 0)) for old, new in zip(array.shape, shape, strict=True)], "edge")
 
 
 class LoopParts(NamedTuple, Generic[T]):
@@ -110,10 +86,12 @@ class Loop(prims.Structured):
         n = len(carries)
         index, own, slices = body.binders[0], list(body.binders[1 : 1 + n]), body.binders[1 + n :]
         fixed = {x: first for x, first, y in zip(own, carries, body.outputs, strict=False) if x is y}
-        outputs = with_chained_scatters(body.binders, substituted(body.outputs, fixed))
+        outputs = in_place(body.binders, own, substituted(body.outputs, fixed))
         following, stacked, initial = outputs[:n], outputs[n:], list(carries)
-        changing = [x for x in own if x not in fixed]
-        history = [x for x in (*changing, *small_reads(changing, outputs)) if x not in stacked]
+        changing = {x: y for x, y in zip(own, following, strict=True) if x not in fixed}
+        history = [x for x in history_of(changing, outputs) if x not in stacked]
+        if is_tape(str(length)):  # The tape of a segment is what a checkpoint is there to drop.
+            history = [x for x in history if x in changing or length not in x.shape]
         if tape is not None:
             own.append(placeholder(index.type))
             following.append(index + 1)
@@ -134,7 +112,7 @@ class Loop(prims.Structured):
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         (count, carries, stacks, captured), [step] = LoopParts.of(arrays, attrs), attrs["bodies"]
         n, outs = len(carries), [np.zeros(*type) for type in attrs["types"][len(carries) :]]
-        length, longer_tape = attrs["length"], attrs.get("longer_tape", _give_up)
+        length, longer_tape = attrs["length"], attrs.get("longer_tape", give_up)
         for i in range(int(count))[:: -1 if attrs["reverse"] else 1]:
             if attrs["tape"] is not None and not carries[0]:
                 break
@@ -208,15 +186,14 @@ class Loop(prims.Structured):
         zeros = moved(terms, prims.zeros_like)
         sums = moved(zeros, lambda x: placeholder(x.type))
         outputs = flattened([*following, *map(added, sums, terms), *pulled.slices])
-        history, outputs = _from_history(node, binders[1 : 1 + n], body.outputs, outputs)
-        backward = Body(
-            [binders[0], *flattened([*carry_seeds, *sums]), *history, *binders[1 + n :], *flattened(slice_seeds)],
-            outputs,
-        )
+        history, tables, outputs = recalled(node, binders[1 : 1 + n], body.outputs, outputs)
+        carried, sliced = flattened([*carry_seeds, *sums]), [*history, *binders[1 + n :], *flattened(slice_seeds)]
+        backward = Body([binders[0], *tables, *carried, *sliced], outputs)
         count = primal.counter if node.attrs["tape"] is None else values[n - 1]
         stacks = [*history.values(), *primal.slices, *flattened(stack_seeds)]
         options = {"length": node.attrs["length"], "reverse": not node.attrs["reverse"]}
-        nodes = iter(self(count, flattened([*initial, *zeros]), stacks, backward, **options))
+        first = [*tables.values(), *flattened([*initial, *zeros])]
+        nodes = iter(self(count, first, stacks, backward, **options)[len(tables) :])
         by_carries, by_captured, by_stacks = (shaped_like(flows, nodes) for flows in (initial, zeros, pulled.slices))
         by_captured = [
             total and total._replace(value=prims.cast(total.value, x.dtype))
@@ -290,23 +267,6 @@ class Loop(prims.Structured):
         body = Graph(tuple(body.inputs[i] for i in sorted(read)), body.outputs)
         attrs = {**node.attrs, "bodies": (body,), "captured": captured, "carries": len(carried)}
         return Pruning(sorted(read), sorted(kept), attrs)
-
-
-def _from_history(
-    node: Node, carries: Sequence[Node], again: Sequence[Node], outputs: Sequence[Node]
-) -> tuple[dict[Node, Node], list[Node]]:
-    """The stack for each binder that a backward step reads, and its `outputs` in terms of those.
-
-    The step was written on `carries`, from which it computes the outputs of the forward step `again`.
-    """
-    [graph], n, values = node.attrs["bodies"], len(carries), results(node)
-    stacks = dict(zip(graph.outputs[n:], zip(again[n:], values[n:], strict=True), strict=True))
-    own = graph.inputs[1 : 1 + n]
-    whole = {binder: stacks[x][1] for binder, x in zip(carries, own, strict=True) if x in stacks}
-    reads = dict(stacks[x] for x in small_reads(own, graph.outputs) if x in stacks)
-    stored = worth_storing(list(whole), reads, outputs)
-    binders = {x: placeholder(x.type) for x in stored if x not in whole}
-    return {binders.get(x, x): whole.get(x) or reads[x] for x in stored}, substituted(outputs, binders)
 
 
 def _any(rows: Node | None) -> Node:

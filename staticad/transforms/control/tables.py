@@ -1,62 +1,144 @@
-"""Carries of which a step reads and writes only small parts. No work of a step should be as large as such a table."""
+"""Carries of which a step reads and writes only small parts. No work of a step should be as large as such a table.
+
+An engine does `overwrite(x, ...)` and `x + scatter_add(...)` in the memory of `x`. The rewrites here bring a step into
+a form in which those and reshapes alone lead from one version of a table to the next, in every derivative too.
+"""
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from staticad import prims
-from staticad.ir import FLOAT32, FLOAT64, Node, Operand, depending_on, derive_from, results, rewrite, sizes, toposort
+from staticad.ir import (
+    FLOAT32,
+    FLOAT64,
+    INPUT,
+    Dim,
+    Graph,
+    Node,
+    Operand,
+    Size,
+    Visit,
+    depending_on,
+    derive_from,
+    pack,
+    rewrite,
+    sizes,
+)
+from staticad.ops.indexing import are_few
+from staticad.transforms.control.branches import cond
+from staticad.transforms.control.tapes import is_tape
 
 _SMALLEST_TABLE = 32
-_SMALL_SHARE = 4
+_TYPICAL_STEPS = 256  # Of a `while_loop` inside another loop.
+_CHEAP_BRANCH = 2048  # Elements in all of its values.
 
 
-def _size(x: Node) -> int:
-    return sizes.estimate(*x.shape)
+def size_of(x: Node) -> int:
+    return sizes.estimate(*(_TYPICAL_STEPS if isinstance(n, Size) and is_tape(str(n)) else n for n in x.shape))
 
 
-def small_reads(carries: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
-    """The first values on the ways from large `carries` to `outputs` that are much smaller than those."""
-    origin = {x: _size(x) for x in carries if _size(x) >= _SMALLEST_TABLE}
-    reads: dict[Node, None] = {}
-    for node in depending_on(list(origin), outputs):
-        if size := max(origin.get(x, 0) for x in node.inputs):
-            # Only reverse mode reads the history of an inner loop, so nothing leads from that to the outputs yet.
-            values = results(node) if "carries" in node.attrs else [node]
-            small = [x for x in values if not x.op.multiple_results and _SMALL_SHARE * _size(x) <= size]
-            reads |= dict.fromkeys(small)
-            if node not in small:
-                origin[node] = size
-    return list(reads)
+def is_table(x: Node) -> bool:
+    return size_of(x) >= _SMALLEST_TABLE
 
 
-def worth_storing(carries: Sequence[Node], reads: Collection[Node], outputs: Sequence[Node]) -> list[Node]:
-    """The `carries` and `reads` of them that a backward step with `outputs` should get from the forward step."""
-    first = min((x.serial for x in carries), default=0)
-
-    def reached(stops: Collection[Node]) -> set[Node]:
-        return set(toposort(outputs, lambda x: () if x in stops or x.serial < first else x.inputs))
-
-    def among(nodes: Iterable[Node], found: Collection[Node]) -> list[Node]:
-        return [x for x in nodes if x in found]
-
-    whole = among(carries, reached(()))
-    if not reads:
-        return whole
-    needed = reached(reads)
-    spared = [x for x in whole if x not in needed]
-    parts = among(among(reads, needed), set(depending_on(spared, outputs)))
-    if 2 * sum(map(_size, parts)) > sum(map(_size, spared)):
-        return whole
-    return [*among(carries, needed), *parts]
+def versions_between(old: Node, new: Node) -> list[Node] | None:
+    """`new` and the versions before it, back to but without `old`. None if more than writes leads there."""
+    versions = []
+    while new is not old:
+        versions.append(new)
+        if (earlier := _earlier(new)) is None:
+            return None
+        new = earlier
+    return versions
 
 
-def with_chained_scatters(binders: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
+def _earlier(version: Node) -> Node | None:
+    if version.op in (prims.mark, prims.reshape, prims.overwrite):
+        return version.inputs[0]
+    if version.op is prims.add:
+        x, scatter = _by_role(version)
+        return x if scatter.op is prims.scatter_add else None
+    if version.op is prims.concat:
+        kept = [x for start, x in prims.placed_pieces(version) if _stays(x, start, version)]
+        written = size_of(version) - sum(map(size_of, kept))
+        if len({x.inputs[0] for x in kept}) == 1 and are_few(written, size_of(version)):
+            return kept[0].inputs[0]
+    return None
+
+
+def _by_role(total: Node) -> list[Node]:
+    """The terms of a sum, with a scatter last."""
+    return sorted(total.inputs, key=lambda x: x.op is prims.scatter_add)
+
+
+def _stays(piece: Node, start: Dim, concat: Node) -> bool:
+    """Whether `piece` is put back where it was cut out, as an assignment by a constant index does."""
+    place = {"axis": concat.attrs["axis"], "start": start, "step": 1}
+    return piece.op is prims.take_slice and piece.inputs[0].type == concat.type and place.items() <= piece.attrs.items()
+
+
+def _writes(versions: Sequence[Node]) -> list[Node]:
+    """Those of `versions` that a computed index has changed."""
+    return [x for x in versions if x.op in (prims.overwrite, prims.add)]
+
+
+def _axis_of(write: Node) -> int:
+    axis: int = (_by_role(write)[1] if write.op is prims.add else write).attrs["axis"]
+    return axis
+
+
+def in_place(binders: Sequence[Node], carries: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
+    """The `outputs` of a step, of which the first are the next `carries`."""
+    ops = {node.op for node in depending_on(binders, outputs)}
+    if cond in ops:
+        outputs = _rewritten(binders, outputs, _without_branch)
+    if not ops.isdisjoint((cond, prims.scatter_add)):
+        outputs = _with_chained_scatters(binders, outputs)
+    chains = [(x, versions_between(x, y)) for x, y in zip(carries, outputs, strict=False) if is_table(x)]
+    tables = {x for first, versions in chains if versions and _writes(versions) for x in (first, *versions)}
+    return _with_constants_as_indices(tables, outputs) if tables else list(outputs)
+
+
+def _rewritten(roots: Collection[Node], outputs: Sequence[Node], visit: Visit) -> list[Node]:
+    new = rewrite(depending_on(roots, outputs), visit)
+    return [new.get(y, y) for y in outputs]
+
+
+def _unless_same(node: Node, operands: Sequence[Node]) -> Node:
+    return node if tuple(operands) == node.inputs else node.with_inputs(operands)
+
+
+def _with_constants_as_indices(tables: Collection[Node], outputs: Sequence[Node]) -> list[Node]:
+    """A concatenation copies a whole table, and so does the derivative of a slice."""
+    new: dict[Node, Node] = {}
+
+    def positions(part: Node, axis: int, start: Dim, step: int = 1) -> Node:
+        return prims.broadcast(prims.iota(part.shape[axis]) * step + start, part.shape, [axis])
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        axis = node.attrs.get("axis", 0)
+        if node.op is prims.take_slice and node.inputs[0] in tables and are_few(size_of(node), size_of(node.inputs[0])):
+            new[node] = prims.gather(operands[0], positions(node, axis, node.attrs["start"], node.attrs["step"]), axis)
+        elif node.op is prims.concat and node in tables:
+            earlier = _earlier(node) or node
+            new[node] = new.get(earlier, earlier)
+            for (start, piece), updates in zip(prims.placed_pieces(node), operands, strict=True):
+                if not _stays(piece, start, node):
+                    new[node] = prims.overwrite(new[node], updates, positions(piece, axis, start), axis)
+        else:
+            new[node] = _unless_same(node, operands)
+        return new[node]
+
+    return _rewritten([x for x in tables if x.op is INPUT], outputs, visit)
+
+
+def _with_chained_scatters(binders: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
     """`outputs`, with x + (scatter + scatter) as (x + scatter) + scatter, which can be done in the memory of x."""
     nodes = depending_on(binders, outputs)
-    if all(node.op is not prims.scatter_add for node in nodes):
-        return list(outputs)
     uses = Counter([*outputs, *(x for node in nodes for x in node.inputs)])
     new: dict[Node, Node] = {}
     scatters: dict[Node, list[Node]] = {}  # Of each value that is only their sum, but for its shape and dtype.
@@ -64,7 +146,7 @@ def with_chained_scatters(binders: Sequence[Node], outputs: Sequence[Node]) -> l
         derive_from(node)
         operands = [new.get(x, x) for x in node.inputs]
         terms = [scatters.get(x) if uses[x] == 1 else None for x in node.inputs]
-        new[node] = node if tuple(operands) == node.inputs else node.with_inputs(operands)
+        new[node] = _unless_same(node, operands)
         if node.op is prims.scatter_add and new[node].op is prims.scatter_add:
             scatters[node] = [new[node]]
         elif (node.op is prims.reshape or _widens(node)) and terms[0]:
@@ -88,55 +170,105 @@ def _accumulated(x: Node, scatters: Sequence[Node]) -> Node:
     return prims.reshape(total, x.shape)
 
 
+def _chosen(flags: Node, a: Node, b: Operand) -> Node:
+    """`flags` is a scalar, or has one element for each row."""
+    return prims.select(prims.broadcast(flags, a.shape, range(flags.ndim)), a, b)
+
+
+def _written_where(flags: Node, write: Node, operands: Sequence[Node]) -> Node:
+    """`write` on new `operands`, such that it changes nothing where `flags` is false."""
+    if write.op is prims.add:
+        x, term = (operands[write.inputs.index(role)] for role in _by_role(write))
+        if term.op is not prims.scatter_add:
+            return x + _chosen(flags, term, 0)
+        return x + term.with_inputs([_chosen(flags, term.inputs[0], 0), term.inputs[1]])
+    (x, updates, index), axis = operands, write.attrs["axis"]
+    if index.shape[axis] != 1:  # Checks that are switched off give all indices the same safe value.
+        apart = prims.minimum(prims.iota(index.shape[axis]), x.shape[axis] - 1)
+        index = _chosen(flags, index, prims.broadcast(apart, index.shape, [axis]))
+    return prims.overwrite(x, _chosen(flags, updates, prims.gather(x, index, axis)), index, axis)
+
+
+def _switchable_writes(old: Node, new: Node) -> list[Node] | None:
+    """The writes that lead from `old` to `new`, if `_written_where` serves them all."""
+    versions = versions_between(old, new)
+    if versions is None or any(x.op is prims.concat for x in versions):
+        return None
+    for write in versions:
+        if write.op is prims.overwrite and prims.uniform_value(write.inputs[1]) == 0:
+            # Its index may repeat, and so be longer than the axis.
+            count, length = (x.shape[write.attrs["axis"]] for x in (write.inputs[1], write))
+            if count != 1 and not sizes.at_most(count, length):
+                return None
+    return _writes(versions)
+
+
 def kept_outside(rows: Node, carries: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
     """`outputs`, of which the first are the next `carries`, with those unchanged where `rows` is false."""
-    chains = [_writes_between(x, y) for x, y in zip(carries, outputs, strict=False)]
-    writes = {write for chain in chains for write in chain or ()}
-
-    def chosen(a: Node, b: Operand) -> Node:
-        return prims.select(prims.broadcast(rows, a.shape, [0]), a, b)
+    chains = {}
+    for x, y in zip(carries, outputs, strict=False):
+        own = _switchable_writes(x, y)
+        if own is not None and all(_axis_of(write) > 0 and write.shape[:1] == rows.shape for write in own):
+            chains[x] = own
+    writes = {write for own in chains.values() for write in own}
 
     def visit(node: Node, operands: list[Node]) -> Node:
-        if node in writes and node.op is prims.scatter_add:
-            return node.with_inputs([chosen(operands[0], 0), operands[1]])
-        if node not in writes:
-            return node.with_inputs(operands)
-        (x, updates, index), axis = operands, node.attrs["axis"]
-        if index.shape[axis] != 1:  # The checks in a finished row give all its indices the same safe value.
-            apart = prims.minimum(prims.iota(index.shape[axis]), x.shape[axis] - 1)
-            index = chosen(index, prims.broadcast(apart, index.shape, [axis]))
-        return prims.overwrite(x, chosen(updates, prims.gather(x, index, axis)), index, axis)
+        return _written_where(rows, node, operands) if node in writes else _unless_same(node, operands)
 
-    outputs = list(outputs)
-    if writes:
-        new = rewrite(depending_on([x for write in writes for x in write.inputs], outputs), visit)
-        outputs = [new.get(y, y) for y in outputs]
-    following = [chosen(y, x) if chain is None else y for x, y, chain in zip(carries, outputs, chains, strict=False)]
+    outputs = _rewritten(chains, outputs, visit)
+    following = [y if x in chains else _chosen(rows, y, x) for x, y in zip(carries, outputs, strict=False)]
     return [*following, *outputs[len(carries) :]]
 
 
-def _writes_between(old: Node, new: Node) -> list[Node] | None:
-    """The overwrites and added scatters that alone lead from `old` to `new`, each within the rows of the first axis."""
-    writes = []
-    while new is not old:
-        if new.shape[:1] != old.shape[:1]:
-            return None
-        if new.op is prims.overwrite and _may_write_back(new):
-            writes.append(new)
-        elif new.op is prims.add:
-            new, scatter = sorted(new.inputs, key=lambda x: x.op is prims.scatter_add)
-            if scatter.op is not prims.scatter_add or not scatter.attrs["axis"]:
-                return None
-            writes.append(scatter)
-            continue
-        elif new.op not in (prims.mark, prims.reshape):
-            return None
-        new = new.inputs[0]
-    return writes
+def _without_branch(node: Node, operands: list[Node]) -> Node:
+    """A cheap branch on a table as selects. Its derivative would keep the table, and fill a whole cotangent."""
+    if node.op is not cond:
+        return _unless_same(node, operands)
+    sides = [body.rewritten(_without_branch) for body in node.attrs["bodies"]]
+    sides = [Graph(side.inputs, tuple(_with_chained_scatters(side.inputs, side.outputs))) for side in sides]
+    tables = _tables_passed_on(sides)
+    largest = max(
+        (size_of(x) for i, x in enumerate(operands) if x.dtype.kind == "f" or i in tables.values()), default=0
+    )
+    writes = [
+        {write for k, i in tables.items() for write in _switchable_writes(side.inputs[i], side.outputs[k]) or ()}
+        for side in sides
+    ]
+    work = sum(map(_work, sides, writes)) + sum(size_of(y) for k, y in enumerate(sides[0].outputs) if k not in tables)
+    if work > _CHEAP_BRANCH or not are_few(work, largest) or len(set(tables.values())) < len(tables):
+        return _unless_same(node, operands)
+    arguments, outputs = list(operands), []
+    for side, flag, own in zip(sides, (operands[0], ~operands[0]), writes, strict=True):
+        outputs.append(side.inline(arguments, partial(_only_if, flag, own)))
+        for k, i in tables.items():  # When the second side counts, the first has changed nothing.
+            arguments[i] = outputs[0][k]
+    pairs = enumerate(zip(*outputs, strict=True))
+    return pack.bind(*(b if k in tables else _chosen(operands[0], a, b) for k, (a, b) in pairs))
 
 
-def _may_write_back(write: Node) -> bool:
-    """Whether a row can write its own elements in place of the updates, each only once."""
-    updates, axis = write.inputs[1], write.attrs["axis"]
-    count = updates.shape[axis]
-    return axis > 0 and (count == 1 or sizes.at_most(count, write.shape[axis]) or prims.uniform_value(updates) != 0)
+def _tables_passed_on(sides: Sequence[Graph]) -> dict[int, int]:
+    """For each result of a branch that is a version of one operand on both `sides`, the position of that."""
+    return {
+        k: i
+        for k, y in enumerate(sides[0].outputs)
+        for i, x in enumerate(sides[0].inputs)
+        if is_table(x) and x.type == y.type
+        if all(_switchable_writes(side.inputs[i], side.outputs[k]) is not None for side in sides)
+    }
+
+
+def _work(side: Graph, writes: Collection[Node]) -> int:
+    """Of running `side` when it is not taken. It is too much if that could be noticed, or might not end."""
+    work, free = 0, {*writes, *(_by_role(write)[1] for write in writes if write.op is prims.add)}
+    for node in side.nodes:
+        if node.op.multiple_results or getattr(node.op, "on_host", False):
+            return sys.maxsize
+        if node not in free and node.op not in (INPUT, prims.mark) and not isinstance(node.op, prims.View):
+            work += max(map(size_of, [node] if node.op is prims.gather else [node, *node.inputs]))
+    return work
+
+
+def _only_if(flag: Node, writes: Collection[Node], node: Node, operands: list[Node]) -> Node:
+    if isinstance(node.op, prims.Check):
+        return node.with_inputs([_chosen(flag, operands[0], node.op.safe), *operands[1:]])
+    return _written_where(flag, node, operands) if node in writes else node.with_inputs(operands)
