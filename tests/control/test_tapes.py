@@ -39,8 +39,7 @@ def test_a_full_tape_repeats_no_work(executor):
 
     def f(x):
         before = sd.static.py_func(noted, sd.detach(x), x)
-        y = power(x, 1 + x / 100, 300)
-        return grad(sd.sum(y * before), x)
+        return grad(sd.sum(power(x * before, 1 + x / 100, 300)), x)
 
     program, gradient = build(f, X)
     for count in (1, 2):
