@@ -18,27 +18,30 @@ class _Room(NamedTuple):
 
     place: Dim
     nbytes: Dim
-    strides: Sequence[Dim]
+    strides: tuple[Dim, ...]
 
 
-class Relocation:
-    """For the taped `loop` among the `steps` of a whole program."""
+class Relocation(NamedTuple):
+    tape: str
+    rooms: tuple[_Room, ...]
 
-    def __init__(self, steps: Sequence[Step], loop: Repeat) -> None:
+    @classmethod
+    def of(cls, steps: Sequence[Step], loop: Repeat) -> Relocation:
+        """For the taped `loop` among the `steps` of a whole program."""
         assert loop.tape is not None
-        self.tape = loop.tape
         strides: defaultdict[Buffer, set[Dim]] = defaultdict(set)
         for step in all_steps(steps):
             for view in step.views if isinstance(step, Call) else step.stacks if isinstance(step, Repeat) else ():
-                own = (stride for stride in view.strides if sizes.mentions(stride, self.tape))
+                own = (stride for stride in view.strides if sizes.mentions(stride, loop.tape))
                 strides[view.buffer].update(stride * view.buffer.dtype.itemsize for stride in own)
-        self._rooms = [_Room(0, STATUS_BYTES, ())]
+        rooms = [_Room(0, STATUS_BYTES, ())]
         for buffer in _live_in(loop, steps):
-            self._rooms.append(_Room(buffer.place, buffer.count * buffer.dtype.itemsize, list(strides[buffer])))
+            rooms.append(_Room(buffer.place, buffer.count * buffer.dtype.itemsize, tuple(strides[buffer])))
+        return cls(loop.tape, tuple(rooms))
 
     def copy(self, source: Any, old: Mapping[str, int], target: Any, new: Mapping[str, int]) -> None:
         """From a workspace laid out for the `old` sizes to one for the `new`. Both are arrays of bytes."""
-        for room in self._rooms:
+        for room in map(_Room._make, self.rooms):  # From disk they come as plain tuples.
             if nbytes := sizes.evaluate(room.nbytes, old):
                 pitch = min(room.strides, key=partial(sizes.evaluate, values=old), default=room.nbytes)
                 narrow, wide = sizes.evaluate(pitch, old), sizes.evaluate(pitch, new)

@@ -11,7 +11,7 @@ from staticad.frontend.program import Program
 from staticad.ir import INT64, Graph, Node, Requirement, Size, sizes, toposort
 from staticad.runtime.feeds import missing
 from staticad.runtime.selection import checked_program, input_names, nodes_of
-from staticad.transforms.control import is_tape
+from staticad.transforms.control import is_tape, loop
 from staticad.transforms.lower import lower
 from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements
 
@@ -29,9 +29,9 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
     fed = [program.inputs[name] for name in names]
     graph = Graph.of(lower(targets, optimize=True))
     for node in graph.all_nodes():
-        if node.attrs.get("tape") and len(node.types) > node.attrs["carries"]:
+        if node.op is loop and is_tape(str(node.attrs["length"])) and len(node.types) > node.attrs["carries"]:
             raise NotImplementedError(
-                "reverse mode through a while_loop cannot be exported, since its tape grows by running again;"
+                "reverse mode through a while_loop cannot be exported, since its tape has to grow;"
                 f" use forward mode or scan\n  {node.source}"
             )
     stored = [node for node in graph.inputs if node not in fed]

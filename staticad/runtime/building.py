@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from staticad.engines import Engine, Executable
 from staticad.engines.base import Description, Storing
@@ -12,7 +12,7 @@ from staticad.ir import Graph
 from staticad.runtime import shelf
 from staticad.runtime.fingerprint import Fingerprint
 from staticad.runtime.notice import announced
-from staticad.runtime.tapes import compile_with_tapes
+from staticad.runtime.tapes import Growing, compile_with_tapes
 from staticad.runtime.task import Task
 from staticad.transforms.control import is_tape
 from staticad.transforms.sizing import equal_symbols, symbols_in
@@ -54,10 +54,14 @@ def _fingerprint(task: Task, engine: Storing) -> Fingerprint | None:
 
 
 def _store(fingerprint: Fingerprint, engine: Storing, made: Built, graph: Graph) -> None:
-    description, lines, checks = engine.describe(made.executable), fingerprint.lines, check_lines(graph)
+    executable = made.executable
+    tapes: tuple[Any, ...] = ()
+    if isinstance(executable, Growing):
+        tapes, executable = (executable.tapes, executable.nbytes), executable.executable
+    description, lines, checks = engine.describe(executable), fingerprint.lines, check_lines(graph)
     if description is not None and all(line in lines for own in checks.values() for line in own):
         places = tuple((status, tuple(lines[line] for line in own)) for status, own in checks.items())
-        facts = (tuple(made.used), tuple(sorted(made.symbols)), places, description.facts)
+        facts = (tuple(made.used), tuple(sorted(made.symbols)), places, tapes, description.facts)
         shelf.put(fingerprint, Description(facts, description.data))
 
 
@@ -65,7 +69,9 @@ def _fetched(fingerprint: Fingerprint, engine: Storing) -> Built | None:
     stored = shelf.get(fingerprint)
     if stored is None:
         return None
-    (used, symbols, places, facts), lines = stored.facts, list(fingerprint.lines)
+    (used, symbols, places, tapes, facts), lines = stored.facts, list(fingerprint.lines)
     failures = failures_at({status: [lines[i] for i in own] for status, own in places})
     executable = engine.restore(Description(facts, stored.data), failures)
-    return None if executable is None else Built(executable, list(used), set(symbols), None)
+    if executable is None:
+        return None
+    return Built(Growing(executable, *tapes) if tapes else executable, list(used), set(symbols), None)

@@ -8,10 +8,11 @@ is full, the engine doubles that size and goes on, and later runs keep it. An en
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from staticad.engines import Engine, Executable, Runner
 from staticad.engines.tapes import RUNNING, Tapes
-from staticad.ir import Array, Builder, Graph, Node, TensorType, building, sizes
+from staticad.ir import Array, Builder, Dim, Graph, Node, TensorType, building, sizes
 from staticad.transforms.control import TapeFull, is_tape, loop
 from staticad.transforms.sizing import symbols_in
 
@@ -20,7 +21,12 @@ _FIRST_CAPACITY = 64
 
 def compile_with_tapes(graph: Graph, engine: Engine) -> Executable:
     tapes = set(filter(is_tape, symbols_in(graph.all_nodes())))
-    return _Growing(_watching(graph, _stacked_on(graph)), engine, tapes) if tapes else engine.compile(graph)
+    if not tapes:
+        return engine.compile(graph)
+    graph = _watching(graph, _stacked_on(graph))
+    stacks = [type for node in graph.all_nodes() if node.attrs.get("tape") for type in _stacks(node)]
+    nbytes = sizes.total(sizes.product(shape) * dtype.itemsize for shape, dtype in stacks)
+    return Growing(engine.compile(graph), tuple(sorted(tapes)), nbytes)
 
 
 def _stacks(node: Node) -> Sequence[TensorType]:
@@ -55,26 +61,25 @@ def _watching(graph: Graph, tapes: Collection[str]) -> Graph:
         return graph.rewritten(visit)
 
 
-class _Growing:
-    def __init__(self, graph: Graph, engine: Engine, tapes: set[str]) -> None:
-        self._executable, self._first = engine.compile(graph), dict.fromkeys(tapes, _FIRST_CAPACITY)
-        stacks = [type for node in graph.all_nodes() if node.attrs.get("tape") for type in _stacks(node)]
-        self._bytes = sizes.total(sizes.product(shape) * dtype.itemsize for shape, dtype in stacks)
+class Growing(NamedTuple):
+    executable: Executable
+    tapes: tuple[str, ...]
+    nbytes: Dim  # Of all that is stacked on them.
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        wanted: Mapping[str, int] = {**sizes, **self._first}
-        latest = wanted, self._executable.specialize(wanted)
-        if self._bytes == 0:
+        wanted: Mapping[str, int] = {**sizes, **dict.fromkeys(self.tapes, _FIRST_CAPACITY)}
+        latest = wanted, self.executable.specialize(wanted)
+        if self.nbytes == 0:
             return latest[1]
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             nonlocal wanted, latest
-            tapes, (lengths, runner) = Tapes(wanted, self._bytes), latest
+            tapes, (lengths, runner) = Tapes(wanted, self.nbytes), latest
             token = RUNNING.set(tapes)
             try:
                 while True:
                     if lengths is not tapes.lengths:
-                        lengths, runner = tapes.lengths, self._executable.specialize(tapes.lengths)
+                        lengths, runner = tapes.lengths, self.executable.specialize(tapes.lengths)
                     try:
                         results = runner(arrays)
                     except TapeFull as full:

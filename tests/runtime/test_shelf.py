@@ -47,10 +47,16 @@ def product(x):
     return sd.scan(lambda c, a: (c * a, None), x[0], x[1:])[0]
 
 
+def grown(x):
+    """It takes 463 steps from 1, so its tape has to grow."""
+    return sd.static.nn.while_loop(lambda y: y < 100, lambda y: [y * x], [x / x])[0]
+
+
 M = random(5, 5) + 5 * np.eye(5)
 CASES = {
     "gradient": (grad(lambda x: sd.sum(sd.sin(x) * M[0])), X, np.cos(X) * M[0]),
     "loop": (grad(product), X, X.prod() / X),
+    "tape": (grad(grown), np.array(1.01), 463 * 1.01**462),
     "indices": (lambda x: x[np.array([4, 0, 0])], X, X[[4, 0, 0]]),
     "callbacks": (lambda m: sd.sort(sd.linalg.inv(m), axis=0), M, np.sort(scipy.linalg.inv(M), axis=0)),
     "threads": (lambda x: sd.sum(sd.exp(x)), np.linspace(0, 1, 100_000), np.exp(np.linspace(0, 1, 100_000)).sum()),
@@ -114,13 +120,8 @@ def test_an_error_names_the_lines_where_they_are_now(lowers):
 
 
 def test_what_cannot_be_stored_is_lowered_each_time(lowers):
-    def doubled_until_large(x):
-        return sd.static.nn.while_loop(lambda x: x < 100, lambda x: [2 * x], [x])[0]
-
     for function in (np.sin, np.cos):
         assert lowers(anew(lambda x, f=function: sd.static.py_func(f, x, x)), np.array(1.0)) == (function(1.0), True)
-    for _ in range(2):
-        assert lowers(anew(grad(doubled_until_large)), np.array(1.0))[0] == 128
 
 
 def test_the_threads_and_the_compiler_are_part_of_the_key(lowers, monkeypatch):

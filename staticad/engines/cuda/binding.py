@@ -59,7 +59,7 @@ class Binder:
             None if loop.go is None else self._size.address(loop.go, positions),
             loop.reverse,
             loop.position,
-            None if loop.tape is None else (loop.tape, self._size.values[loop.tape]),
+            None if loop.tape is None else (loop, self._size.values[loop.tape]),
             self.actions(loop.steps, positions | {loop.position}),
         )
 

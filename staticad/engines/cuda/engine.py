@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,11 +16,13 @@ from staticad.compiler.memory import whole_lines
 from staticad.engines.base import Accelerator, DeviceArray, Runner, gpu_of
 from staticad.engines.cuda.binding import Binder
 from staticad.engines.cuda.device import Device
-from staticad.engines.cuda.frames import Frame, Sizes
+from staticad.engines.cuda.frames import Base, Frame, Sizes
 from staticad.engines.cuda.lowering import MACHINE, gpu_schedule, is_moving
 from staticad.engines.cuda.printer import Code, print_kernel, translation_unit
-from staticad.engines.cuda.steps import run_all
+from staticad.engines.cuda.steps import Action, in_order, run_all
 from staticad.engines.failures import failures_of
+from staticad.engines.relocation import Relocation
+from staticad.engines.tapes import RUNNING
 from staticad.ir import Array, DType, Graph
 
 _BYTE = np.dtype(np.uint8)
@@ -130,21 +133,40 @@ class CudaExecutable:
         code = self._code(call, positions)
         return code, self._kernels[code.name]
 
+    def _bound(self, size: Sizes) -> tuple[list[Action], list[int], int]:
+        """The actions, the offsets of the workspace's three parts, and its size."""
+        binder = Binder(size, self._kernel_of)
+        actions, table = binder.actions(self._steps), size(self._workspace_bytes)
+        partial = table + size(whole_lines(binder.table_bytes))
+        return actions, [0, table, partial], partial + binder.partial_bytes
+
+    def _grow(self, first: Sequence[Action], frame: Frame, loop: Repeat) -> None:
+        """Move a run that began with the `first` actions to a workspace in which the tape of `loop` is longer."""
+        device, tapes, relocation = self._engine.device, RUNNING.get(), Relocation.of(self._steps, loop)
+        old, new = tapes.lengths, tapes.double(relocation.tape)
+        actions, offsets, nbytes = self._bound(Sizes(new))
+        room = self._engine.empty((nbytes,), _BYTE, "the tape of a while_loop")
+        current = device.view(frame.bases[Base.WORKSPACE], (Sizes(old)(self._workspace_bytes),), _BYTE)
+        relocation.copy(current, old, room, new)
+        device.read(device.address(room), (), _BYTE)  # The old workspace may go only once the copies are done.
+        tapes.held = room
+        frame.bases[Base.WORKSPACE : len(Base)] = [device.address(room) + offset for offset in offsets]
+        frame.versions = [*(frame.versions or [list(in_order(first))]), list(in_order(actions))]
+        frame.rebound = {id(a): b for each in frame.versions for a, b in zip(each, frame.versions[-1], strict=True)}
+
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
         engine, device, size = self._engine, self._engine.device, Sizes(sizes)
-        binder = Binder(size, self._kernel_of)
-        actions = binder.actions(self._steps)
+        actions, offsets, nbytes = self._bound(size)
         outputs = [(tuple(map(size, shape)), dtype) for shape, dtype in self._outputs]
-        table = size(self._workspace_bytes)
-        partial = table + size(whole_lines(binder.table_bytes))
+        grow = functools.partial(self._grow, actions)
 
         def run(arrays: Sequence[Any]) -> list[DeviceArray]:
             with engine.turn():
                 inputs = [engine.resident(x) for x in arrays]
                 results = [engine.empty(shape, dtype, "a result") for shape, dtype in outputs]
-                with engine.workspace(partial + binder.partial_bytes) as start:
-                    fixed = [0, device.address(self._constants), start, start + table, start + partial]
-                    frame = Frame(device, [*fixed, *map(device.address, (*inputs, *results))], self._failures)
+                with engine.workspace(nbytes) as start:
+                    fixed = [0, device.address(self._constants), *(start + offset for offset in offsets)]
+                    frame = Frame(device, [*fixed, *map(device.address, (*inputs, *results))], self._failures, grow)
                     frame.clear_status()
                     run_all(actions, frame)
                     frame.raise_failure()

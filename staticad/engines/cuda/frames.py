@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from staticad.compiler.kernels import Repeat
 from staticad.compiler.views import Space, View
 from staticad.engines.cuda.device import Device
 from staticad.engines.failures import Failures
 from staticad.ir import INT32, Dim, DType, sizes
+
+T = TypeVar("T")
 
 
 class Base(enum.IntEnum):
@@ -67,7 +70,15 @@ class Frame:
     device: Device
     bases: list[int]
     failures: Failures
+    grow: Callable[[Frame, Repeat], None]  # Doubles the tape of a loop.
     positions: dict[str, int] = field(default_factory=dict)
+    versions: list[list[Any]] = field(default_factory=list)  # All actions, for each capacity that tapes have had.
+    rebound: dict[int, Any] = field(default_factory=dict)  # The last version of each, by its id.
+
+    def latest(self, action: T) -> T:
+        """`action` for the sizes that hold now."""
+        found: T = self.rebound.get(id(action), action)
+        return found
 
     def locate(self, address: Address) -> int:
         place = self.bases[address.base] + address.offset

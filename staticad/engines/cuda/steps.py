@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from staticad import prims
+from staticad.compiler.kernels import Repeat
 from staticad.engines.cuda.device import Gemm, Matrices
 from staticad.engines.cuda.frames import Address, Base, Frame
 from staticad.engines.cuda.grids import Grid
 from staticad.ir import BOOL, INT64, DType
 from staticad.prims.matrices import MatrixFunction
-from staticad.transforms.control import TapeFull
 
 Action: TypeAlias = Callable[[Frame], None]
 
@@ -25,7 +25,15 @@ _STEPS_BETWEEN_CHECKS = 64
 
 def run_all(actions: Sequence[Action], frame: Frame) -> None:
     for action in actions:
-        action(frame)
+        frame.latest(action)(frame)
+
+
+def in_order(actions: Sequence[Action]) -> Iterator[Action]:
+    """`actions` and those in their loops and branches. They correspond one to one, whatever the tapes' capacities."""
+    for action in actions:
+        yield action
+        for part in [action.body] if isinstance(action, Loop) else action.sides if isinstance(action, Choice) else ():
+            yield from in_order(part)
 
 
 @dataclass(frozen=True)
@@ -89,18 +97,19 @@ class Loop:
     go: Address | None
     reverse: bool
     position: str
-    tape: tuple[str, int] | None  # Its symbol and its capacity.
+    tape: tuple[Repeat, int] | None  # If it has one, the loop in the schedule and the capacity.
     body: Sequence[Action]
 
     def __call__(self, frame: Frame) -> None:
         count = frame.scalar(self.most, INT64)
         for done in range(count):
-            if self.go is not None or done % _STEPS_BETWEEN_CHECKS == 0:  # Otherwise the host may run ahead.
+            loop = frame.latest(self)
+            if loop.go is not None or done % _STEPS_BETWEEN_CHECKS == 0:  # Otherwise the host may run ahead.
                 frame.raise_failure()
-            if self.go is not None and not frame.scalar(self.go, BOOL):
+            if loop.go is not None and not frame.scalar(loop.go, BOOL):
                 return
-            if self.tape is not None and done >= self.tape[1]:
-                raise TapeFull(self.tape[0])
+            if loop.tape is not None and done >= loop.tape[1]:
+                frame.grow(frame, loop.tape[0])
             frame.positions[self.position] = count - 1 - done if self.reverse else done
             run_all(self.body, frame)
 

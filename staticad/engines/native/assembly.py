@@ -205,6 +205,11 @@ class Function:
         value = self._known[text] = self.emit(type, text)
         return value
 
+    def forget(self) -> None:
+        """Memory has changed that was taken to be constant, so no pure value is at hand any more."""
+        for scope in self._known.maps:
+            scope.clear()
+
     def constant(self, type: Type, number: float) -> Value:
         if type.is_float:
             rounded = float(np.float32(number)) if type.bits == 32 else float(number)

@@ -18,23 +18,26 @@ from staticad.prims.base import PRIMITIVES
 from staticad.transforms.sizing import substitute_attrs
 
 
+def call_back(header: Value, number: int, pointers: Value) -> Value:
+    """Call that item of the header's tuple of callbacks, and give whether it raised. The GIL must be held.
+
+    Through ctypes, an interrupt on the way in would be lost.
+    """
+    f = header.f
+    callback = f.call("PyTuple_GetItem", POINTER, [Header.field(header, Header.CALLBACKS, POINTER), f.index(number)])
+    address = f.call("PyLong_FromVoidPtr", POINTER, [pointers])
+    returned = f.call("PyObject_CallOneArg", POINTER, [callback, address])
+    for owned in (address, returned):
+        f.call("Py_DecRef", VOID, [owned])
+    return returned.convert("ptrtoint", I64).equals(0)
+
+
 def emit_callback(code: KernelCode, number: int) -> None:
-    """Call that item of the header's tuple of callbacks. Through ctypes, an interrupt on the way in would be lost."""
     f = code.f
     pointers = f.emit(POINTER, f"alloca ptr, i32 {len(code.bases)}")
     for i, base in enumerate(code.bases):
         pointers.at(i, "ptr").store(base)
-
-    def call() -> Value:
-        callbacks = Header.field(code.header, Header.CALLBACKS, POINTER)
-        callback = f.call("PyTuple_GetItem", POINTER, [callbacks, f.index(number)])
-        address = f.call("PyLong_FromVoidPtr", POINTER, [pointers])
-        returned = f.call("PyObject_CallOneArg", POINTER, [callback, address])
-        for owned in (address, returned):
-            f.call("Py_DecRef", VOID, [owned])
-        return returned.convert("ptrtoint", I64).equals(0)
-
-    status.in_python(code.status, call)
+    status.in_python(code.status, lambda: call_back(code.header, number, pointers))
     f.finish()
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import starmap
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from staticad.engines.native.host import Processor, host_processor, known_code, 
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
+from staticad.engines.relocation import Relocation
 from staticad.engines.threads import thread_count
 from staticad.ir import Graph
 from staticad.ir.sizes import product, total
+from staticad.transforms.control import is_tape
 
 
 class NativeEngine(Storing):
@@ -55,7 +58,8 @@ class NativeEngine(Storing):
         if needs.threads and needs.threads != the_pool().threads:  # The setting has changed since a pool was started.
             return None
         code = known_code(name, self._processor, ENTRY)
-        needs = needs._replace(callbacks=tuple(starmap(Callback, needs.callbacks)))
+        jobs: Sequence[Any] = needs.callbacks  # Each begins with the name of a tape or of a primitive.
+        needs = needs._replace(callbacks=tuple(Relocation(*job) if is_tape(job[0]) else Callback(*job) for job in jobs))
         return None if code is None else Loaded(code, needs, description.data, failures)
 
 
@@ -82,8 +86,9 @@ class NativeExecutable(Loaded):
             elements=total(SMALL_RUN if node.op.multiple_results else product(node.shape) for node in graph.nodes),
             threads=machine.threads() if program.has_regions else 0,
             uses_blas=program.kernels.use_blas,
-            callbacks=tuple(map(Callback.of, program.kernels.on_host)),
-            tapes=tuple(program.tapes),
+            callbacks=tuple(
+                job if isinstance(job, Relocation) else Callback.of(job) for job in program.kernels.on_host
+            ),
         )
         super().__init__(machine_code(program.source, processor, ENTRY), needs, schedule.constants, failures_of(graph))
         if timed:

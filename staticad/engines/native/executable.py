@@ -12,18 +12,18 @@ import numpy as np
 
 from staticad.engines.base import Runner
 from staticad.engines.failures import Failures
-from staticad.engines.native import status
 from staticad.engines.native.bridge import gemm_addresses, pool_code, the_bridge, the_pool
 from staticad.engines.native.callbacks import Callback, callback_of
+from staticad.engines.native.growth import grow
 from staticad.engines.native.host import MachineCode
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.launch import Plan, shapes_of
 from staticad.engines.native.program import ENTRY
 from staticad.engines.native.recycling import SMALLEST_RECYCLED, aligned_bytes, recycler_for
-from staticad.ir import Dim, TensorType
+from staticad.engines.relocation import Relocation
+from staticad.ir import Array, Dim, TensorType
 from staticad.ir.sizes import evaluate, evaluate_all
 from staticad.memory import require_memory
-from staticad.transforms.control import TapeFull
 
 SMALL_RUN = 4096  # Elements in all of a graph's values. Below this, handing over the GIL costs more than the run.
 _BYTE = np.dtype(np.uint8)
@@ -38,8 +38,7 @@ class Needs(NamedTuple):
     elements: Dim
     threads: int  # Those that its workspace has room for, or 0 if it has no region.
     uses_blas: bool
-    callbacks: tuple[Callback, ...]
-    tapes: tuple[str, ...]
+    callbacks: tuple[Callback | Relocation, ...]
 
 
 class Loaded:
@@ -56,14 +55,24 @@ class Loaded:
             self._fields[Header.RUN_CHUNKS] = pool_code().addresses["run_chunks"]
         if needs.uses_blas:
             self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
-        self._failures = failures | {status.of_tape(i): partial(TapeFull, tape) for i, tape in enumerate(needs.tapes)}
+        self._failures = failures
 
-    def specialize(self, sizes: Mapping[str, int]) -> Runner:
+    def _header(self, sizes: Mapping[str, int]) -> tuple[Array, object]:
+        """The header for `sizes`, and the callbacks that it points at."""
         needs = self.needs
         header = np.array([*self._fields, *evaluate_all(needs.sizes, sizes)], np.int64)
         header[Header.RELEASES_GIL] = evaluate(needs.elements, sizes) > SMALL_RUN
-        callbacks = tuple(callback_of(kernel, sizes) for kernel in needs.callbacks)
+        callbacks = tuple(
+            callback_of(job, sizes)
+            if isinstance(job, Callback)
+            else partial(grow, job, needs.workspace_bytes, self._header)
+            for job in needs.callbacks
+        )
         header[Header.CALLBACKS] = id(callbacks)
+        return header, callbacks
+
+    def specialize(self, sizes: Mapping[str, int]) -> Runner:
+        needs, (header, callbacks) = self.needs, self._header(sizes)
         outputs = [(evaluate_all(shape, sizes), dtype) for shape, dtype in needs.outputs]
         workspace_bytes = evaluate(needs.workspace_bytes, sizes)
         result_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs)

@@ -12,12 +12,13 @@ from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter
 from staticad.engines.native.recurrence_kernel import emit_recurrence
 from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
+from staticad.engines.relocation import Relocation
 from staticad.ir import Dim
 
 
 class KernelSet:
     def __init__(self, module: Module, processor: Processor) -> None:
-        self.on_host: list[HostKernel] = []  # In the order of their callbacks.
+        self.on_host: list[HostKernel | Relocation] = []  # In the order of their callbacks.
         self.use_blas = False
         self._module, self._processor = module, processor
         self._functions: dict[Kernel, tuple[str, list[Dim]]] = {}

@@ -14,12 +14,14 @@ from staticad.compiler.views import Buffer
 from staticad.engines.native import status
 from staticad.engines.native.addressing import Site
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Value
+from staticad.engines.native.growth import emit_growth, read_again
 from staticad.engines.native.host import Processor
 from staticad.engines.native.kernel_set import KernelSet
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.regions import emit_region
 from staticad.engines.native.scalar_loops import buffer_uses, emit_scalar_loop, is_scalar, is_scalar_loop
+from staticad.engines.relocation import Relocation
 from staticad.ir import sizes
 from staticad.ir.caching import cached_property
 
@@ -32,10 +34,10 @@ class ProgramCode:
         """If `timed`, each of `timed_calls` adds its clock ticks to its own element of the header's array."""
         self.timed_calls: list[Call] | None = [] if timed else None
         self.header = Header()
-        self.tapes: list[str] = []
+        self._schedule = schedule
         self.has_regions = False
         self._processor, self._module = processor, processor.new_module()
-        self.kernels, self._schedule = KernelSet(self._module, processor), schedule
+        self.kernels = KernelSet(self._module, processor)
         site = Site(self._module.function(ENTRY, I32, [POINTER]), self.header)
         status.clear(site.workspace)
         self._steps(site, schedule.steps)
@@ -57,6 +59,7 @@ class ProgramCode:
                 emit_region(site, step, self._processor, self._steps)
             elif isinstance(step, Repeat) and site.tank is None and is_scalar_loop(step):
                 emit_scalar_loop(site, step, self._buffer_uses, self._repeat)
+                read_again(site, [step])
             elif isinstance(step, Repeat):
                 self._repeat(site, step)
             elif isinstance(step, Branch):
@@ -80,6 +83,7 @@ class ProgramCode:
         )
         part.finish()
         site.f.call(part.name, VOID, state)
+        read_again(site, steps)
 
     def _call(self, site: Site, call: Call) -> None:
         f, kernel = site.f, call.kernel
@@ -102,25 +106,26 @@ class ProgramCode:
             site.f.when(condition, partial(self._steps, site, steps))
 
     def _repeat(self, site: Site, loop: Repeat) -> None:
-        f, word, count = site.f, site.workspace, site.address(loop.count).load(I64)
+        f, count = site.f, site.address(loop.count).load(I64)
         inside = replace(site, counters={**site.counters, loop.position: loop.counter})
-        tape_is_full = status.of_tape(len(self.tapes))
+        callback = len(self.kernels.on_host)
         if loop.tape is not None:
-            self.tapes.append(loop.tape)
+            self.kernels.on_host.append(Relocation.of(self._schedule.steps, loop))
 
         def goes_on(done: Value) -> Value:
             wanted = done < count
             if loop.go is not None:
                 wanted = wanted & site.is_true(loop.go)
             if loop.tape is not None:
-                status.report(word, tape_is_full, wanted & (done >= site.size(sizes.symbol(loop.tape))))
-            return wanted & status.is_clear(word)
+                emit_growth(site, callback, wanted & (done >= site.size(sizes.symbol(loop.tape))))
+            return wanted & status.is_clear(site.workspace)
 
         def step(state: list[Value]) -> list[Value]:
             [done] = state
+            read_again(site, [loop])
             site.address(loop.counter).store(count - 1 - done if loop.reverse else done)
             self._steps(inside, loop.steps)
-            status.spend(word, site.tank or word, site.size(loop.work))
+            status.spend(site.workspace, site.tank or site.workspace, site.size(loop.work))
             return [goes_on(done + 1), done + 1]
 
         def run() -> None:

@@ -4,17 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from staticad import prims
 from staticad.engines.native.assembly import I32, I64, VOID, Index, Value
 
 RAISED = -1  # Python code has raised an exception, which waits on the thread until the run returns.
 _FUEL = 8  # The offset of the work that loops may still do before they next look for a signal.
 _WORK_BETWEEN_POLLS = 1 << 23
-
-
-def of_tape(number: int) -> int:
-    """It follows those of the checks."""
-    return 1 + len(prims.CHECKS) + number
 
 
 def clear(status: Value) -> None:

@@ -11,7 +11,7 @@ from staticad.prims import Batching, Flows, Masked, NotLinearError
 from staticad.transforms.batching import Batcher
 from staticad.transforms.control.flows import Linearized, added
 from staticad.transforms.control.linearity import non_linear_step
-from staticad.transforms.control.loops import LoopParts, loop, segmented_scan
+from staticad.transforms.control.loops import ENDLESS, LoopParts, loop, segmented_scan, segmented_while
 from staticad.transforms.linear import dead
 
 
@@ -36,7 +36,7 @@ class Call(prims.Structured):
 
 
 class Checkpoint(Call):
-    """Reverse mode keeps only the operands, and computes the body again, with its scans in segments."""
+    """Reverse mode keeps only the operands, and computes the body again, with its loops in segments."""
 
     is_lazy = True  # Its one binder is a token: every value that it reads is captured.
 
@@ -52,11 +52,16 @@ class Checkpoint(Call):
 
 
 def _in_segments(node: Node, operands: list[Node]) -> Node:
-    if node.op is not loop or not _runs_all_steps(node):
+    is_while = node.op is loop and prims.uniform_value(node.inputs[0]) == ENDLESS
+    if node.op is not loop or not (is_while or _runs_all_steps(node)):
         return node.with_inputs(operands)
     own, [body] = loop.opened(node, operands, Node.with_inputs)
-    parts = LoopParts.of(own, {**node.attrs, "captured": 0})
-    return pack.bind(*segmented_scan(parts.carries, parts.slices, body, node.attrs["length"], node.attrs["reverse"]))
+    (_, carries, stacks, _), length = LoopParts.of(own, {**node.attrs, "captured": 0}), node.attrs["length"]
+    if not is_while:
+        return pack.bind(*segmented_scan(carries, stacks, body, length, node.attrs["reverse"]))
+    finals = segmented_while(carries, Body(body.binders, body.outputs[: len(carries)]), length)
+    # Only a derivative that was taken inside the checkpoint reads the history.
+    return pack.bind(*finals, *results(node.with_inputs(operands))[len(carries) :])
 
 
 def _runs_all_steps(node: Node) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from staticad import prims
 from staticad.ir import BOOL, Node, sizes
+from staticad.ops.indexing import are_few
 from staticad.prims import Masked
 
 
@@ -54,9 +55,12 @@ def past_slice_or_concat(node: Node) -> Node | None:
 
 
 def past_indexing(node: Node) -> Node | None:
-    axes = _varying(node.inputs, [node.attrs["axis"]])
+    axis = node.attrs["axis"]
+    axes = _varying(node.inputs, [axis])
     if len(axes) == node.ndim:
         return None
+    if node.op is prims.scatter_add and are_few(node.inputs[0].shape[axis], node.shape[axis]):
+        return None  # It can be added to a table in place, and a broadcast of it cannot.
     attrs = {**node.attrs, "axis": axes.index(node.attrs["axis"])}
     return prims.broadcast(node.op.bind(*(_on_axes(x, axes) for x in node.inputs), **attrs), node.shape, axes)
 
