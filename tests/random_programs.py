@@ -17,6 +17,8 @@ def is_empty(x):
 class RandomProgram:
     """`rows` is the length of the inputs' first axis, which the program leaves open if `any_batch`."""
 
+    LENGTHS = (3, 12)
+
     def __init__(self, seed, dtype="float64"):
         self.rng, self.dtype = np.random.default_rng(seed), dtype
         self.any_batch = self.pick([False, True])
@@ -26,7 +28,7 @@ class RandomProgram:
             rows = None if self.any_batch else self.rows
             width = self.pick([1, 2, 3, 7, 20, 131] if self.rows < 1000 else [1, 2, 3, 7, 20])
             self.values = [self.input([rows, width]), self.input([rows, self.pick([1, width])])]
-            for _ in range(self.rng.integers(3, 12)):
+            for _ in range(self.rng.integers(*self.LENGTHS)):
                 step = self.pick(self.STEPS)
                 self.values.append(step(self, self.pick(self.values[-3:])))
             self.loss = sum(sd.mean(sd.sin(y)) for y in self.values[-3:] if not is_empty(y))
@@ -148,4 +150,125 @@ class RandomProgram:
         gather,
         running,
         assign,
+    )
+
+
+class ShapedProgram(RandomProgram):
+    """With stencils, scatters, small sparse algebra, and loops of the kinds that run in tiles or in place."""
+
+    LENGTHS = (2, 6)
+
+    def part(self, x, axis, start, stop):
+        return x[(np.s_[:],) * axis + (np.s_[start:stop],)]
+
+    def padded(self, x, axis, before, after):
+        widths = [0] * (2 * x.ndim)
+        widths[2 * axis : 2 * axis + 2] = before, after
+        return F.pad(x, widths, value=self.pick([0.0, 0.0, 0.5]))
+
+    def stencil(self, x):
+        """It keeps the shape, so that it can be the step of a loop."""
+        axes = [axis for axis, n in enumerate(x.shape) if n > 4]
+        if not axes:
+            return sd.sin(x)
+        axis, y = self.pick(axes), self.pick([x, x * 0.5 + 1, sd.sin(x)])
+        left, middle, right = (self.part(y, axis, *ends) for ends in ((None, -2), (1, -1), (2, None)))
+        inside = self.pick([left + right - 2 * middle, left * right, sd.maximum(left, right) - middle])
+        edges = [self.part(x, axis, None, 1), inside, sd.cos(self.part(x, axis, -1, None))]
+        whole = self.pick([self.padded(inside, axis, 1, 1), self.padded(inside, axis, 2, 0), sd.concat(edges, axis)])
+        return x + 0.2 * self.pick([whole, sd.roll(whole, 1, axis)])
+
+    def difference(self, x):
+        axis = self.axis(x)
+        y = sd.tanh(self.part(x, axis, 1, None) - self.part(x, axis, None, -1))
+        return self.padded(y, axis, *self.pick([(0, 1), (1, 2), (0, 0)])) * 0.5
+
+    def scatter(self, x):
+        if x.shape[0] < 1:
+            return x
+        length = self.pick([1, 3, 40, x.shape[0] // 2 + 1])
+        index = self.rng.integers(length, size=x.shape[0])
+        index = self.pick([index, np.sort(index)])
+        if self.pick([False, True]):
+            self.feed[name := f"index{len(self.feed)}"] = index
+            index = sd.data(name, index.shape, "int64")
+        sums = sd.scatter(sd.zeros([length, *x.shape[1:]], self.dtype), index, sd.sin(x), overwrite=False)
+        return self.pick([sd.tanh(sums * 0.1), x * sd.gather(sd.tanh(sums * 0.1), index)])
+
+    def sparse_algebra(self, x):
+        if not 0 < x.shape[-1] < 8:
+            return x
+        for _ in range(self.pick([1, 4])):
+            matrix = self.rng.choice([0, 0, 0, 1, -1, 0.3], (x.shape[-1],) * 2).astype(self.dtype)
+            x = sd.stack([sd.sin(x[..., i]) for i in range(x.shape[-1])], -1) @ matrix + x * x[..., :1] * 0.5
+        return sd.tanh(x)
+
+    def solve(self, x):
+        if not 0 < x.shape[-1] < 4 or not self.small(x):
+            return x
+        matrix = 0.2 * sd.sin(x[..., None] * x[..., None, :]) + np.eye(x.shape[-1], dtype=self.dtype)[::-1]
+        return sd.linalg.solve(matrix, x[..., None])[..., 0]
+
+    def step_for(self, x):
+        """A function from an array like `x`, and a number, to another."""
+        weight = self.input([x.shape[-1]] * 2) if self.known(x) and x.shape[-1] < 30 else None
+        seed, kind = self.rng.integers(1 << 30), self.pick(["plain", "layer", "stencil", "centred", "nested", "branch"])
+
+        def step(y, t):
+            self.rng = np.random.default_rng(seed)
+            if kind == "layer" and weight is not None:
+                return sd.tanh(y @ weight * 0.3 + t)
+            if kind == "stencil":
+                return sd.tanh(self.stencil(self.stencil(y)) * t)
+            if kind == "centred":
+                return sd.sin(y - sd.tanh(sd.sum(y, 0, keepdim=True) * 1e-3) * t)
+            if kind == "nested":
+                return sd.scan(lambda z, _: (sd.sin(z * t + x), None), y, None, length=self.pick([2, 5]))[0]
+            if kind == "branch":
+                return sd.static.nn.cond(t > 0, lambda: y * t + x, lambda: y)
+            return y * t + sd.cos(x)
+
+        return step
+
+    def loop(self, x):
+        if is_empty(x) or np.prod([self.rows if n == -1 else n for n in x.shape]) > 70_000 or x.ndim > 3:
+            return x
+        step, times = self.step_for(x), self.input([self.pick([1, 3, 6, 7])])
+
+        def body(carry, t):
+            now, before, time, total = carry
+            following = step(now, t) + 0.1 * sd.sin(before + time)
+            return (following, now, time + 0.1 * t, total + sd.sum(now * now) * 1e-4), (now, sd.sum(before) * 1e-4)
+
+        zero = sd.zeros([], self.dtype)
+        start = x, self.pick([x, sd.zeros_like(x)]), zero, self.pick([zero, zero + 1])
+        (last, before, time, total), (history, sums) = sd.scan(body, start, times, reverse=self.pick([False, True]))
+        return self.pick([last, last * before + time, last + sd.sin(total), sd.sum(history, 0) * sd.sin(sums[0]) / 7])
+
+    def table(self, x):
+        if is_empty(x) or not self.small(x) or x.ndim > 2 or np.prod(np.abs(x.shape)) > 3000:
+            return x
+        rows, kind = self.pick([5, 12, 40]), self.pick(["write", "add", "read after", "branch"])
+
+        def written(table, i):
+            table[i] = sd.sin(table[i - 1] + table[i // 2] * x)
+            return table
+
+        def body(table, i):
+            if kind == "add":
+                table[(3 * i) % rows] += sd.cos(table[i - 1]) * 0.3
+            elif kind == "branch":
+                table = sd.static.nn.cond(i % 3 > 0, lambda: written(table * 1, i), lambda: table)
+            else:
+                earlier, table = table[i], written(table * 1, i)
+                return table, earlier * table[i - 1] if kind == "read after" else earlier
+            return table, table[0]
+
+        table, outputs = sd.scan(body, sd.stack([x] * rows) * 0.5, np.arange(1, rows))
+        return sd.tanh(table[-1] + table[2] + sd.sum(outputs, 0) * 0.1)
+
+    STEPS = (
+        *(stencil, stencil, difference, scatter, sparse_algebra, solve, loop, loop, table),
+        *(RandomProgram.unary, RandomProgram.binary, RandomProgram.masked, RandomProgram.linear),
+        *(RandomProgram.reduce, RandomProgram.transpose, RandomProgram.slice, RandomProgram.join),
     )
