@@ -10,9 +10,57 @@ import numpy as np
 import staticad as sd
 
 
+def signed(points):
+    return np.r_[points, -points]
+
+
+def whole_range(rng, limits, count):
+    return 2.0 ** rng.uniform(limits.minexp - limits.nmant, limits.maxexp - 1e-3, count)
+
+
+def close_to(centre, rng, limits, count):
+    """On both sides, and as close as the precision allows."""
+    return centre + rng.choice([-1, 1], count) * 2.0 ** -rng.uniform(1, limits.nmant, count)
+
+
+def singles(rng, limits, count):
+    near_zeros = rng.integers(1, 30_000, count) * (np.pi / 2)
+    near_one_and_two = close_to(rng.integers(1, 3, count), rng, limits, count)
+    spans = [rng.uniform(0, top, count) for top in (1, 4, 30, np.log(limits.max) + 1)]
+    return [signed(np.concatenate([whole_range(rng, limits, count), near_zeros, near_one_and_two, *spans]))]
+
+
+def within_one(rng, limits, count):
+    """All that is outside the domain of `asin` is replaced by its reciprocal."""
+    [x] = singles(rng, limits, count)
+    return [np.divide(1, x, out=x, where=abs(x) > 1)]
+
+
+def pairs(rng, limits, count):
+    """The second is unrelated to the first, or of about its size."""
+    first = np.tile(singles(rng, limits, count // 2 + 1)[0], 2)
+    half = first.size // 2
+    return [first, np.r_[rng.permutation(first[:half]), first[half:] * rng.uniform(-1, 1, half)]]
+
+
+def powers(rng, limits, count):
+    """The results cover the whole range, since the largest and the smallest are the hardest. So are bases near √2."""
+    [bases] = singles(rng, limits, count)
+    bases = np.r_[bases, rng.uniform(0.69, 0.73, count), rng.uniform(1.38, 1.45, count)].astype(limits.dtype)
+    bases = bases[~np.isin(bases, [-1, 0, 1])].astype(float)
+    logarithms = rng.uniform(limits.minexp, limits.maxexp, bases.size) * rng.choice([0.01, 1, 1], bases.size)
+    exponents = logarithms / np.log2(abs(bases))
+    return [bases, np.where(bases < 0, np.rint(exponents), exponents)]
+
+
+def exact_lgamma(x):
+    return mpmath.inf if x <= 0 and x == int(x) else mpmath.loggamma(x).real
+
+
 class Function(NamedTuple):
     native: Callable
     exact: Callable
+    draw: Callable = singles
 
 
 FUNCTIONS = {
@@ -32,27 +80,35 @@ FUNCTIONS = {
     ),
     "erf": Function(sd.erf, mpmath.erf),
     "erfc": Function(sd.erfc, lambda x: mpmath.erfc(max(-40, min(x, 40)))),
+    "pow": Function(sd.pow, mpmath.power, powers),
+    "hypot": Function(sd.hypot, mpmath.hypot, pairs),
+    "atan2": Function(sd.atan2, mpmath.atan2, pairs),
+    "asin": Function(sd.asin, mpmath.asin, within_one),
+    "acos": Function(sd.acos, mpmath.acos, within_one),
+    "sinh": Function(sd.sinh, mpmath.sinh),
+    "cosh": Function(sd.cosh, mpmath.cosh),
+    "asinh": Function(sd.asinh, mpmath.asinh),
+    "acosh": Function(sd.acosh, mpmath.acosh),
+    "atanh": Function(sd.atanh, mpmath.atanh, within_one),
+    "lgamma": Function(sd.lgamma, exact_lgamma),
 }
 
 
-def arguments(dtype, count):
-    """`count` points from each of six ranges, with both signs."""
-    rng, limits = np.random.default_rng(0), np.finfo(dtype)
-    whole_range = 2.0 ** rng.uniform(limits.minexp, limits.maxexp - 1, count)
-    near_zeros = rng.integers(1, 30_000, count) * (np.pi / 2)
-    positive = np.r_[whole_range, near_zeros, *(rng.uniform(0, top, count) for top in (1, 4, 30, np.log(limits.max)))]
-    return np.r_[positive, -positive].astype(dtype)
+def arguments(name, dtype, count):
+    """An array for each operand, with about `count` points from each range and sign."""
+    return [x.astype(dtype) for x in FUNCTIONS[name].draw(np.random.default_rng(0), np.finfo(dtype), count)]
 
 
-def errors(name, x, executor):
-    """The error in ULP at each point of `x` where the exact result is a normal number."""
-    function, limits, program = FUNCTIONS[name], np.finfo(x.dtype), sd.Program()
+def errors(name, operands, executor):
+    """The error in ULP at each point where the exact result is a normal number."""
+    function, limits, program = FUNCTIONS[name], np.finfo(operands[0].dtype), sd.Program()
+    feed = {f"x{i}": x for i, x in enumerate(operands)}
     with sd.program_guard(program, sd.Program()):
-        y = function.native(sd.data("x", x.shape, x.dtype))
+        y = function.native(*(sd.data(key, x.shape, x.dtype) for key, x in feed.items()))
     found = []
     with mpmath.workprec(120):
-        for point, got in zip(x.tolist(), executor.run(program, {"x": x}, y)[0].tolist(), strict=True):
-            want = function.exact(mpmath.mpf(point))
+        for *point, got in np.transpose([*operands, *executor.run(program, feed, y)]).tolist():
+            want = function.exact(*map(mpmath.mpf, point))
             if want.imag == 0 and float(limits.tiny) <= abs(want) <= float(limits.max):
                 found.append(float(abs(got - want) / float(np.spacing(limits.dtype.type(abs(want))))))
     return np.array(found)
@@ -61,7 +117,7 @@ def errors(name, x, executor):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--count", type=int, default=1000, help="points for each range and sign; there are 12 times as many"
+        "--count", type=int, default=1000, help="points for each range and sign; there are about 14 times as many"
     )
     count, executor = parser.parse_args(argv).count, sd.Executor(engine="native")
     if count < 1:
@@ -69,7 +125,7 @@ def main(argv=None):
     print("| Function | Most ULP, float32 | Most ULP, float64 | Points, float32 | Points, float64 |")
     print("|---|---|---|---|---|")
     for name in FUNCTIONS:
-        single, double = (errors(name, arguments(dtype, count), executor) for dtype in ("float32", "float64"))
+        single, double = (errors(name, arguments(name, dtype, count), executor) for dtype in ("float32", "float64"))
         print(f"| `{name}` | {single.max():.2f} | {double.max():.2f} | {single.size} | {double.size} |", flush=True)
 
 

@@ -13,8 +13,6 @@ from staticad.prims.axes import uniform_value
 from staticad.prims.elementwise import Elementwise, Partials, equal, select
 from staticad.prims.piecewise import abs, maximum, minimum, sign
 
-_OWN_CODE, _LIBRARY_CALL = 20, 200
-
 
 def special(name: str) -> Callable[..., Any]:
     def kernel(*arrays: Array) -> Any:
@@ -26,11 +24,12 @@ def special(name: str) -> Callable[..., Any]:
 
 
 def _vectorised(name: str, numpy: Callable[..., Any], partials: Partials, **facts: Any) -> Elementwise:
-    return Elementwise(name, numpy, partials, cost=_OWN_CODE, **facts)
+    return Elementwise(name, numpy, partials, cost=20, **facts)
 
 
-def from_libm(name: str, numpy: Callable[..., Any], partials: Partials, **facts: Any) -> Elementwise:
-    return Elementwise(name, numpy, partials, libm=name, cost=_LIBRARY_CALL, **facts)
+def from_libm(name: str, numpy: Callable[..., Any], partials: Partials, *, cost: int, **facts: Any) -> Elementwise:
+    """A function that C has by this name. The `cost` is that of the native engine's vector code."""
+    return Elementwise(name, numpy, partials, libm=name, cost=cost, **facts)
 
 
 def _sech2(x: Array) -> Any:
@@ -120,15 +119,19 @@ softplus: Elementwise = _vectorised(
 )
 erf: Elementwise = _vectorised("erf", special("erf"), lambda y, x: [_gaussian(x)])
 erfc: Elementwise = _vectorised("erfc", special("erfc"), lambda y, x: [-_gaussian(x)])
-pow: Elementwise = from_libm("pow", np.power, _pow_partials)
+pow: Elementwise = from_libm("pow", np.power, _pow_partials, cost=100)
 hypot: Elementwise = from_libm(
-    "hypot", np.hypot, lambda y, a, b: [_direction_cosine(a, b, y), _direction_cosine(b, a, y)], spelling=_spelled_hypot
+    "hypot",
+    np.hypot,
+    lambda y, a, b: [_direction_cosine(a, b, y), _direction_cosine(b, a, y)],
+    cost=15,
+    spelling=_spelled_hypot,
 )
-atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials)
-asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt(_one_minus_square(x))])
-acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt(_one_minus_square(x))])
-sinh: Elementwise = from_libm("sinh", np.sinh, lambda y, x: [cosh(x)])
-cosh: Elementwise = from_libm("cosh", np.cosh, lambda y, x: [sinh(x)])
-asinh: Elementwise = from_libm("asinh", np.arcsinh, lambda y, x: [1 / hypot(x, 1)])
-acosh: Elementwise = from_libm("acosh", np.arccosh, lambda y, x: [1 / sqrt(x - 1) / sqrt(x + 1)])
-atanh: Elementwise = from_libm("atanh", np.arctanh, lambda y, x: [1 / _one_minus_square(x)])
+atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials, cost=35)
+asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt(_one_minus_square(x))], cost=25)
+acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt(_one_minus_square(x))], cost=25)
+sinh: Elementwise = from_libm("sinh", np.sinh, lambda y, x: [cosh(x)], cost=30)
+cosh: Elementwise = from_libm("cosh", np.cosh, lambda y, x: [sinh(x)], cost=25)
+asinh: Elementwise = from_libm("asinh", np.arcsinh, lambda y, x: [1 / hypot(x, 1)], cost=55)
+acosh: Elementwise = from_libm("acosh", np.arccosh, lambda y, x: [1 / sqrt(x - 1) / sqrt(x + 1)], cost=50)
+atanh: Elementwise = from_libm("atanh", np.arctanh, lambda y, x: [1 / _one_minus_square(x)], cost=45)

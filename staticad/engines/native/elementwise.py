@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from staticad import prims
 from staticad.engines.native import vector_math
@@ -33,16 +32,20 @@ def _cast(x: Value, target: Type) -> Value:
 
 
 def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """Python's `divmod`, from the division that rounds toward zero."""
+    """Python's `divmod`, signs of zeros included, from the division that rounds toward zero."""
     if a.type.is_float:
-        rest = vector_math.by_lanes("fmod", a, b)
+        rest = vector_math.fmod(a, b)
         quotient = (a - rest) / b
     else:  # The processor traps on a zero divisor, which an unused lane may hold, and on the lowest integer over -1.
         quotient = b.equals(-1).select(-a, a // (b.equals(0) | b.equals(-1)).select(1, b))
         rest = a - quotient * b
     wrong_side = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
     quotient, rest = wrong_side.select(quotient - 1, quotient), wrong_side.select(rest + b, rest)
-    return b.equals(0).select(a / b, quotient.intrinsic("rint")) if a.type.is_float else quotient, rest
+    if not a.type.is_float:
+        return quotient, rest
+    floor = quotient.intrinsic("floor")
+    whole = (quotient - floor > 0.5).select(floor + 1, floor).intrinsic("copysign", a / b)
+    return b.equals(0).select(a / b, whole), rest.intrinsic("copysign", b)
 
 
 def _random_uniform(key: Value, counter: Value) -> Value:
@@ -92,13 +95,15 @@ _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
 
 
 def compute(op: prims.Elementwise, dtype: DType, *operands: Value) -> Value:
-    """A primitive that is not listed above and names no libm function has its namesake in `vector_math`."""
+    """A primitive that is not listed above has its namesake in `vector_math`, or else names a libm function."""
     if op is prims.cast:
         return _cast(operands[0], Type.of(dtype, operands[0].type.lanes))
     if op in _OWN_CODE:
         return _OWN_CODE[op](*operands)
-    routine = getattr(vector_math, op.twin.name) if op.libm is None else partial(vector_math.by_lanes, op.libm)
-    return _inlined_or_called(op.twin.name, routine, operands)
+    name = op.twin.name
+    if op.libm is not None and name not in vector_math.ROUTINES:
+        return vector_math.by_lanes(op.libm, *operands)
+    return _inlined_or_called(name, vector_math.ROUTINES[name], operands)
 
 
 def _inlined_or_called(name: str, routine: Callable[..., Value], operands: Sequence[Value]) -> Value:
