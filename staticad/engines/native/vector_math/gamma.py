@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from staticad.engines.native.assembly import Value
 from staticad.engines.native.vector_math.floats import multiply_add, nearest_integer
 from staticad.engines.native.vector_math.libm import except_where
@@ -35,7 +37,9 @@ def _quotient_coefficients() -> Sequence[float]:
     for root in (1 - _CENTRE, 2 - _CENTRE):
         for n in reversed(range(len(terms) - 1)):
             terms[n] += root * terms[n + 1]
-    return terms
+    # The constant has gathered rounding errors, and the value at 2 gives a better one.
+    at_two = [term * (2 - _CENTRE) ** n for n, term in enumerate(terms)]
+    return [1 - np.euler_gamma - math.fsum(at_two[1:]), *terms[1:]]
 
 
 def lgamma(x: Value) -> Value:
