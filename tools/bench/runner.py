@@ -1,157 +1,82 @@
-"""Time staticad beside whichever of JAX, PyTorch, CasADi and Paddle are installed, and check that they agree.
+"""Race staticad against whichever of JAX, CasADi and PyTorch are installed, and print the tables of the docs.
 
-Each contender runs in a process of its own, from NumPy arrays to NumPy arrays. `first` is the time to
-build, compile and call once; `call` is the median of the later calls. `staticad` is the static spelling,
-and `func` that with function transforms. `steps` is `duffing` at two lengths, and `checkpoint` its memory.
+Each contender runs in a process of its own with empty caches, and its results must agree with staticad's. A time is
+the median call, and a first call includes building and compiling. The tables go to standard output; progress and the
+contenders' errors go to standard error. The exit status is 1 if anything failed or disagreed.
+
+    pip install jax folx asdex casadi torch    # CasADi's generated code and compiled PyTorch need cc and c++.
 """
 
 import argparse
-import concurrent.futures
-import importlib
-import importlib.util
-import multiprocessing
+import importlib.metadata
 import os
-import resource
-import statistics
-import sys
-import time
+import platform
 
-import numpy as np
-
-from tools.bench import scaling
-from tools.bench.problems import PROBLEMS, network_inputs, normal
-
-# Each library's spellings: the module that holds its contender, and that contender's argument.
-LIBRARIES = {
-    "staticad": {"staticad": ("with_static_graph", None)},
-    "staticad.func": {"func forward": ("with_func", True), "func reverse": ("with_func", False)},
-    "jax": {"jax forward": ("with_jax", True), "jax reverse": ("with_jax", False)},
-    "torch": {"torch eager": ("with_torch", False), "torch compiled": ("with_torch", True)},
-    "casadi": {"casadi": ("with_casadi", None)},
-    "paddle": {"paddle": ("with_static_graph", None)},
-}
+from tools.bench import libraries, parts, tables
+from tools.bench.race import Referee
+from tools.bench.workloads import GROUPS, WORKLOADS
 
 
-def contender(library, spelling):
-    module, argument = LIBRARIES[library][spelling]
-    arguments = (
-        [importlib.import_module(library)] if module == "with_static_graph" else [argument] * (argument is not None)
+def positive(kind):
+    def number(text):
+        if not 0 < kind(text) < float("inf"):
+            raise argparse.ArgumentTypeError("must be more than 0")
+        return kind(text)
+
+    return number
+
+
+def parse(argv):
+    listing = [f"{group}: {' '.join(w.name for w in members)}" for group, members in GROUPS.items()]
+    parser = argparse.ArgumentParser(
+        prog="python -m tools.bench",
+        description=__doc__,
+        epilog="\n\n".join([*listing, f"parts: {' '.join(parts.PARTS)}"]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    return importlib.import_module(f"tools.bench.{module}").Contender(*arguments)
+    parser.add_argument("names", nargs="*", help="groups, workloads or parts, as listed below; by default all")
+    parser.add_argument("--peers", nargs="*", default=list(libraries.PEERS), choices=list(libraries.PEERS))
+    parser.add_argument("--rounds", type=positive(int), default=1, help="repeat, and keep each contender's best")
+    parser.add_argument("--times", type=positive(float), help="no race: staticad at this many times each size")
+    parser.add_argument("--scale", type=positive(float), default=1, help="multiply the sizes by this, for a trial")
+    parser.add_argument("--seconds", type=float, default=0.7, help="how long to time each contender")
+    parser.add_argument("--timeout", type=positive(float), default=900, help="the seconds that one process may take")
+    options = parser.parse_args(argv)
+    choices = {name: [workload] for name, workload in WORKLOADS.items() if workload.group} | GROUPS
+    options.workloads, options.parts = {}, {}  # Dictionaries, to drop what is named twice.
+    for name in options.names or (GROUPS if options.times else [*GROUPS, "parts"]):
+        if name in choices:
+            options.workloads.update(dict.fromkeys(choices[name]))
+        elif name == "parts" or name in parts.PARTS:
+            options.parts.update(dict.fromkeys(parts.PARTS if name == "parts" else [name]))
+        else:
+            parser.error(f"{name!r} is no group, workload or part; --help lists them")
+    return options
 
 
-def measure(name, library, spelling, seconds, options):
-    problem = PROBLEMS[name]
-    prepare = getattr(contender(library, spelling), problem.kind, None)
-    if prepare is None:
-        return None
-    arrays = problem.inputs(np.random.default_rng(0))
-    start = time.perf_counter()
-    run = prepare(problem.function, arrays, **options)
-    results = [np.array(result) for result in run(*arrays)]
-    marks = [time.perf_counter()]
-    while len(marks) < 6 or marks[-1] < marks[0] + seconds:
-        run(*arrays)
-        marks.append(time.perf_counter())
-    return marks[0] - start, statistics.median(np.diff(marks)), results
+def setting(options):
+    peers = [peer for peer in options.peers if not libraries.lacking(peer) and not options.times]
+    versions = [f"{libraries.title(peer)} {importlib.metadata.version(peer)}" for peer in peers]
+    facts = [f"{os.cpu_count()} cores of {platform.machine()}", f"Python {platform.python_version()}", *versions]
+    facts.append(f"best of {options.rounds}")
+    if options.scale != 1:
+        facts.append(f"at {options.scale:g} times the sizes that are named")
+    return f"{', '.join(facts)}."
 
 
-def added_memory(action):
-    """How far `action` raises the peak memory of this process, and its result."""
-    before = scaling.resident_bytes()
-    result = action()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before, result
-
-
-def measure_memory(points):
-    """What one PDE gradient adds to a process that holds its inputs, compilation included."""
-    arrays = network_inputs(points, [2, 64, 64, 64, 64, 1])(np.random.default_rng(0))
-    staticad = contender("staticad", "staticad")
-    return added_memory(lambda: staticad.pde_gradient(PROBLEMS["helmholtz"].function, arrays)(*arrays))[0]
-
-
-def measure_scan_memory(steps, checkpointed):
-    """The same for the gradient of a scan whose carry takes 1 kB, and that gradient."""
-    arrays, staticad = normal((2, 64), (2, 64))(np.random.default_rng(0)), contender("staticad.func", "func reverse")
-    run = staticad.ode_gradient(PROBLEMS["duffing"].function, arrays, steps=steps, checkpointed=checkpointed)
-    return added_memory(lambda: run(*arrays))
-
-
-def compare_scan_memory(steps):
-    (plain, want), (saving, got) = (apart(measure_scan_memory, steps, checkpointed) for checkpointed in (False, True))
-    same = agree(got, want)
-    figures = f"{plain / 1e6:.0f} MB plain, {saving / 1e6:.0f} MB checkpointed"
-    print(f"checkpoint  {steps:>9,} steps: {figures}{'' if same else '   DISAGREES'}", flush=True)
-    return same
-
-
-def silence():
-    """Peers log as they compile. Their errors still arrive, as exceptions."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-
-
-def apart(function, *arguments):
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as process:
-        return process.submit(function, *arguments).result()
-
-
-def agree(got, want):
-    tolerance = 1e-3 if want[0].dtype == "float32" else 1e-9
-    return all(
-        a.shape == b.shape and np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b)
-        for a, b in zip(got, want, strict=True)
-    )
-
-
-def compare(name, peers, seconds, **options):
-    """Print a line for each contender, and return whether all that gave a result agree with staticad."""
-    first, ours, reference = apart(measure, name, "staticad", "staticad", seconds, options)
-    print(f"{name:11} {'staticad':15} first {first:6.2f} s   call {ours * 1e6:9.1f} us", flush=True)
-    agreed = True
-    for library, spelling in [(peer, own) for peer in ["staticad.func", *peers] for own in LIBRARIES[peer]]:
-        try:
-            outcome = apart(measure, name, library, spelling, seconds, options)
-        except Exception as error:  # A peer that cannot do a problem is a finding, not a fault of the benchmark.
-            agreed &= library in peers
-            print(f"{'':11} {spelling:15} fails: {type(error).__name__}: {' '.join(str(error).split())[:70]}")
-            continue
-        if outcome is not None:
-            first, call, results = outcome
-            same = agree(results, reference)
-            agreed &= same
-            verdict = f"{call / ours:5.1f} x" if same else "DISAGREES"
-            print(f"{'':11} {spelling:15} first {first:6.2f} s   call {call * 1e6:9.1f} us   {verdict}", flush=True)
-    return agreed
-
-
-def main():
-    known = [library for library in LIBRARIES if not library.startswith("staticad")]
-    parts = [*PROBLEMS, "steps", "memory", "checkpoint", "chain", "leaks"]
-    parser = argparse.ArgumentParser(prog="python -m tools.bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", default=parts, choices=parts)
-    parser.add_argument("--peers", nargs="*", default=known, choices=known)
-    parser.add_argument("--seconds", type=float, default=1.0, help="how long to time each contender")
-    options = parser.parse_args()
-    os.environ["STATICAD_CACHE_DIR"] = ""  # So that every first call compiles.
-    peers = [library for library in options.peers if importlib.util.find_spec(library)]
-    if absent := [library for library in options.peers if library not in peers]:
-        print(f"not installed, so left out: {', '.join(absent)}")
-    agreed = [compare(name, peers, options.seconds) for name in options.only if name in PROBLEMS]
-    if "steps" in options.only:
-        for steps in (100, 1_000_000):
-            print(f"steps       {steps:,}")
-            agreed.append(compare("duffing", [peer for peer in peers if peer == "jax"], options.seconds, steps=steps))
-    if "memory" in options.only and sys.platform == "linux":
-        for points in (10_000, 1_000_000):
-            print(f"memory      {points:>9,} points: {apart(measure_memory, points) / 1e6:.0f} MB beyond the inputs")
-    if "checkpoint" in options.only and sys.platform == "linux":
-        agreed += map(compare_scan_memory, (10_000, 100_000, 1_000_000))
-    if "chain" in options.only:
-        for steps in (1000, 10_000):
-            print(
-                f"chain       {steps:>9,} steps: {apart(scaling.seconds_to_compile, steps):.1f} s to the first gradient"
-            )
-    if "leaks" in options.only and sys.platform == "linux":
-        print(f"leaks       100,000 runs add {apart(scaling.growth_over_runs, 100_000) / 1e6:.1f} MB")
-        print(f"leaks       1,000 programs add {apart(scaling.growth_over_programs, 1000) / 1e6:.1f} MB")
-    return int(not all(agreed))
+def main(argv=None):
+    options = parse(argv)
+    referee = Referee(options.peers, options.rounds, options.seconds, options.timeout)
+    print(setting(options), flush=True)
+    if options.workloads and options.times:
+        print(f"\n{tables.at_larger_size(options.workloads, referee, options.scale, options.times)}", flush=True)
+    elif options.workloads:
+        print(f"\n{tables.against_peers(options.workloads, referee, options.scale)}", flush=True)
+    if options.parts:
+        rows = parts.rows(options.parts, referee, options.scale)
+        print(f"\n{tables.markdown(['Part', 'Figure'], rows, text_columns=2)}")
+    if referee.absent:
+        print(f"\nNot installed, so left out: {', '.join(sorted(referee.absent))}.")
+    if referee.faults:
+        print("\nFailures:\n", *(f"- {fault}" for fault in referee.faults), sep="\n")
+    return int(bool(referee.faults))

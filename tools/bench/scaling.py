@@ -1,4 +1,4 @@
-"""How compilation grows with a program, and whether memory stays flat over many runs and many programs."""
+"""How compilation and peak memory grow with a problem, and whether memory stays flat over many runs and programs."""
 
 import gc
 import resource
@@ -7,11 +7,39 @@ import time
 import numpy as np
 
 import staticad as sd
+from tools.bench import libraries
+from tools.bench.workloads import WORKLOADS, loops
 
 
 def resident_bytes():
     with open("/proc/self/statm") as pages:
         return int(pages.read().split()[1]) * resource.getpagesize()
+
+
+def peak_bytes():
+    """`ru_maxrss` would not do, as it starts from the peak of the parent process."""
+    with open("/proc/self/status") as lines:
+        return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
+def added_memory(action):
+    """How far `action` raises the peak memory of this process, and its result."""
+    before = resident_bytes()
+    result = action()
+    return peak_bytes() - before, result
+
+
+def poisson_memory(points):
+    poisson = WORKLOADS["poisson"]
+    lib, inputs = libraries.load("staticad", poisson.dtype), poisson.inputs(np.random.default_rng(0), points)
+    return added_memory(lambda: poisson.prepare(lib, *inputs).call())[0]
+
+
+def scan_memory(steps, checkpointed):
+    angles, constants, _ = loops.pendulum_inputs(np.random.default_rng(0), steps, count=64)
+    wrap = sd.func.checkpoint if checkpointed else lambda step: step
+    gradient = sd.func.grad(lambda *xs: loops.pendulum_energy(sd, *xs, steps, wrap), (0, 1))
+    return added_memory(lambda: sd.func.jit(gradient)(angles, constants))
 
 
 def chain_gradient(steps, factor=1.0001):

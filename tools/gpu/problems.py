@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tools.bench.problems import network_inputs
+from tools.bench.workloads.cameras import camera_rows, pixel
+from tools.bench.workloads.networks import points_and_weights, tanh_network
 
 
 @dataclass(frozen=True)
@@ -23,36 +24,19 @@ class Problem:
 
 def pde(residual, points, hidden):
     return Problem(
-        "pde_gradient", residual, points, lambda n: network_inputs(n, [2, *hidden, 1])(np.random.default_rng(0))
+        "pde_gradient", residual, points, lambda n: points_and_weights([2, *hidden, 1], np.random.default_rng(0), n)
     )
 
 
-def pixel(xp, row):
-    """Where a camera sees a point. A row is the camera's rotation vector, shift and lens, and then the point."""
-    turn, shift, (focus, quadratic, quartic), point = ([row[..., i] for i in range(j, j + 3)] for j in range(0, 12, 3))
-    angle = xp.sqrt(sum(part * part for part in turn))
-    axis, cos, sin = [part / angle for part in turn], xp.cos(angle), xp.sin(angle)
-    height = sum(a * p for a, p in zip(axis, point, strict=True)) * (1 - cos)
-    x, y, z = (
-        cos * point[i] + sin * (axis[j] * point[k] - axis[k] * point[j]) + height * axis[i] + shift[i]
-        for i, j, k in [(0, 1, 2), (1, 2, 0), (2, 0, 1)]
-    )
-    across, up = -x / z, -y / z
-    spread = across * across + up * up
-    zoom = focus * (1 + spread * (quadratic + spread * quartic))
-    return xp.stack([zoom * across, zoom * up], -1)
-
-
-def cameras(count):
-    """Each is well away from its point, so that no pixel is near a pole."""
-    return [np.random.default_rng(0).normal(size=(count, 12)) + 10 * (np.arange(12) == 5)]
+def network(xp, x, weights):
+    return tanh_network(xp, weights, x)[..., 0]
 
 
 PROBLEMS = {
     "poisson": pde(lambda d: d(0, 0) + d(1, 1) + d() - 1, 4096, [64] * 4),
     "burgers": pde(lambda d: d(0) + d() * d(1) - 0.01 / np.pi * d(1, 1), 10_000, [20] * 8),
     "biharmonic": pde(lambda d: d(0, 0, 0, 0) + 2 * d(0, 0, 1, 1) + d(1, 1, 1, 1) + d() - 1, 2048, [32] * 3),
-    "camera": Problem("row_jacobians", pixel, 32_768, cameras),
+    "camera": Problem("row_jacobians", pixel, 32_768, lambda n: camera_rows(np.random.default_rng(0), n)),
 }
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.bench.runner import agree, apart
+from tools.bench.isolation import Failure, apart
+from tools.bench.race import agree
 from tools.gpu.problems import PROBLEMS
 
 PEERS = {"jax": ["forward", "reverse", "mixed"], "torch": ["eager", "compiled", "graphed"]}
@@ -46,8 +47,8 @@ def race(name, peers, options):
         label = f"{'':11} {f'{library} {spelling}':15}"
         try:
             first, call, results = apart(measure, name, library, spelling, options)
-        except Exception as error:  # A peer that cannot do a problem is a finding, not a fault of the race.
-            print(f"{label} fails: {type(error).__name__}: {' '.join(str(error).split())[:70]}", flush=True)
+        except Failure as failure:  # A peer that cannot do a problem is a finding, not a fault of the race.
+            print(f"{label} fails: {failure}\n{failure.log}", flush=True)
             continue
         agreed &= (same := agree(results, reference))
         calls += [call] * same
@@ -80,7 +81,7 @@ def main():
     if options.device == "cuda":
         try:
             print(apart(gpu_name), flush=True)
-        except RuntimeError as error:
+        except Failure as error:
             parser.exit(1, f"{error}\n")
         if "tests" in options.only:
             command = [

@@ -1,8 +1,7 @@
 """staticad, with inputs and results on the device. A run returns when it has finished."""
 
 import staticad as sd
-from tools.bench.problems import network
-from tools.gpu.problems import by_gradients
+from tools.gpu.problems import by_gradients, network
 
 
 class Contender:

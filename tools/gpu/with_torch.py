@@ -3,8 +3,7 @@
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from tools.bench.problems import network
-from tools.gpu.problems import by_gradients
+from tools.gpu.problems import by_gradients, network
 
 
 class Contender:

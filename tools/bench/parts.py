@@ -1,0 +1,110 @@
+"""The figures beside the races. Each part takes the referee and a factor on its sizes, and yields lines."""
+
+import subprocess
+import sys
+
+from tools.bench import scaling
+from tools.bench.isolation import ROOT, Failure, apart
+from tools.bench.libraries import title
+from tools.bench.race import agree, duration
+from tools.bench.workloads import WORKLOADS
+
+
+def _counts(scale, *counts):
+    return [max(2, round(count * scale)) for count in counts]
+
+
+def _megabytes(count):
+    return f"{count / 1e6:,.1f} MB"
+
+
+def call(referee, scale):
+    """A small `func.jit` call"""
+    for contender, timing in referee.race("small_call", ["staticad", *referee.peers_of("small_call")]).items():
+        yield f"{duration(timing.call)} by {title(contender)}"
+
+
+def func(referee, scale):
+    """The time by function transforms, over that of the static program"""
+    for name in ("camera", "poisson"):
+        timings = referee.race(name, ["staticad", "staticad:func"], scale)
+        if len(timings) == 2:
+            yield f"{timings['staticad:func'].call / timings['staticad'].call:.2f} for `{name}`"
+
+
+def steps(referee, scale):
+    """The first gradient through a scan, and each later one"""
+    peers = [peer for peer in referee.peers_of("pendulum") if peer == "jax"]
+    for count in _counts(scale, 100, 1_000_000):
+        timings = referee.race("pendulum", ["staticad", *peers], count / WORKLOADS["pendulum"].size)
+        for contender, timing in timings.items():
+            yield f"{duration(timing.first)} and {duration(timing.call)} for {count:,} steps by {title(contender)}"
+
+
+def memory(referee, scale):
+    """What the `poisson` gradient adds to the peak, compilation included"""
+    for points in _counts(scale, 10_000, 1_000_000):
+        yield f"{_megabytes(apart(scaling.poisson_memory, points, timeout=referee.timeout))} for {points:,} points"
+
+
+def checkpoint(referee, scale):
+    """What the gradient of a scan with a carry of 1 kB adds to the peak"""
+    for count in _counts(scale, 10_000, 100_000, 1_000_000):
+        plain, want = apart(scaling.scan_memory, count, False, timeout=referee.timeout)
+        saving, got = apart(scaling.scan_memory, count, True, timeout=referee.timeout)
+        if not agree(got, want):
+            referee.fault("`checkpoint`", f"the gradients through {count:,} steps differ")
+        yield f"{_megabytes(plain)} plain and {_megabytes(saving)} checkpointed for {count:,} steps"
+
+
+def chain(referee, scale):
+    """Building, differentiating and compiling chained steps"""
+    for count in _counts(scale, 1000, 10_000):
+        yield f"{duration(apart(scaling.seconds_to_compile, count, timeout=referee.timeout))} for {count:,}"
+
+
+def leaks(referee, scale):
+    """Growth of the process"""
+    runs, programs = _counts(scale, 100_000, 1000)
+    yield f"{_megabytes(apart(scaling.growth_over_runs, runs, timeout=referee.timeout))} over {runs:,} runs"
+    growth = apart(scaling.growth_over_programs, programs, timeout=referee.timeout)
+    yield f"{_megabytes(growth)} over {programs:,} programs built and dropped"
+
+
+def _python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise Failure(f"ended with status {done.returncode}", done.stdout + done.stderr)
+    return done.stdout
+
+
+def startup(referee, scale):
+    """`import staticad`, NumPy included"""
+    script = "import time; start = time.perf_counter(); import staticad; print(time.perf_counter() - start)"
+    yield duration(min(float(_python("-c", script)) for _ in range(5)))
+
+
+def growth(referee, scale):
+    """CPU time and memory at two sizes"""
+    for line in _python("-m", "tools.bench.growth").splitlines():
+        yield " ".join(line.split())
+
+
+PARTS = {part.__name__: part for part in (call, func, steps, memory, checkpoint, chain, leaks, startup, growth)}
+ONLY_ON_LINUX = {"memory", "checkpoint", "leaks", "growth"}  # They read /proc.
+
+
+def rows(names, referee, scale):
+    for name in names:
+        label = f"`{name}`: {PARTS[name].__doc__}"
+        if name in ONLY_ON_LINUX and sys.platform != "linux":
+            yield [label, "measured only on Linux"]
+            continue
+        try:
+            for line in PARTS[name](referee, scale):
+                print(f"{name:20}{line}", file=sys.stderr, flush=True)
+                yield [label, line]
+                label = ""
+        except Failure as failure:
+            referee.fault(f"`{name}`", str(failure), failure.log)
+            yield [label, "failed"]
