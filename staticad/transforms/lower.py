@@ -26,19 +26,21 @@ from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
-from staticad.transforms.stabilize import stabilized
+from staticad.transforms.stabilize import named_by_requests, stabilized, stable_forms
+from staticad.transforms.stabilize.unsharing import spelled_out
+from staticad.transforms.rolling import may_repeat, rolled
 
 
 def lower(
-    outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None
+    outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None, roll: bool = True
 ) -> list[Node]:
     """Stabilize and decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
     They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
-    was expanded.
+    was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
-    graph, notes = Graph.of(stabilized(unrolled(outputs))), {} if notes is None else notes
+    graph, notes = Graph.of(_prepared(unrolled(outputs), roll=optimize and roll)), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
@@ -52,10 +54,25 @@ def expanded_operands(operands: Operands) -> Operands:
     """A request's operands as its expansion would see them."""
     nodes = [x for group in operands for x in group]
     counts = {"counts": tuple(map(len, operands[:3]))}
-    named = Operands.of(unrolled_nodes := unrolled(nodes, beyond=1), counts)
-    graph = Graph.of(stabilized(unrolled_nodes, [*named.inputs, *named.cuts]))
+    positions = Operands.of(range(len(nodes)), counts)  # type: ignore[arg-type]
+    graph = Graph.of(_prepared(unrolled(nodes, beyond=1), [*positions.inputs, *positions.cuts], scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
+
+
+def _prepared(
+    outputs: Sequence[Node], named: Sequence[int] = (), *, roll: bool = True, scans: bool = True
+) -> Sequence[Node]:
+    """`outputs` in stable spellings, and then rolled. Those at the `named` positions can be differentiated by."""
+    nodes = toposort(outputs)
+    pinned = named_by_requests(nodes).union(outputs[i] for i in named)
+    forms = stable_forms(nodes, outputs, pinned)
+    # What is rolled depends on sizes, and ranks whose sizes differ must still agree on the order of their collectives.
+    if roll and may_repeat(nodes) and not any(node.attrs.get("ranks") for node in nodes):
+        written = spelled_out(nodes, forms, pinned)
+        if shorter := rolled([written[y] for y in outputs], named, scans=scans):
+            return shorter
+    return [forms[y] for y in outputs] if forms else outputs
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
@@ -83,7 +100,7 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
 
 def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict[Node, str]) -> dict[Node, Node]:
     """`orig2prim`: each of the single-valued `nodes` in primitives, but for ops of the `kept_types`."""
-    primitives = lower(nodes, optimize=True, prim=True, notes=notes)
+    primitives = lower(nodes, optimize=True, prim=True, notes=notes, roll=False)
     if not kept_types:
         return dict(zip(nodes, primitives, strict=True))
     stable = stabilized(nodes, opaque=kept_types)

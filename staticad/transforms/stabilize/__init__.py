@@ -35,17 +35,28 @@ _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
 }
 
 
-def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: Collection[str] = ()) -> Sequence[Node]:
-    """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite.
-
-    No rewrite looks past a value that a request differentiates by or cuts at, past one of the further `pinned`
-    values, or into an op whose name is `opaque`.
-    """
+def stabilized(outputs: Sequence[Node], opaque: Collection[str] = ()) -> Sequence[Node]:
+    """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite."""
     nodes = toposort(outputs)
-    if not any(isinstance(node.op, Original) for node in nodes):
-        return outputs
+    forms = stable_forms(nodes, outputs, named_by_requests(nodes), opaque)
+    return [forms[y] for y in outputs] if forms else outputs
+
+
+def named_by_requests(nodes: Sequence[Node]) -> set[Node]:
+    """The values that the requests among `nodes` differentiate by or cut at."""
     roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
-    pinned = {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
+    return {x for operands in roles for x in (*operands.inputs, *operands.cuts)}
+
+
+def stable_forms(
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], opaque: Collection[str] = ()
+) -> dict[Node, Node]:
+    """The form of each of the sorted `nodes` that the `outputs` still need. Empty if there is nothing to rewrite.
+
+    No rewrite looks past one of the `pinned` values, or into an op whose name is `opaque`.
+    """
+    if not any(isinstance(node.op, Original) for node in nodes):
+        return {}
     numbers = {node for node in nodes if node.op is INPUT and not node.shape}.difference(pinned, binders_of(nodes))
     facts = Facts(numbers)
     rewriter = _Rewriter(pinned, opaque, facts, Boundaries(nodes, pinned, facts))
@@ -53,13 +64,15 @@ def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: C
         new = rewrite(nodes, rewriter.visit)
         stable = [new[y] for y in outputs]
         patched = _patched(stable, facts, highest_order(nodes))
-    return patched if rewriter.has_fired or patched != stable else outputs
+    if not rewriter.has_fired and all(patched[y] is y for y in stable):
+        return {}
+    return {node: patched[form] for node, form in new.items() if form in patched}
 
 
-def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
+def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> dict[Node, Node]:
     """With the changes that only derivatives notice. They come last, since they would hide patterns from the rules."""
     if order == 0:
-        return list(outputs)
+        return {node: node for node in toposort(outputs)}
     curvature = Curvature(outputs, facts, order)
 
     def visit(node: Node, operands: list[Node]) -> Node:
@@ -68,8 +81,7 @@ def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
         new = node if tuple(operands) == node.inputs else Node(node.op, tuple(operands), node.attrs, node.source)
         return curvature.restored(node, new) if order > 1 else new
 
-    new = rewrite(toposort(outputs, curvature.needs), visit)
-    return [new[y] for y in outputs]
+    return rewrite(toposort(outputs, curvature.needs), visit)
 
 
 class _Rewriter:
