@@ -6,6 +6,7 @@ from staticad.ir.graph import (
     Body,
     Graph,
     Visit,
+    by_age,
     depending_on,
     pack,
     placeholder,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from staticad.ir.caching import cached_property
@@ -36,6 +37,9 @@ class _Result(Op):
             index: int = attrs["index"]
             return inputs[0].inputs[index]
         return super().bind(*inputs, **attrs)
+
+    def again(self, node: Node, inputs: tuple[Node, ...]) -> Node:
+        return self.bind(*inputs, **node.attrs)
 
 
 INPUT = _Placeholder("input")
@@ -72,6 +76,11 @@ def toposort(outputs: Iterable[Node], operands: Callable[[Node], Iterable[Node]]
             if path:
                 order.append(path.pop())
     return order
+
+
+def by_age(nodes: Iterable[Node]) -> list[Node]:
+    """In the order in which they were made, which too has each after its operands."""
+    return sorted(nodes, key=attrgetter("serial"))
 
 
 def rewrite(nodes: Iterable[Node], visit: Visit) -> dict[Node, Node]:

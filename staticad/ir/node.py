@@ -12,6 +12,7 @@ from staticad.ir.sizes import Dim, Shape
 from staticad.ir.types import DType, TensorType
 
 Attrs: TypeAlias = Mapping[str, Any]
+Types: TypeAlias = tuple[TensorType, ...]
 Scalar: TypeAlias = "bool | float | Dim"
 Operand: TypeAlias = "Node | Scalar"
 
@@ -68,6 +69,10 @@ class Op:
         """Apply the op to operands that already fit it."""
         return _builder.get().make(self, inputs, attrs)
 
+    def again(self, node: Node, inputs: tuple[Node, ...]) -> Node:
+        """`bind` with the attributes of `node`, for operands of the same types as its own."""
+        return _builder.get().make(self, inputs, node.attrs, node.types)
+
 
 # Filled in by the primitives, which sit above this layer, so that rules can be written as formulas.
 OPERATORS: dict[str, Callable[..., Node]] = {}
@@ -90,12 +95,17 @@ class Node:
     shape: Shape
     dtype: DType
 
-    def __init__(self, op: Op, inputs: tuple[Node, ...], attrs: Attrs, source: Source | None = None) -> None:
+    def __init__(
+        self, op: Op, inputs: tuple[Node, ...], attrs: Attrs, source: Source | None = None, types: Types | None = None
+    ) -> None:
+        """`types` are inferred unless they are known."""
         self.op, self.inputs, self.attrs, self.source = op, inputs, attrs, source
-        inferred = op.infer(*inputs, **attrs)
-        self.types = tuple(inferred) if isinstance(inferred, list) else (inferred,)
-        if not isinstance(inferred, list):
-            self.shape, self.dtype = inferred
+        if types is None:
+            inferred = op.infer(*inputs, **attrs)
+            types = tuple(inferred) if isinstance(inferred, list) else (inferred,)
+        self.types = types
+        if not op.multiple_results:
+            self.shape, self.dtype = types[0]
         self.serial = next(_serials)
 
     @property
@@ -107,6 +117,8 @@ class Node:
         return len(self.shape)
 
     def with_inputs(self, inputs: Sequence[Node]) -> Node:
+        if [x.types for x in inputs] == [x.types for x in self.inputs]:
+            return self.op.again(self, tuple(inputs))
         return self.op.bind(*inputs, **self.attrs)
 
     def __repr__(self) -> str:
@@ -133,8 +145,8 @@ class Builder:
     def __init__(self, source: Source | None = None) -> None:
         self.source = source
 
-    def make(self, op: Op, inputs: tuple[Node, ...], attrs: Attrs) -> Node:
-        return Node(op, inputs, attrs, self.source)
+    def make(self, op: Op, inputs: tuple[Node, ...], attrs: Attrs, types: Types | None = None) -> Node:
+        return Node(op, inputs, attrs, self.source, types)
 
 
 class SharingBuilder(Builder):
@@ -145,11 +157,11 @@ class SharingBuilder(Builder):
         self._improve = improve
         self._made: dict[tuple[Any, ...], Node] = {}
 
-    def make(self, op: Op, inputs: tuple[Node, ...], attrs: Attrs) -> Node:
+    def make(self, op: Op, inputs: tuple[Node, ...], attrs: Attrs, types: Types | None = None) -> Node:
         key = (op, inputs, *attrs.items())
         node = self._made.get(key)
         if node is None:
-            node = self._made[key] = Node(op, inputs, attrs, self.source)
+            node = self._made[key] = Node(op, inputs, attrs, self.source, types)
             if self._improve is not None:
                 node = self._made[key] = self._improve(node)
         return node
@@ -173,4 +185,4 @@ def derive_from(node: Node, *, derivative: bool = False) -> None:
     builder = _builder.get()
     if builder is not _PLAIN:
         source = node.source
-        builder.source = Source(*source[:3], True) if derivative and source else source
+        builder.source = Source(*source[:3], True) if derivative and source and not source.is_derivative else source

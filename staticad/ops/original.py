@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from types import EllipsisType, NoneType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
-from staticad.ir import Attrs, Builder, Node, Op, Requirement, Size, TensorType, building, pack, toposort
+import numpy as np
+
+from staticad import prims
+from staticad.ir import INPUT, Graph, placeholder, Attrs, Builder, Node, Op, Requirement, Size, TensorType, building, pack, toposort
 
 P = ParamSpec("P")
 R = TypeVar("R", Node, list[Node])
@@ -25,6 +29,10 @@ IsTraining: TypeAlias = Any  # A node that is true, except in a clone of the Pro
 
 ORIGINALS: dict[str, Original[..., Any]] = {}
 
+# A program makes the same few calls again and again, and copying a decomposition is quicker than running its body.
+_templates: dict[Hashable, Graph] = {}
+_MOST_TEMPLATES, _MOST_OPERANDS = 4096, 16
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -39,8 +47,28 @@ class Slot:
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to the leaves of nested tuples and lists, which all become tuples."""
     if type(value) in (tuple, list):
-        return tuple(map_nested(function, item) for item in value)
+        return tuple([map_nested(function, item) for item in value])
     return function(value)
+
+
+class _Unusual(Exception):
+    """An argument may be large, or equal to one that means something else."""
+
+
+def _exactly(value: Any) -> Hashable:
+    """An argument as a key. Python takes 1, 1.0 and True to be equal, and 0.0 and -0.0."""
+    kind = type(value)
+    if kind is Slot:
+        return kind, value.position
+    if kind is tuple:
+        return tuple(map(_exactly, value))
+    if kind is float:
+        return kind, value.hex()
+    if kind is slice:
+        return kind, _exactly((value.start, value.stop, value.step))
+    if kind in (int, bool, str, Size, NoneType, EllipsisType) or isinstance(value, np.dtype):
+        return kind, value
+    raise _Unusual
 
 
 class Original(Op, Generic[P, R]):
@@ -98,19 +126,48 @@ class Original(Op, Generic[P, R]):
         return {name: map_nested(filled, value) for name, value in attrs.items()}
 
     def decompose(self, operands: Sequence[Node], attrs: Attrs) -> Node:
+        # A body may have a better spelling for an operand whose values it can see.
+        is_opaque = all((x.inputs and x.op is not prims.broadcast) or x.op is INPUT for x in operands)
+        template = _templates.get(self._signature_of(operands, attrs)) if is_opaque else None
+        if template is None:
+            return self._run_body(operands, attrs)
+        new = dict(zip(template.inputs, operands, strict=True))
+        for node in template.nodes:
+            if node not in new:
+                new[node] = node.op.again(node, tuple([new[x] for x in node.inputs]))
+        return new[template.outputs[0]]
+
+    def _signature_of(self, operands: Sequence[Node], attrs: Attrs) -> Hashable:
+        """Equal for calls that decompose alike, or None for one that is not worth remembering."""
+        if self.multiple_results or len(operands) > _MOST_OPERANDS:
+            return None
+        try:
+            return self, *attrs, *map(_exactly, attrs.values()), *[x.types for x in operands]
+        except _Unusual:
+            return None
+
+    def _run_body(self, operands: Sequence[Node], attrs: Attrs) -> Node:
         body: Callable[..., R] = self.body
         call = inspect.BoundArguments(self.signature, self.arguments(operands, attrs))
         built = body(*call.args, **call.kwargs) if self._is_variadic else body(**call.arguments)
         return built if isinstance(built, Node) else pack.bind(*built)
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType | list[TensorType]:
+        key = self._signature_of(inputs, attrs)
+        if (template := _templates.get(key)) is not None:
+            return template.outputs[0].type
+        stand_ins = inputs if key is None else tuple(placeholder(x.type) for x in inputs)
         with building(Builder()):
-            built = self.decompose(inputs, attrs)
+            built = self._run_body(stand_ins, attrs)
+        if key is not None:
+            if len(_templates) >= _MOST_TEMPLATES:
+                _templates.clear()
+            _templates[key] = Graph(stand_ins, (built,))
         return list(built.types) if self.multiple_results else built.type
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
         with building(Builder()):
-            built = self.decompose(node.inputs, node.attrs)
+            built = self._run_body(node.inputs, node.attrs)
         inner = toposort([built], lambda x: x.inputs if x.serial > node.serial else ())
         own = [x for x in inner if x.serial > node.serial]
         lengths = dict.fromkeys(n for x in own for type in x.types for n in type.shape if isinstance(n, Size))

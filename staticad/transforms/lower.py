@@ -26,9 +26,10 @@ from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
-from staticad.transforms.stabilize import named_by_requests, stabilized, stable_forms
-from staticad.transforms.stabilize.unsharing import spelled_out
-from staticad.transforms.rolling import may_repeat, rolled
+from staticad.transforms.stabilize import is_plain, named_by_requests, stabilized, stable_forms
+from staticad.transforms.stabilize.unsharing import spelled_out, unshared
+from staticad.transforms.rolling import rolled
+from staticad.transforms.rolling.costs import may_repeat
 
 
 def lower(
@@ -66,13 +67,15 @@ def _prepared(
     """`outputs` in stable spellings, and then rolled. Those at the `named` positions can be differentiated by."""
     nodes = toposort(outputs)
     pinned = named_by_requests(nodes).union(outputs[i] for i in named)
-    forms = stable_forms(nodes, outputs, pinned)
     # What is rolled depends on sizes, and ranks whose sizes differ must still agree on the order of their collectives.
-    if roll and may_repeat(nodes) and not any(node.attrs.get("ranks") for node in nodes):
-        written = spelled_out(nodes, forms, pinned)
-        if shorter := rolled([written[y] for y in outputs], named, scans=scans):
-            return shorter
-    return [forms[y] for y in outputs] if forms else outputs
+    if not roll or not may_repeat(nodes) or any(node.attrs.get("ranks") for node in nodes):
+        forms = stable_forms(nodes, outputs, pinned)
+        return [forms.get(y, y) for y in outputs]
+    written = spelled_out(nodes, pinned)
+    forms = {} if all(map(is_plain, toposort(written.values()))) else stable_forms(nodes, outputs, pinned)
+    if forms:
+        written = unshared(nodes, forms)
+    return rolled([written[y] for y in outputs], named, scans=scans) or [forms.get(y, y) for y in outputs]
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from operator import attrgetter
 
 from staticad import prims
-from staticad.ir import INPUT, Builder, Node, building, derive_from, toposort
+from staticad.ir import INPUT, Builder, Node, building, by_age, derive_from, toposort
 from staticad.transforms import blocks, requests
-from staticad.transforms.rolling.costs import is_long, may_repeat, planned
-from staticad.transforms.rolling.plans import Each, Plan
+from staticad.transforms.rolling.costs import FEWEST_NODES, is_long, planned
+from staticad.transforms.rolling.plans import Plan
 from staticad.transforms.rolling.repeats import Listing, Repeat
 from staticad.transforms.rolling.stacks import Values
+from staticad.transforms.rolling.tables import without_tables
 from staticad.transforms.rolling.writing import Writer
 
 _DEEPEST_NEST = 4
@@ -24,12 +24,14 @@ _DEEPEST_NETWORK = 64  # Layers, up to which nested derivatives keep a chain as 
 
 def rolled(outputs: Sequence[Node], pinned: Sequence[int] = (), *, scans: bool = True) -> list[Node] | None:
     """`outputs`, which must be `spelled_out`, in fewer nodes; or None. Those at `pinned` can be differentiated by."""
-    shorter = None
+    shorter, nodes = None, by_age(toposort(outputs))
+    if (listed := without_tables(nodes, outputs)) is not outputs:
+        outputs, nodes = listed, by_age(toposort(listed))
     for _ in range(_DEEPEST_NEST):
-        again = _rolled_once(outputs, {outputs[i] for i in pinned}, scans)
+        again = _rolled_once(nodes, outputs, {outputs[i] for i in pinned}, scans)
         if again is None:
             break
-        outputs = shorter = again
+        outputs, shorter, nodes = again, again, by_age(toposort(again))
     return shorter
 
 
@@ -39,9 +41,8 @@ def _shortest_scan(nodes: Sequence[Node]) -> float:
     return _DEEPEST_NETWORK if requests.highest_order(nodes) > 1 else 0
 
 
-def _rolled_once(outputs: Sequence[Node], pinned: Collection[Node], scans: bool) -> list[Node] | None:
-    nodes = sorted(toposort(outputs), key=attrgetter("serial"))
-    if not may_repeat(nodes):
+def _rolled_once(nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], scans: bool) -> list[Node] | None:
+    if len(nodes) < FEWEST_NODES:
         return None
     listing, scopes = Listing(nodes, outputs, pinned), _scopes(nodes)
     shortest_scan = _shortest_scan(nodes) if scans else math.inf
@@ -59,10 +60,16 @@ def _rolled_once(outputs: Sequence[Node], pinned: Collection[Node], scans: bool)
 def _written(nodes: Sequence[Node], listing: Listing, plans: Sequence[Plan]) -> Values:
     values, done = Values(), set()
     starting = {listing.listed[plan.repeat.start]: plan for plan in plans}
+    stacked = {x for plan in plans if is_long(plan.repeat) for x in plan.stacked_operands()}
     # What is not listed comes right after the last listed node that it needs, and so after any repeat of that.
     for node in sorted(nodes, key=listing.latest.__getitem__):
         plan = starting.get(node)
-        if plan is not None and (is_long(plan.repeat) or _reads_rows(plan, values)):
+        # A short loop beside a long one, such as the `sum` of its results, would take stacks apart or put them together.
+        if plan is not None and (
+            is_long(plan.repeat)
+            or any(map(values.row_of, plan.stacked_operands()))
+            or not stacked.isdisjoint(plan.repeat.passes[1])
+        ):
             Writer(plan, values).write()
             done.update(*plan.repeat.passes)
         if node not in done and node.op is not INPUT and node.inputs:
@@ -70,11 +77,6 @@ def _written(nodes: Sequence[Node], listing: Listing, plans: Sequence[Plan]) -> 
             joins = node.op is prims.concat and any(map(values.row_of, node.inputs))
             values.new[node] = values.joined(node) if joins else node.with_inputs([values[x] for x in node.inputs])
     return values
-
-
-def _reads_rows(plan: Plan, values: Values) -> bool:
-    """A short loop over the results of a long one, such as their `sum`, would take its stacks apart."""
-    return any(isinstance(edge, Each) and any(map(values.row_of, edge.nodes)) for own in plan.edges for edge in own)
 
 
 def _scopes(nodes: Sequence[Node]) -> dict[Node, frozenset[Node]]:

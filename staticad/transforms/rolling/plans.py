@@ -108,6 +108,12 @@ class Plan:
     def is_fixed(self, edge: Edge) -> bool:
         return isinstance(edge, Node) or (isinstance(edge, int) and edge in self.fixed)
 
+    def stacked_edges(self) -> set[Each]:
+        return {edge for edges in self.edges for edge in edges if isinstance(edge, Each)}
+
+    def stacked_operands(self) -> list[Node]:
+        return [x for edge in self.stacked_edges() for x in edge.nodes]
+
     def carries(self, stage: Sequence[int]) -> list[Earlier]:
         """What the passes of `stage` hand on to each other."""
         own, edges = set(stage), (edge for j in stage for edge in self.edges[j])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -106,6 +106,13 @@ def _labels(order: Sequence[Node], ties: Mapping[Node, Sequence[Node]], pinned: 
     return [label if able[label] else -1 - i for i, label in enumerate(labels)]
 
 
+def _shortest_period(labels: Array) -> int:
+    """Of `labels` laid end to end."""
+    shifts = np.flatnonzero(labels[1:] == labels[0]) + 1
+    fitting = (n for n in shifts[len(labels) % shifts == 0].tolist() if (labels[n:] == labels[:-n]).all())
+    return next(fitting, len(labels))
+
+
 class Listing:
     """Of `nodes`, which are sorted by age, those that have several like them are `listed`.
 
@@ -145,7 +152,7 @@ class Listing:
             bounds = np.flatnonzero(np.diff(alike, prepend=False, append=False)).reshape(-1, 2)
             for start, end in bounds[bounds[:, 1] - bounds[:, 0] >= (FEWEST_PASSES - 1) * period].tolist():
                 first = start + int(is_free[start:].argmax())  # The last repeat may have taken the beginning.
-                for repeat in self._within(first, end + period, period):
+                for repeat in self._within(first, end + period, _shortest_period(labels[start : start + period])):
                     if (planned := plan(repeat)) is not None:
                         plans.append(planned)
                         is_free[repeat.start : repeat.start + repeat.escapes.size] = False
@@ -186,23 +193,24 @@ class Listing:
         np.add.at(changes, births + lives, -weights)
         return int(changes.cumsum().reshape(-1, period).sum(axis=0).argmin())
 
-    def _within(self, start: int, end: int, period: int) -> Iterator[Repeat]:
-        """The repeats in a stretch whose labels have the `period`."""
-        if end - start >= FEWEST_PASSES * period:
-            start += self._narrowest_cut(start, period, (end - start) // period)
-        count = (end - start) // period
-        if count < FEWEST_PASSES:
-            return
-        distances = self._usual_distances(start, period, count)
-        spans = self._regular_spans(start, period, count, distances)
-        lengths = {n for _, n in spans[1:-1]}
-        if len(spans) > FEWEST_PASSES and len(lengths) == 1 and (inner := lengths.pop()) > 1:
-            # An outer loop that does nothing but start an inner one again.
-            yield from self._within(spans[0][0] if spans[0][1] == inner else spans[1][0], end, period * inner)
-            return
-        for first, passes in spans:
-            if passes >= FEWEST_PASSES and (repeat := self._repeat(first, period, passes, distances)):
-                yield repeat
+    def _within(self, start: int, end: int, shortest: int) -> list[Repeat]:
+        """The repeats in a stretch whose labels have the period `shortest`. Its wiring may have a multiple of that."""
+        periods, best = [shortest * n for n in range(1, _LONGEST_DELAY + 1)], []
+        while periods and 2 * sum(repeat.escapes.size for repeat in best) < end - start:
+            period = periods.pop(0)
+            if end - start < FEWEST_PASSES * period:
+                continue
+            first = start + self._narrowest_cut(start, period, (end - start) // period)
+            count = (end - first) // period
+            distances = self._usual_distances(first, period, count)
+            spans = self._regular_spans(first, period, count, distances)
+            lengths = {passes for _, passes in spans[1:-1]}
+            if len(spans) > FEWEST_PASSES and len(lengths) == 1 and (inner := lengths.pop()) > 1:
+                # An outer loop that does nothing but start an inner one again.
+                return self._within(spans[0][0] if spans[0][1] == inner else spans[1][0], end, period * inner)
+            found = [self._repeat(at, period, passes, distances) for at, passes in spans if passes >= FEWEST_PASSES]
+            best = max(best, list(filter(None, found)), key=lambda repeats: sum(x.escapes.size for x in repeats))
+        return best
 
     def _regular_spans(self, start: int, period: int, count: int, distances: Array) -> list[tuple[int, int]]:
         """The start and the number of passes of each span in which all edges have the `distances` or come from before."""

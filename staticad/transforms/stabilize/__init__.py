@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from staticad import prims
-from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, rewrite, toposort
-from staticad.ops import Original, norms
+from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, pack, result, rewrite, toposort
+from staticad.ops import Original, arithmetic, norms
 from staticad.transforms.blocks import Block, binders_of
 from staticad.transforms.decompose import decompose
 from staticad.transforms.requests import Operands, Request, copy_of, highest_order
 from staticad.transforms.stabilize import cancellation, kinks, logarithms, overflow, zero_bases
 from staticad.transforms.stabilize.boundaries import Boundaries
 from staticad.transforms.stabilize.curvature import Curvature
-from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen
+from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen, known, peeled
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.add: [cancellation.complement, kinks.ramp_and_tail],
@@ -33,6 +33,22 @@ _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.log: [logarithms.log],
     prims.log1p: [logarithms.log1p],
 }
+
+
+# Every pattern has some op besides these.
+_PLAIN_OPS = {
+    *(INPUT, pack, result, arithmetic.assign, prims.constant, prims.iota, prims.size_value, prims.cast),
+    *(prims.add, prims.sub, prims.neg, prims.mul, prims.div, prims.dot, prims.reduce_sum, prims.sin, prims.cos),
+    *(prims.reshape, prims.broadcast, prims.transpose, prims.take_slice, prims.concat, prims.gather, prims.check_index),
+}
+
+
+def is_plain(node: Node) -> bool:
+    """No rule applies to a decomposed graph of such nodes."""
+    if node.op is prims.pow:
+        exponent = known(node.inputs[1])
+        return exponent is not None and exponent.is_integer() and peeled(node.inputs[0]).core.op is not prims.div
+    return node.op in _PLAIN_OPS or isinstance(node.op, Request)
 
 
 def stabilized(outputs: Sequence[Node], opaque: Collection[str] = ()) -> Sequence[Node]:

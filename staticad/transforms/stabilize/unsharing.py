@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from operator import attrgetter
 
-from staticad.ir import INPUT, Builder, Node, building, derive_from, toposort
+from staticad.ir import INPUT, Builder, Node, building, by_age, derive_from, rewrite, toposort
 from staticad.ops import arithmetic
 from staticad.transforms.decompose import decompose
 from staticad.transforms.requests import copy_of
@@ -13,26 +12,21 @@ from staticad.transforms.requests import copy_of
 _MOST_COPIED = 64  # Nodes of one spelling that may be written again for another. Along a chain they could be all.
 
 
-def spelled_out(nodes: Sequence[Node], forms: Mapping[Node, Node], pinned: Collection[Node]) -> dict[Node, Node]:
-    """Each of the source `nodes`, made again in their order: as its stable form if there are `forms`, or else plainly.
+def spelled_out(nodes: Sequence[Node], pinned: Collection[Node]) -> dict[Node, Node]:
+    """The decomposition of each of the source `nodes`, made in their order. A `pinned` value is a copy, as its form is."""
 
-    As in those forms, each of the `pinned` values is a copy.
-    """
-    in_order = sorted(nodes, key=attrgetter("serial"))
+    def visit(node: Node, operands: list[Node]) -> Node:
+        built = decompose(node, operands, keep_composites=True)
+        return copy_of(built) if node in pinned else built
+
     with building(Builder()):
-        return _unshared(in_order, forms) if forms else _decomposed(in_order, pinned)
+        return rewrite(by_age(nodes), visit)
 
 
-def _decomposed(nodes: Sequence[Node], pinned: Collection[Node]) -> dict[Node, Node]:
-    new: dict[Node, Node] = {}
-    for node in nodes:
-        if node.op is INPUT:
-            new[node] = node
-        else:
-            derive_from(node)
-            built = decompose(node, [new[x] for x in node.inputs], keep_composites=True)
-            new[node] = copy_of(built) if node in pinned else built
-    return new
+def unshared(nodes: Sequence[Node], forms: Mapping[Node, Node]) -> dict[Node, Node]:
+    """As `spelled_out`, but in the stable `forms`."""
+    with building(Builder()):
+        return _unshared(by_age(nodes), forms)
 
 
 def _is_unique(form: Node) -> bool:
@@ -51,7 +45,7 @@ def _unshared(nodes: Sequence[Node], forms: Mapping[Node, Node]) -> dict[Node, N
             latest.pop(form, None)
         derive_from(node)
         steps = [x for x in toposort([form], lambda x: () if x in latest else x.inputs) if x not in latest]
-        for step in sorted(steps, key=attrgetter("serial")):
+        for step in by_age(steps):
             derive_from(node if len(steps) <= _MOST_COPIED else step)
             latest[step] = step if step.op is INPUT else step.with_inputs([latest[x] for x in step.inputs])
         new[node] = latest[form]
