@@ -1,5 +1,7 @@
 """Random Python loops, as users write them: over slices, with constants of their own, chained, nested or irregular."""
 
+import itertools
+
 import numpy as np
 
 import staticad as sd
@@ -45,7 +47,7 @@ _READS = [
 
 
 def random_loop(seed, passes, *, with_blocks=True):
-    """A function of an array of shape `[passes + 5, WIDTH]`, which gives a vector. `passes` does not change its kind."""
+    """A function of an array of shape `[passes + 5, WIDTH]`, which gives a vector. The `seed` alone sets its kind."""
     rng = np.random.default_rng(seed)
     steps = _PLAIN + _WITH_BLOCKS if with_blocks and rng.random() < 0.4 else _PLAIN
 
@@ -101,6 +103,6 @@ def _ended(results, ending):
         lambda: sum(firsts),
         lambda: sd.stack(firsts[1::2]),
         lambda: firsts[-1] + firsts[2],
-        lambda: sd.concat([b - a for a, b in zip(firsts, firsts[1:], strict=False)]),
+        lambda: sd.concat([b - a for a, b in itertools.pairwise(firsts)]),
     ]
     return endings[ending]()

@@ -11,7 +11,21 @@ from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from staticad import prims
-from staticad.ir import INPUT, Graph, placeholder, Attrs, Builder, Node, Op, Requirement, Size, TensorType, building, pack, toposort
+from staticad.ir import (
+    INPUT,
+    Attrs,
+    Builder,
+    Graph,
+    Node,
+    Op,
+    Requirement,
+    Size,
+    TensorType,
+    building,
+    pack,
+    placeholder,
+    toposort,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R", Node, list[Node])
@@ -55,7 +69,7 @@ class _Unusual(Exception):
     """An argument may be large, or equal to one that means something else."""
 
 
-def _exactly(value: Any) -> Hashable:
+def _exactly(value: Any) -> tuple[Any, ...]:
     """An argument as a key. Python takes 1, 1.0 and True to be equal, and 0.0 and -0.0."""
     kind = type(value)
     if kind is Slot:

@@ -81,8 +81,11 @@ def _unless_zero(seeds: Sequence[Node]) -> Callable[[Node | None], Node | None]:
     def checked(term: Node | None) -> Node | None:
         if term is None or (not term.op.multiple_results and 0 in term.shape):
             return None
-        for node in toposort([term], lambda x: () if x in reached or x.serial < first else x.inputs):
-            reached.setdefault(node, any(reached.get(x) for x in node.inputs))
+        if term not in reached and any(map(reached.get, term.inputs)):
+            reached[term] = True
+        if term not in reached:
+            for node in toposort([term], lambda x: () if x in reached or x.serial < first else x.inputs):
+                reached.setdefault(node, any(map(reached.get, node.inputs)))
         return term if reached[term] else None
 
     return checked
@@ -197,7 +200,7 @@ def linearize(outputs: Sequence[Node], inputs: Sequence[Node], cuts: Collection[
 
 
 def passes_on(node: Node, cuts: Collection[Node] = ()) -> bool:
-    return node not in cuts and node.op is not prims.stop_gradient and any(t.dtype.kind == "f" for t in node.types)
+    return node not in cuts and node.op is not prims.stop_gradient and "f" in [t.dtype.kind for t in node.types]
 
 
 def jvp(node: Node, tangents: Tangents) -> Node | None:

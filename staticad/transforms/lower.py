@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 
 from staticad import prims
@@ -10,30 +11,33 @@ from staticad.ir import (
     Graph,
     Node,
     SharingBuilder,
-    Visit,
     building,
     pack,
     result,
     rewrite,
     toposort,
 )
-from staticad.ops import Original
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
+from staticad.transforms.rolling import rolled
+from staticad.transforms.rolling.costs import may_repeat
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
 from staticad.transforms.stabilize import is_plain, named_by_requests, stabilized, stable_forms
 from staticad.transforms.stabilize.unsharing import spelled_out, unshared
-from staticad.transforms.rolling import rolled
-from staticad.transforms.rolling.costs import may_repeat
 
 
 def lower(
-    outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None, roll: bool = True
+    outputs: Sequence[Node],
+    *,
+    optimize: bool,
+    prim: bool = False,
+    notes: dict[Node, str] | None = None,
+    roll: bool = True,
 ) -> list[Node]:
     """Stabilize and decompose original ops, expand derivative requests and close blocks.
 
@@ -55,8 +59,9 @@ def expanded_operands(operands: Operands) -> Operands:
     """A request's operands as its expansion would see them."""
     nodes = [x for group in operands for x in group]
     counts = {"counts": tuple(map(len, operands[:3]))}
-    positions = Operands.of(range(len(nodes)), counts)  # type: ignore[arg-type]
-    graph = Graph.of(_prepared(unrolled(nodes, beyond=1), [*positions.inputs, *positions.cuts], scans=False))
+    first_input, first_seed, first_cut = itertools.accumulate(counts["counts"])
+    named = [*range(first_input, first_seed), *range(first_cut, len(nodes))]
+    graph = Graph.of(_prepared(unrolled(nodes, beyond=1), named, scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
 
@@ -89,16 +94,13 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
             return op.rebuilt(node, operands, decomposed)
         return decompose(node, operands, keep_composites=not prim and not optimize)
 
-    def unmarked(node: Node, operands: list[Node]) -> Node:
-        if isinstance(node.op, prims.Structured):
-            return node.op.rebuilt(node, operands, unmarked)
-        return (
-            operands[0] if node.op in (prims.mark, prims.replicate, prims.stop_gradient) else node.with_inputs(operands)
-        )
+    def improved(node: Node) -> Node:
+        if node.op in (prims.mark, prims.replicate, prims.stop_gradient):
+            return node.inputs[0]
+        return simplify(node) if optimize else node
 
-    if any(isinstance(node.op, Original | control.Call | prims.Twin) for node in graph.all_nodes()):
-        graph = _pass(graph, decomposed, optimize)
-    return pruned(_pass(graph, unmarked, optimize))
+    with building(SharingBuilder(improved)):
+        return pruned(graph.rewritten(decomposed))
 
 
 def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict[Node, str]) -> dict[Node, Node]:
@@ -133,8 +135,3 @@ def raise_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Nod
 
     with building(Builder()):
         return rewrite(toposort(nodes), visit)
-
-
-def _pass(graph: Graph, visit: Visit, optimize: bool) -> Graph:
-    with building(SharingBuilder(simplify if optimize else None)):
-        return graph.rewritten(visit)

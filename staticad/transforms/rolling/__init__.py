@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from staticad import prims
 from staticad.ir import INPUT, Builder, Node, building, by_age, derive_from, toposort
 from staticad.transforms import blocks, requests
-from staticad.transforms.rolling.costs import FEWEST_NODES, is_long, planned
+from staticad.transforms.rolling.costs import FEWEST_NODES, is_long, is_worth_planning, planned
 from staticad.transforms.rolling.plans import Plan
 from staticad.transforms.rolling.repeats import Listing, Repeat
 from staticad.transforms.rolling.stacks import Values
@@ -41,12 +41,18 @@ def _shortest_scan(nodes: Sequence[Node]) -> float:
     return _DEEPEST_NETWORK if requests.highest_order(nodes) > 1 else 0
 
 
-def _rolled_once(nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], scans: bool) -> list[Node] | None:
+def _rolled_once(
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], scans: bool
+) -> list[Node] | None:
     if len(nodes) < FEWEST_NODES:
         return None
     listing, scopes = Listing(nodes, outputs, pinned), _scopes(nodes)
     shortest_scan = _shortest_scan(nodes) if scans else math.inf
-    plans = listing.repeats(lambda repeat: None if _is_in_rule(repeat, scopes) else planned(repeat, shortest_scan))
+
+    def plan(repeat: Repeat) -> Plan | None:
+        return None if _is_in_rule(repeat, scopes) else planned(repeat, shortest_scan)
+
+    plans = listing.repeats(is_worth_planning, plan)
     if not any(is_long(plan.repeat) for plan in plans):
         return None
     with building(Builder()):
@@ -58,13 +64,14 @@ def _rolled_once(nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collect
 
 
 def _written(nodes: Sequence[Node], listing: Listing, plans: Sequence[Plan]) -> Values:
-    values, done = Values(), set()
+    values = Values()
+    done: set[Node] = set()
     starting = {listing.listed[plan.repeat.start]: plan for plan in plans}
     stacked = {x for plan in plans if is_long(plan.repeat) for x in plan.stacked_operands()}
     # What is not listed comes right after the last listed node that it needs, and so after any repeat of that.
     for node in sorted(nodes, key=listing.latest.__getitem__):
         plan = starting.get(node)
-        # A short loop beside a long one, such as the `sum` of its results, would take stacks apart or put them together.
+        # A short loop beside a long one, such as the `sum` of its results, would have to handle each row of a stack.
         if plan is not None and (
             is_long(plan.repeat)
             or any(map(values.row_of, plan.stacked_operands()))

@@ -11,7 +11,8 @@ from staticad.transforms.rolling.plans import Plan
 from staticad.transforms.rolling.repeats import FEWEST_PASSES, Repeat
 
 FEWEST_NODES = 400  # That a repeat has to have, with at least the usual number of passes.
-USUAL_PASSES = 8
+_USUAL_PASSES = 8
+_PRIMITIVES_PER_OP = 4
 _FEWEST_NODES_IN_FEW_PASSES = 4000
 # Reverse mode computes the step of a scan again. Only a long wait for the compiler makes up for that.
 _FEWEST_NODES_OF_SCAN, _FEWEST_NODES_OF_LARGE_SCAN = 1000, 2500
@@ -27,27 +28,35 @@ def _elements(types: Sequence[TensorType]) -> int:
 
 
 def may_repeat(source: Sequence[Node]) -> bool:
-    """A quick look at the source graph, whose ops stand for a few primitives each."""
-    if 8 * len(source) < FEWEST_NODES:
+    """A quick look at the source graph."""
+    if _PRIMITIVES_PER_OP * len(source) < FEWEST_NODES:
         return False
-    calls = Counter([(node.op, node.source, node.types) for node in source])
+    calls = Counter([(node.op, node.source, node.types) for node in source if node.inputs])
     counts = [n for (_, _, types), n in calls.items() if n >= FEWEST_PASSES and _elements(types) <= _LARGEST]
-    return 8 * sum(n for n in counts if n >= USUAL_PASSES) >= FEWEST_NODES or 4 * sum(counts) >= _FEWEST_NODES_IN_FEW_PASSES
+    return (
+        _PRIMITIVES_PER_OP * sum(n for n in counts if n >= _USUAL_PASSES) >= FEWEST_NODES
+        or _PRIMITIVES_PER_OP * sum(counts) >= _FEWEST_NODES_IN_FEW_PASSES
+    )
+
+
+def is_worth_planning(passes: int, nodes: int) -> bool:
+    return passes >= _USUAL_PASSES or nodes >= _FEWEST_NODES_IN_FEW_PASSES
 
 
 def is_long(repeat: Repeat) -> bool:
-    return repeat.escapes.size >= (FEWEST_NODES if len(repeat.passes) >= USUAL_PASSES else _FEWEST_NODES_IN_FEW_PASSES)
+    return repeat.escapes.size >= (FEWEST_NODES if len(repeat.passes) >= _USUAL_PASSES else _FEWEST_NODES_IN_FEW_PASSES)
 
 
 def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
     count = len(repeat.passes)
-    if count < USUAL_PASSES and not is_long(repeat):
+    if not is_worth_planning(count, repeat.escapes.size):
         return None
     plan = Plan(repeat, in_turn=False)
     moving = [node for j, node in enumerate(plan.steps) if j not in plan.fixed]
-    # Reverse mode gives each pass its own copy of a table.
-    tables = [node.inputs[0] for node in moving if node.op is prims.gather]
-    largest = max((_elements(x.types) for x in (*moving, *tables)), default=0)
+    # A map gives each pass its own copy of an operand, or of its cotangent. Only a product does without.
+    steps = [plan.steps[j] for stage in plan.stages for j in stage]
+    operands = [x for node in steps if node.op is not prims.dot for x in node.inputs]
+    largest = max((_elements(x.types) for x in (*moving, *operands)), default=0)
     copied = sum(_elements(edge.nodes[0].types) for edge in plan.stacked_edges() if not _is_at_hand(edge.nodes[0]))
     if largest > _LARGEST or copied > _COPIES_PER_NODE * len(moving):
         return None

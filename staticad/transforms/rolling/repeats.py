@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 FEWEST_PASSES = 3
 _LONGEST_DELAY = 4  # In passes, between making a value and reading it.
+_MOST_CALLS = 4
 _MOST_PERIODS = 32  # That are tried. Each takes a sweep over the graph.
 
 
@@ -66,13 +67,14 @@ def _ties(nodes: Sequence[Node]) -> dict[Node, list[Node]]:
     ties: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
         if node.op is result:
-            partners, others = node.inputs, ()
+            partners, others = [*node.inputs], []
         elif not node.op.multiple_results:
             continue
         elif isinstance(node.op, Request):
-            _, partners, _, others = Operands.of(node.inputs, node.attrs)  # type: ignore[assignment]
+            roles = Operands.of(node.inputs, node.attrs)
+            partners, others = [*roles.inputs], [*roles.cuts]
         else:
-            partners, others = tuple(blocks.binders_of([node])), ()
+            partners, others = blocks.binders_of([node]), []
         ties[node].extend(partners)
         for x in (*partners, *others):
             ties[x].append(node)
@@ -143,16 +145,23 @@ class Listing:
         np.maximum.at(self._last_readers, self._sources, self._readers)
         self._last_readers[[at.get(x, -1) for x in read_outside]] = len(widths)
 
-    def repeats(self, plan: Callable[[Repeat], T | None]) -> list[T]:
-        """The plans for those that `plan` takes. They do not overlap, and outer loops are offered first."""
-        labels, plans = self._labels, []
+    def repeats(self, is_promising: Callable[[int, int], bool], plan: Callable[[Repeat], T | None]) -> list[T]:
+        """The plans for those that `plan` takes. They do not overlap, and outer loops are offered first.
+
+        `is_promising` is asked before, with the numbers of passes and of nodes.
+        """
+        labels, plans, tried = self._labels, [], set()
         is_free = np.ones(len(labels), bool)
         for period in self._periods():
             alike = (labels[period:] == labels[:-period]) & is_free[period:] & is_free[:-period]
-            bounds = np.flatnonzero(np.diff(alike, prepend=False, append=False)).reshape(-1, 2)
-            for start, end in bounds[bounds[:, 1] - bounds[:, 0] >= (FEWEST_PASSES - 1) * period].tolist():
-                first = start + int(is_free[start:].argmax())  # The last repeat may have taken the beginning.
-                for repeat in self._within(first, end + period, _shortest_period(labels[start : start + period])):
+            bounds = np.flatnonzero(np.diff(alike, prepend=False, append=False)).reshape(-1, 2) + np.array([0, period])
+            for start, end in bounds[bounds[:, 1] - bounds[:, 0] >= FEWEST_PASSES * period].tolist():
+                shortest = _shortest_period(labels[start : start + period])
+                if (start, end) in tried or not is_promising((end - start) // shortest, end - start):
+                    continue
+                tried.add((start, end))
+                first = start + int(is_free[start:end].argmax())  # The last repeat may have taken the beginning.
+                for repeat in self._within(first, end, shortest):
                     if (planned := plan(repeat)) is not None:
                         plans.append(planned)
                         is_free[repeat.start : repeat.start + repeat.escapes.size] = False
@@ -161,8 +170,13 @@ class Listing:
     def _periods(self) -> list[int]:
         """The steady distances between like nodes, longest first."""
         places = np.argsort(self._labels, kind="stable")
-        labels, gaps = self._labels[places], np.diff(places)
-        periods, counts = np.unique(gaps[1:][(labels[2:] == labels[:-2]) & (gaps[1:] == gaps[:-1])], return_counts=True)
+        labels, found, is_explained = self._labels[places], [], np.zeros(len(places), bool)
+        for n in range(1, _MOST_CALLS + 1):  # A pass may have each of its nodes `n` times, in calls of one function.
+            gaps = places[n:] - places[:-n]
+            is_steady = (labels[2 * n :] == labels[: -2 * n]) & (gaps[n:] == gaps[:-n]) & ~is_explained[2 * n :]
+            is_explained[2 * n :] |= is_steady
+            found.append(gaps[n:][is_steady])
+        periods, counts = np.unique(np.concatenate(found), return_counts=True)
         return sorted(periods[np.argsort(-periods * counts, kind="stable")[:_MOST_PERIODS]].tolist(), reverse=True)
 
     def _edges(self, values: Array, start: int, period: int, count: int) -> Array:
@@ -195,7 +209,8 @@ class Listing:
 
     def _within(self, start: int, end: int, shortest: int) -> list[Repeat]:
         """The repeats in a stretch whose labels have the period `shortest`. Its wiring may have a multiple of that."""
-        periods, best = [shortest * n for n in range(1, _LONGEST_DELAY + 1)], []
+        periods = [shortest * n for n in range(1, _MOST_CALLS + 1)]
+        best: list[Repeat] = []
         while periods and 2 * sum(repeat.escapes.size for repeat in best) < end - start:
             period = periods.pop(0)
             if end - start < FEWEST_PASSES * period:
@@ -213,7 +228,7 @@ class Listing:
         return best
 
     def _regular_spans(self, start: int, period: int, count: int, distances: Array) -> list[tuple[int, int]]:
-        """The start and the number of passes of each span in which all edges have the `distances` or come from before."""
+        """The start and the passes of each span in which all edges have the `distances`, or come from before it."""
         readers, sources, needs = (
             self._edges(values, start, period, count) for values in (self._readers, self._sources, self._needs)
         )

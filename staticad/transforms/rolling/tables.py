@@ -13,10 +13,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from staticad import prims
-from staticad.ir import Builder, Dim, Node, building, rewrite
+from staticad.ir import Builder, Dim, Node, building, rewrite, sizes
 
 _FEWEST_WRITES = 8
 _LONGEST_PIECE, _LONGEST_TABLE = 256, 1 << 17  # Positions are gone through one by one.
+
+
+def _length(x: Node, axis: int) -> int:
+    length = x.shape[axis]
+    assert isinstance(length, int)
+    return length
 
 
 class _Origin(NamedTuple):
@@ -34,7 +40,7 @@ class _Table:
         self._writes: defaultdict[int, list[tuple[int, _Origin]]] = defaultdict(list)
 
     def write(self, version: Node, start: int, piece: Node) -> None:
-        for position in range(start, start + int(piece.shape[self.axis])):
+        for position in range(start, start + _length(piece, self.axis)):
             self._writes[position].append((len(self.versions), _Origin(piece, start)))
         self.versions.append(version)
 
@@ -70,15 +76,15 @@ def _as_write(node: Node) -> tuple[Node, int, Node] | None:
     if node.op is not prims.concat or len(node.inputs) > 3:
         return None
     axis = node.attrs["axis"]
-    if not isinstance(length := node.shape[axis], int) or length > _LONGEST_TABLE:
+    if sizes.symbols(x.shape[axis] for x in node.inputs) or _length(node, axis) > _LONGEST_TABLE:
         return None
     kept, written = set(), []
     for start, x in prims.placed_pieces(node):
         if _stays(x, start, node):
             kept.add(x.inputs[0])
         else:
-            written.append((int(start), x))
-    if len(kept) != 1 or len(written) != 1 or int(written[0][1].shape[axis]) > _LONGEST_PIECE:
+            written.append((sizes.estimate(start), x))
+    if len(kept) != 1 or len(written) != 1 or _length(written[0][1], axis) > _LONGEST_PIECE:
         return None
     return kept.pop(), *written[0]
 
@@ -125,7 +131,7 @@ def without_tables(nodes: Sequence[Node], outputs: Sequence[Node]) -> Sequence[N
     def visit(node: Node, operands: list[Node]) -> Node:
         table, version = versions.get(node, (None, 0))
         if table is not None and node is table.versions[-1]:
-            new[node] = assembled(table, table.parts(version, 0, int(node.shape[table.axis])))
+            new[node] = assembled(table, table.parts(version, 0, _length(node, table.axis)))
         else:
             new[node] = read(node) or node.with_inputs(operands)
         return new[node]

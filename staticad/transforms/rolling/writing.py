@@ -48,7 +48,8 @@ class Writer:
                 values.rows[passes[k][j]] = Row(self._stacks[j], k)
 
     def _fixed_value(self, edge: Edge) -> Node:
-        return self._values[edge] if isinstance(edge, Node) else self._fixed[edge]  # type: ignore[index]
+        assert isinstance(edge, Node | int)
+        return self._values[edge] if isinstance(edge, Node) else self._fixed[edge]
 
     def _stack(self, edge: Edge) -> Node:
         """What `edge` brings to each pass."""
@@ -92,7 +93,7 @@ class Writer:
         for j in stage:
             inner[j] = step(j)
         is_scan = plan.in_turn or bool(queues)
-        needed_early = escapes[:-1].any(axis=0) if is_scan else escapes.any(axis=0)
+        needed_early = np.count_nonzero(escapes[:-1] if is_scan else escapes, axis=0)
         stacked = [j for j in stage if needed_early[j] or not own.issuperset(plan.readers[j])]
         outputs, index = [inner[j] for j in stacked], placeholder(TensorType((), INT64))
         types = [TensorType((plan.count, *y.shape), y.dtype) for y in outputs]

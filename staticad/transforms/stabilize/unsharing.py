@@ -13,7 +13,7 @@ _MOST_COPIED = 64  # Nodes of one spelling that may be written again for another
 
 
 def spelled_out(nodes: Sequence[Node], pinned: Collection[Node]) -> dict[Node, Node]:
-    """The decomposition of each of the source `nodes`, made in their order. A `pinned` value is a copy, as its form is."""
+    """The decomposition of each of the source `nodes`, made in their order. Each `pinned` value is a copy."""
 
     def visit(node: Node, operands: list[Node]) -> Node:
         built = decompose(node, operands, keep_composites=True)
