@@ -27,8 +27,7 @@ from staticad.transforms.rolling import rolled
 from staticad.transforms.rolling.costs import may_repeat
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
-from staticad.transforms.stabilize import is_plain, named_by_requests, stabilized, stable_forms
-from staticad.transforms.stabilize.unsharing import spelled_out, unshared
+from staticad.transforms.stabilize import stabilized, stabilized_and_written_out
 
 
 def lower(
@@ -45,7 +44,8 @@ def lower(
     They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
     was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
-    graph, notes = Graph.of(_prepared(unrolled(outputs), roll=optimize and roll)), {} if notes is None else notes
+    prepare = _prepared if optimize and roll else stabilized
+    graph, notes = Graph.of(prepare(unrolled(outputs))), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
@@ -66,21 +66,14 @@ def expanded_operands(operands: Operands) -> Operands:
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
 
 
-def _prepared(
-    outputs: Sequence[Node], named: Sequence[int] = (), *, roll: bool = True, scans: bool = True
-) -> Sequence[Node]:
+def _prepared(outputs: Sequence[Node], named: Sequence[int] = (), *, scans: bool = True) -> Sequence[Node]:
     """`outputs` in stable spellings, and then rolled. Those at the `named` positions can be differentiated by."""
-    nodes = toposort(outputs)
-    pinned = named_by_requests(nodes).union(outputs[i] for i in named)
+    nodes, pinned = toposort(outputs), [outputs[i] for i in named]
     # What is rolled depends on sizes, and ranks whose sizes differ must still agree on the order of their collectives.
-    if not roll or not may_repeat(nodes) or any(node.attrs.get("ranks") for node in nodes):
-        forms = stable_forms(nodes, outputs, pinned)
-        return [forms.get(y, y) for y in outputs]
-    written = spelled_out(nodes, pinned)
-    forms = {} if all(map(is_plain, toposort(written.values()))) else stable_forms(nodes, outputs, pinned)
-    if forms:
-        written = unshared(nodes, forms)
-    return rolled([written[y] for y in outputs], named, scans=scans) or [forms.get(y, y) for y in outputs]
+    if not may_repeat(nodes) or any(node.attrs.get("ranks") for node in nodes):
+        return stabilized(outputs, pinned)
+    stable, written_out = stabilized_and_written_out(nodes, outputs, pinned)
+    return rolled(written_out, named, scans=scans) or stable
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:

@@ -53,7 +53,7 @@ def _rolled_once(
         return None if _is_in_rule(repeat, scopes) else planned(repeat, shortest_scan)
 
     plans = listing.repeats(is_worth_planning, plan)
-    if not any(is_long(plan.repeat) for plan in plans):
+    if not any(map(is_long, plans)):
         return None
     with building(Builder()):
         values = _written(nodes, listing, plans)
@@ -67,13 +67,13 @@ def _written(nodes: Sequence[Node], listing: Listing, plans: Sequence[Plan]) -> 
     values = Values()
     done: set[Node] = set()
     starting = {listing.listed[plan.repeat.start]: plan for plan in plans}
-    stacked = {x for plan in plans if is_long(plan.repeat) for x in plan.stacked_operands()}
+    stacked = {x for plan in plans if is_long(plan) for x in plan.stacked_operands()}
     # What is not listed comes right after the last listed node that it needs, and so after any repeat of that.
     for node in sorted(nodes, key=listing.latest.__getitem__):
         plan = starting.get(node)
         # A short loop beside a long one, such as the `sum` of its results, would have to handle each row of a stack.
         if plan is not None and (
-            is_long(plan.repeat)
+            is_long(plan)
             or any(map(values.row_of, plan.stacked_operands()))
             or not stacked.isdisjoint(plan.repeat.passes[1])
         ):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.ir import Node, TensorType, sizes
 from staticad.transforms.rolling.plans import Plan
-from staticad.transforms.rolling.repeats import FEWEST_PASSES, Repeat
+from staticad.transforms.rolling.repeats import FEWEST_PASSES, SMALL, Repeat
 
 FEWEST_NODES = 400  # That a repeat has to have, with at least the usual number of passes.
 _USUAL_PASSES = 8
@@ -16,8 +16,8 @@ _PRIMITIVES_PER_OP = 4
 _FEWEST_NODES_IN_FEW_PASSES = 4000
 # Reverse mode computes the step of a scan again. Only a long wait for the compiler makes up for that.
 _FEWEST_NODES_OF_SCAN, _FEWEST_NODES_OF_LARGE_SCAN = 1000, 2500
-# Elements: of any array of one pass, of one that is no burden however often it is stacked, and of whole stacks.
-_LARGEST, _SMALL, _LARGEST_MAPPED, _LARGEST_HISTORY = 1 << 15, 1 << 8, 1 << 22, 1 << 24
+# Elements: of any array of one pass, and of whole stacks.
+_LARGEST, _LARGEST_MAPPED, _LARGEST_HISTORY = 1 << 15, 1 << 22, 1 << 24
 _COPIES_PER_NODE = 256  # Elements that may be copied into stacks, for each op of a pass.
 
 
@@ -43,8 +43,14 @@ def is_worth_planning(passes: int, nodes: int) -> bool:
     return passes >= _USUAL_PASSES or nodes >= _FEWEST_NODES_IN_FEW_PASSES
 
 
-def is_long(repeat: Repeat) -> bool:
-    return repeat.escapes.size >= (FEWEST_NODES if len(repeat.passes) >= _USUAL_PASSES else _FEWEST_NODES_IN_FEW_PASSES)
+def _copied(plan: Plan) -> list[Node]:
+    """One of each kind of operand that is stacked piece by piece when the program runs."""
+    return [edge.nodes[0] for edge in plan.stacked_edges() if not _is_at_hand(edge.nodes[0])]
+
+
+def is_long(plan: Plan) -> bool:
+    saved = plan.count * (len(plan.steps) - len(_copied(plan)))
+    return saved >= (FEWEST_NODES if plan.count >= _USUAL_PASSES else _FEWEST_NODES_IN_FEW_PASSES)
 
 
 def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
@@ -57,16 +63,16 @@ def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
     steps = [plan.steps[j] for stage in plan.stages for j in stage]
     operands = [x for node in steps if node.op is not prims.dot for x in node.inputs]
     largest = max((_elements(x.types) for x in (*moving, *operands)), default=0)
-    copied = sum(_elements(edge.nodes[0].types) for edge in plan.stacked_edges() if not _is_at_hand(edge.nodes[0]))
+    copied = sum(_elements(x.types) for x in _copied(plan))
     if largest > _LARGEST or copied > _COPIES_PER_NODE * len(moving):
         return None
     has_chain = any(map(plan.carries, plan.stages))
-    if largest > _SMALL and (has_chain or count * largest > _LARGEST_MAPPED):
+    if largest > SMALL and (has_chain or count * largest > _LARGEST_MAPPED):
         if count * largest > _LARGEST_HISTORY:
             return None
         plan, has_chain = Plan(repeat, in_turn=True), True
-    fewest = _FEWEST_NODES_OF_SCAN if largest <= _SMALL else _FEWEST_NODES_OF_LARGE_SCAN
-    if has_chain and (count < shortest_scan or repeat.escapes.size < fewest):
+    fewest = _FEWEST_NODES_OF_SCAN if largest <= SMALL else _FEWEST_NODES_OF_LARGE_SCAN
+    if has_chain and (count < shortest_scan or repeat.escapes.size < fewest or not is_long(plan)):
         return None
     return plan
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from staticad import prims
-from staticad.ir import INPUT, Array, Node, result
+from staticad.ir import INPUT, Array, Node, result, sizes
 from staticad.ops import Original
 from staticad.transforms import blocks, requests
 from staticad.transforms.requests import Operands, Request
@@ -19,6 +19,7 @@ from staticad.transforms.requests import Operands, Request
 T = TypeVar("T")
 
 FEWEST_PASSES = 3
+SMALL = 256  # Elements of an array that is no burden however often it is stacked.
 _LONGEST_DELAY = 4  # In passes, between making a value and reading it.
 _MOST_CALLS = 4
 _MOST_PERIODS = 32  # That are tried. Each takes a sweep over the graph.
@@ -108,6 +109,10 @@ def _labels(order: Sequence[Node], ties: Mapping[Node, Sequence[Node]], pinned: 
     return [label if able[label] else -1 - i for i, label in enumerate(labels)]
 
 
+def _is_large(x: Node) -> bool:
+    return any(sizes.estimate(*type.shape) > SMALL for type in x.types)
+
+
 def _shortest_period(labels: Array) -> int:
     """Of `labels` laid end to end."""
     shifts = np.flatnonzero(labels[1:] == labels[0]) + 1
@@ -140,6 +145,7 @@ class Listing:
         self._first_edges = np.cumsum([0, *widths])
         self._readers = np.repeat(np.arange(len(widths)), widths)
         self._sources = np.array([at.get(x, -1) for x in operands], int)
+        self._operands = np.array([x.serial for x in operands], int)
         self._needs = np.array([latest[x] for x in operands], int)
         self._last_readers = np.zeros(len(widths) + 1, int)  # The last entry takes all that is not listed.
         np.maximum.at(self._last_readers, self._sources, self._readers)
@@ -234,14 +240,23 @@ class Listing:
         )
         expected = np.where(distances > 0, readers - distances, -1)
         bounds = np.where((distances > 0) & (sources == expected), -1, np.maximum(needs, expected))
+        restarts = self._restarts(start, period, count)
         spans: list[tuple[int, int]] = []
         for k, bound in enumerate(bounds.max(axis=1, initial=-1).tolist()):
             here, (first, passes) = start + k * period, spans[-1] if spans else (-1, 0)
-            if bound < first and first + passes * period == here:
+            if bound < first and first + passes * period == here and k not in restarts:
                 spans[-1] = (first, passes + 1)
             elif bound < here:
                 spans.append((here, 1))
         return spans
+
+    def _restarts(self, start: int, period: int, count: int) -> set[int]:
+        """The passes that turn to another array, where most keep the last. A stack would repeat each many times."""
+        steps = self.listed[start : start + period]
+        is_whole = [node.op is prims.take_slice or _is_large(x) for node in steps for x in node.inputs]
+        changes = np.diff(self._edges(self._operands, start, period, count)[:, is_whole], axis=0) != 0
+        is_rare = FEWEST_PASSES * changes.sum(axis=0) < count
+        return {k + 1 for k in np.flatnonzero(changes[:, is_rare].any(axis=1)).tolist()}
 
     def _repeat(self, start: int, period: int, count: int, distances: Array) -> Repeat | None:
         end = start + count * period

@@ -18,6 +18,7 @@ from staticad.transforms.stabilize import cancellation, kinks, logarithms, overf
 from staticad.transforms.stabilize.boundaries import Boundaries
 from staticad.transforms.stabilize.curvature import Curvature
 from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen, known, peeled
+from staticad.transforms.stabilize.unsharing import spelled_out, unshared
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.add: [cancellation.complement, kinks.ramp_and_tail],
@@ -43,7 +44,7 @@ _PLAIN_OPS = {
 }
 
 
-def is_plain(node: Node) -> bool:
+def _is_plain(node: Node) -> bool:
     """No rule applies to a decomposed graph of such nodes."""
     if node.op is prims.pow:
         exponent = known(node.inputs[1])
@@ -51,26 +52,38 @@ def is_plain(node: Node) -> bool:
     return node.op in _PLAIN_OPS or isinstance(node.op, Request)
 
 
-def stabilized(outputs: Sequence[Node], opaque: Collection[str] = ()) -> Sequence[Node]:
-    """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite."""
+def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: Collection[str] = ()) -> Sequence[Node]:
+    """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite.
+
+    No rewrite looks past a value that a request differentiates by or cuts at, past one of the further `pinned`
+    values, or into an op whose name is `opaque`.
+    """
     nodes = toposort(outputs)
-    forms = stable_forms(nodes, outputs, named_by_requests(nodes), opaque)
+    forms = _stable_forms(nodes, outputs, _with_named(nodes, pinned), opaque)
     return [forms[y] for y in outputs] if forms else outputs
 
 
-def named_by_requests(nodes: Sequence[Node]) -> set[Node]:
-    """The values that the requests among `nodes` differentiate by or cut at."""
+def stabilized_and_written_out(
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node]
+) -> tuple[Sequence[Node], Sequence[Node]]:
+    """What `stabilized` gives, and the same with primitives of its own for each of the source `nodes`."""
+    pinned = _with_named(nodes, pinned)
+    written = spelled_out(nodes, pinned)
+    if all(map(_is_plain, toposort(written.values()))) or not (forms := _stable_forms(nodes, outputs, pinned)):
+        return outputs, [written[y] for y in outputs]
+    written = unshared(nodes, forms)
+    return [forms[y] for y in outputs], [written[y] for y in outputs]
+
+
+def _with_named(nodes: Sequence[Node], pinned: Collection[Node]) -> set[Node]:
     roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
-    return {x for operands in roles for x in (*operands.inputs, *operands.cuts)}
+    return {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
 
 
-def stable_forms(
+def _stable_forms(
     nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], opaque: Collection[str] = ()
 ) -> dict[Node, Node]:
-    """The form of each of the sorted `nodes` that the `outputs` still need. Empty if there is nothing to rewrite.
-
-    No rewrite looks past one of the `pinned` values, or into an op whose name is `opaque`.
-    """
+    """The form of each of the sorted `nodes` that the `outputs` still need. Empty if there is nothing to rewrite."""
     if not any(isinstance(node.op, Original) for node in nodes):
         return {}
     numbers = {node for node in nodes if node.op is INPUT and not node.shape}.difference(pinned, binders_of(nodes))
