@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,9 @@ class Slot:
 
     def __repr__(self) -> str:
         return f"#{self.position}"
+
+
+_slot_at = functools.lru_cache(64)(Slot)
 
 
 def map_nested(function: Callable[[Any], Any], value: Any) -> Any:
@@ -126,7 +130,7 @@ class Original(Op, Generic[P, R]):
             if not isinstance(value, Node):
                 return value
             operands.append(value)
-            return Slot(len(operands) - 1)
+            return _slot_at(len(operands) - 1)
 
         attrs = {name: map_nested(slot, value) for name, value in arguments.items()}
         return self.bind(*operands, **attrs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,13 +10,16 @@ from staticad.ir import INPUT, Attrs, Dim, Graph, Node, Requirement, Size, Tenso
 from staticad.ir.partition import Partition
 from staticad.ops import map_nested
 
+_MAY_HOLD_SIZES = (Size, tuple, list, slice)
+
 
 def requirements(nodes: Iterable[Node]) -> dict[Requirement, Node]:
     """Each requirement that is not certain to hold, with the first node that has it."""
     found: dict[Requirement, Node] = {}
+    unknown_lengths = functools.cache(_unknown_lengths)
     for node in nodes:
-        own = _unknown_lengths(node)
-        if own or _attribute_sizes(node) or any(_unknown_lengths(x) for x in node.inputs):
+        own = unknown_lengths(node)
+        if own or _attribute_sizes(node) or any(map(unknown_lengths, node.inputs)):
             for need in [*node.op.requirements(node), *(Requirement(0, n, equal=False) for n in own)]:
                 if not (need.left == need.right if need.equal else sizes.at_most(need.left, need.right)):
                     found.setdefault(need, node)
@@ -30,7 +34,8 @@ def _attribute_sizes(node: Node) -> list[Size]:
     found: list[Size] = []
     if node.op is not INPUT:
         for value in node.attrs.values():
-            _map_sizes(found.append, value)
+            if isinstance(value, _MAY_HOLD_SIZES):
+                _map_sizes(found.append, value)
     return found
 
 
