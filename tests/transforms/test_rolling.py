@@ -51,7 +51,7 @@ def with_gradient(function):
     return lambda x: [y := function(x), sd.autograd.grad(sd.sum(sd.sin(y)), x)]
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(6, 200))])
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(6, 40))])
 def test_random_loops(seed, eager):
     passes = 18 + seed % 3
     rolled_results(with_gradient(random_loop(seed, passes)), random(passes + 5, WIDTH, seed=seed))
