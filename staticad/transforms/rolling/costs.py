@@ -15,7 +15,7 @@ _USUAL_PASSES = 8
 _PRIMITIVES_PER_OP = 4
 _FEWEST_NODES_IN_FEW_PASSES = 4000
 # Reverse mode computes the step of a scan again. Only a long wait for the compiler makes up for that.
-_FEWEST_NODES_OF_SCAN, _FEWEST_NODES_OF_LARGE_SCAN = 1000, 2500
+_FEWEST_NODES_OF_SCAN, _FEWEST_NODES_OF_LARGE_SCAN = 1000, 6000
 # Elements: of any array of one pass, and of whole stacks.
 _LARGEST, _LARGEST_MAPPED, _LARGEST_HISTORY = 1 << 15, 1 << 22, 1 << 24
 _COPIES_PER_NODE = 256  # Elements that may be copied into stacks, for each op of a pass.
