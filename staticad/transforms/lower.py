@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 
 from staticad import prims
@@ -10,35 +11,41 @@ from staticad.ir import (
     Graph,
     Node,
     SharingBuilder,
-    Visit,
     building,
     pack,
     result,
     rewrite,
     toposort,
 )
-from staticad.ops import Original
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
+from staticad.transforms.rolling import rolled
+from staticad.transforms.rolling.costs import may_repeat
 from staticad.transforms.sequencing import sequenced
 from staticad.transforms.simplify import simplify
-from staticad.transforms.stabilize import stabilized
+from staticad.transforms.stabilize import stabilized, stabilized_and_written_out
 
 
 def lower(
-    outputs: Sequence[Node], *, optimize: bool, prim: bool = False, notes: dict[Node, str] | None = None
+    outputs: Sequence[Node],
+    *,
+    optimize: bool,
+    prim: bool = False,
+    notes: dict[Node, str] | None = None,
+    roll: bool = True,
 ) -> list[Node]:
     """Stabilize and decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
     They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
-    was expanded.
+    was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
-    graph, notes = Graph.of(stabilized(unrolled(outputs))), {} if notes is None else notes
+    prepare = _prepared if optimize and roll else stabilized
+    graph, notes = Graph.of(prepare(unrolled(outputs))), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
@@ -52,10 +59,21 @@ def expanded_operands(operands: Operands) -> Operands:
     """A request's operands as its expansion would see them."""
     nodes = [x for group in operands for x in group]
     counts = {"counts": tuple(map(len, operands[:3]))}
-    named = Operands.of(unrolled_nodes := unrolled(nodes, beyond=1), counts)
-    graph = Graph.of(stabilized(unrolled_nodes, [*named.inputs, *named.cuts]))
+    first_input, first_seed, first_cut = itertools.accumulate(counts["counts"])
+    named = [*range(first_input, first_seed), *range(first_cut, len(nodes))]
+    graph = Graph.of(_prepared(unrolled(nodes, beyond=1), named, scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
+
+
+def _prepared(outputs: Sequence[Node], named: Sequence[int] = (), *, scans: bool = True) -> Sequence[Node]:
+    """`outputs` in stable spellings, and then rolled. Those at the `named` positions can be differentiated by."""
+    nodes, pinned = toposort(outputs), [outputs[i] for i in named]
+    # What is rolled depends on sizes, and ranks whose sizes differ must still agree on the order of their collectives.
+    if not may_repeat(nodes) or any(node.attrs.get("ranks") for node in nodes):
+        return stabilized(outputs, pinned)
+    stable, written_out = stabilized_and_written_out(nodes, outputs, pinned)
+    return rolled(written_out, named, scans=scans) or stable
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
@@ -69,21 +87,18 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
             return op.rebuilt(node, operands, decomposed)
         return decompose(node, operands, keep_composites=not prim and not optimize)
 
-    def unmarked(node: Node, operands: list[Node]) -> Node:
-        if isinstance(node.op, prims.Structured):
-            return node.op.rebuilt(node, operands, unmarked)
-        return (
-            operands[0] if node.op in (prims.mark, prims.replicate, prims.stop_gradient) else node.with_inputs(operands)
-        )
+    def improved(node: Node) -> Node:
+        if node.op in (prims.mark, prims.replicate, prims.stop_gradient):
+            return node.inputs[0]
+        return simplify(node) if optimize else node
 
-    if any(isinstance(node.op, Original | control.Call | prims.Twin) for node in graph.all_nodes()):
-        graph = _pass(graph, decomposed, optimize)
-    return pruned(_pass(graph, unmarked, optimize))
+    with building(SharingBuilder(improved)):
+        return pruned(graph.rewritten(decomposed))
 
 
 def lower_except(nodes: Sequence[Node], kept_types: Collection[str], notes: dict[Node, str]) -> dict[Node, Node]:
     """`orig2prim`: each of the single-valued `nodes` in primitives, but for ops of the `kept_types`."""
-    primitives = lower(nodes, optimize=True, prim=True, notes=notes)
+    primitives = lower(nodes, optimize=True, prim=True, notes=notes, roll=False)
     if not kept_types:
         return dict(zip(nodes, primitives, strict=True))
     stable = stabilized(nodes, opaque=kept_types)
@@ -113,8 +128,3 @@ def raise_except(nodes: Sequence[Node], kept_types: Collection[str]) -> dict[Nod
 
     with building(Builder()):
         return rewrite(toposort(nodes), visit)
-
-
-def _pass(graph: Graph, visit: Visit, optimize: bool) -> Graph:
-    with building(SharingBuilder(simplify if optimize else None)):
-        return graph.rewritten(visit)

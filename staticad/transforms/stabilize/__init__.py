@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from staticad import prims
-from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, rewrite, toposort
-from staticad.ops import Original, norms
+from staticad.ir import INPUT, Builder, Node, Op, SharingBuilder, building, pack, result, rewrite, toposort
+from staticad.ops import Original, arithmetic, norms
 from staticad.transforms.blocks import Block, binders_of
 from staticad.transforms.decompose import decompose
 from staticad.transforms.requests import Operands, Request, copy_of, highest_order
 from staticad.transforms.stabilize import cancellation, kinks, logarithms, overflow, zero_bases
 from staticad.transforms.stabilize.boundaries import Boundaries
 from staticad.transforms.stabilize.curvature import Curvature
-from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen
+from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen, known, peeled
+from staticad.transforms.stabilize.unsharing import spelled_out, unshared
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
     prims.add: [cancellation.complement, kinks.ramp_and_tail],
@@ -35,6 +36,22 @@ _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
 }
 
 
+# Every pattern has some op besides these.
+_PLAIN_OPS = {
+    *(INPUT, pack, result, arithmetic.assign, prims.constant, prims.iota, prims.size_value, prims.cast),
+    *(prims.add, prims.sub, prims.neg, prims.mul, prims.div, prims.dot, prims.reduce_sum, prims.sin, prims.cos),
+    *(prims.reshape, prims.broadcast, prims.transpose, prims.take_slice, prims.concat, prims.gather, prims.check_index),
+}
+
+
+def _is_plain(node: Node) -> bool:
+    """No rule applies to a decomposed graph of such nodes."""
+    if node.op is prims.pow:
+        exponent = known(node.inputs[1])
+        return exponent is not None and exponent.is_integer() and peeled(node.inputs[0]).core.op is not prims.div
+    return node.op in _PLAIN_OPS or isinstance(node.op, Request)
+
+
 def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: Collection[str] = ()) -> Sequence[Node]:
     """`outputs` in stable spellings; the very same nodes if there is nothing to rewrite.
 
@@ -42,10 +59,33 @@ def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: C
     values, or into an op whose name is `opaque`.
     """
     nodes = toposort(outputs)
-    if not any(isinstance(node.op, Original) for node in nodes):
-        return outputs
+    forms = _stable_forms(nodes, outputs, _with_named(nodes, pinned), opaque)
+    return [forms[y] for y in outputs] if forms else outputs
+
+
+def stabilized_and_written_out(
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node]
+) -> tuple[Sequence[Node], Sequence[Node]]:
+    """What `stabilized` gives, and the same with primitives of its own for each of the source `nodes`."""
+    pinned = _with_named(nodes, pinned)
+    written = spelled_out(nodes, pinned)
+    if all(map(_is_plain, toposort(written.values()))) or not (forms := _stable_forms(nodes, outputs, pinned)):
+        return outputs, [written[y] for y in outputs]
+    written = unshared(nodes, forms)
+    return [forms[y] for y in outputs], [written[y] for y in outputs]
+
+
+def _with_named(nodes: Sequence[Node], pinned: Collection[Node]) -> set[Node]:
     roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
-    pinned = {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
+    return {*pinned, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
+
+
+def _stable_forms(
+    nodes: Sequence[Node], outputs: Sequence[Node], pinned: Collection[Node], opaque: Collection[str] = ()
+) -> dict[Node, Node]:
+    """The form of each of the sorted `nodes` that the `outputs` still need. Empty if there is nothing to rewrite."""
+    if not any(isinstance(node.op, Original) for node in nodes):
+        return {}
     numbers = {node for node in nodes if node.op is INPUT and not node.shape}.difference(pinned, binders_of(nodes))
     facts = Facts(numbers)
     rewriter = _Rewriter(pinned, opaque, facts, Boundaries(nodes, pinned, facts))
@@ -53,13 +93,15 @@ def stabilized(outputs: Sequence[Node], pinned: Collection[Node] = (), opaque: C
         new = rewrite(nodes, rewriter.visit)
         stable = [new[y] for y in outputs]
         patched = _patched(stable, facts, highest_order(nodes))
-    return patched if rewriter.has_fired or patched != stable else outputs
+    if not rewriter.has_fired and all(patched[y] is y for y in stable):
+        return {}
+    return {node: patched[form] for node, form in new.items() if form in patched}
 
 
-def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
+def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> dict[Node, Node]:
     """With the changes that only derivatives notice. They come last, since they would hide patterns from the rules."""
     if order == 0:
-        return list(outputs)
+        return {node: node for node in toposort(outputs)}
     curvature = Curvature(outputs, facts, order)
 
     def visit(node: Node, operands: list[Node]) -> Node:
@@ -68,8 +110,7 @@ def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> list[Node]:
         new = node if tuple(operands) == node.inputs else Node(node.op, tuple(operands), node.attrs, node.source)
         return curvature.restored(node, new) if order > 1 else new
 
-    new = rewrite(toposort(outputs, curvature.needs), visit)
-    return [new[y] for y in outputs]
+    return rewrite(toposort(outputs, curvature.needs), visit)
 
 
 class _Rewriter:

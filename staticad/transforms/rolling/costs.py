@@ -1,0 +1,84 @@
+"""Which repeats are worth rolling. A short program must not cost time or memory when it runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from staticad import prims
+from staticad.ir import Node, TensorType, sizes
+from staticad.transforms.rolling.plans import Plan
+from staticad.transforms.rolling.repeats import FEWEST_PASSES, SMALL, Repeat
+
+FEWEST_NODES = 400  # That a repeat has to have, with at least the usual number of passes.
+_USUAL_PASSES = 8
+_PRIMITIVES_PER_OP = 4
+_FEWEST_NODES_IN_FEW_PASSES = 4000
+# Reverse mode computes the step of a scan again. Only a long wait for the compiler makes up for that.
+_FEWEST_NODES_OF_SCAN, _FEWEST_NODES_OF_LARGE_SCAN = 1000, 6000
+# Elements: of any array of one pass, and of whole stacks.
+_LARGEST, _LARGEST_MAPPED, _LARGEST_HISTORY = 1 << 15, 1 << 22, 1 << 24
+_COPIES_PER_NODE = 256  # Elements that may be copied into stacks, for each op of a pass.
+
+
+def _elements(types: Sequence[TensorType]) -> int:
+    """An unknown number counts as too many. Unrolled, such rows pass through all steps a tile at a time."""
+    counts = [sizes.product(type.shape) for type in types]
+    return max((n if isinstance(n, int) else _LARGEST + 1 for n in counts), default=0)
+
+
+def may_repeat(source: Sequence[Node]) -> bool:
+    """A quick look at the source graph."""
+    if _PRIMITIVES_PER_OP * len(source) < FEWEST_NODES:
+        return False
+    calls = Counter([(node.op, node.source, node.types) for node in source if node.inputs])
+    counts = [n for (_, _, types), n in calls.items() if n >= FEWEST_PASSES and _elements(types) <= _LARGEST]
+    return (
+        _PRIMITIVES_PER_OP * sum(n for n in counts if n >= _USUAL_PASSES) >= FEWEST_NODES
+        or _PRIMITIVES_PER_OP * sum(counts) >= _FEWEST_NODES_IN_FEW_PASSES
+    )
+
+
+def is_worth_planning(passes: int, nodes: int) -> bool:
+    return passes >= _USUAL_PASSES or nodes >= _FEWEST_NODES_IN_FEW_PASSES
+
+
+def _copied(plan: Plan) -> list[Node]:
+    """One of each kind of operand that is stacked piece by piece when the program runs."""
+    return [edge.nodes[0] for edge in plan.stacked_edges() if not _is_at_hand(edge.nodes[0])]
+
+
+def is_long(plan: Plan) -> bool:
+    saved = plan.count * (len(plan.steps) - len(_copied(plan)))
+    return saved >= (FEWEST_NODES if plan.count >= _USUAL_PASSES else _FEWEST_NODES_IN_FEW_PASSES)
+
+
+def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
+    count = len(repeat.passes)
+    if not is_worth_planning(count, repeat.escapes.size):
+        return None
+    plan = Plan(repeat, in_turn=False)
+    moving = [node for j, node in enumerate(plan.steps) if j not in plan.fixed]
+    # A map gives each pass its own copy of an operand, or of its cotangent. Only a product does without.
+    steps = [plan.steps[j] for stage in plan.stages for j in stage]
+    operands = [x for node in steps if node.op is not prims.dot for x in node.inputs]
+    largest = max((_elements(x.types) for x in (*moving, *operands)), default=0)
+    copied = sum(_elements(x.types) for x in _copied(plan))
+    if largest > _LARGEST or copied > _COPIES_PER_NODE * len(moving):
+        return None
+    has_chain = any(map(plan.carries, plan.stages))
+    if largest > SMALL and (has_chain or count * largest > _LARGEST_MAPPED):
+        if count * largest > _LARGEST_HISTORY:
+            return None
+        plan, has_chain = Plan(repeat, in_turn=True), True
+    fewest = _FEWEST_NODES_OF_SCAN if largest <= SMALL else _FEWEST_NODES_OF_LARGE_SCAN
+    if has_chain and (count < shortest_scan or repeat.escapes.size < fewest or not is_long(plan)):
+        return None
+    return plan
+
+
+def _is_at_hand(x: Node) -> bool:
+    """Whether stacking `x` and its like is likely to copy nothing when the program runs."""
+    while x.op is prims.reshape:
+        [x] = x.inputs
+    return x.op in (prims.constant, prims.take_slice)
