@@ -3,6 +3,7 @@
 import numpy as np
 
 import staticad as sd
+from staticad.ir import sizes
 
 F = sd.nn.functional
 UNARY = [sd.tanh, sd.sin, sd.neg, sd.square, sd.atan, F.silu, F.relu, F.softplus, lambda x: x * 0.5 + 1]
@@ -158,6 +159,10 @@ class ShapedProgram(RandomProgram):
 
     LENGTHS = (2, 6)
 
+    def lengths(self, x):
+        """As they are for the feed."""
+        return sizes.evaluate_all(x._node.shape, dict.fromkeys(sizes.symbols(x._node.shape), self.rows))
+
     def part(self, x, axis, start, stop):
         return x[(np.s_[:],) * axis + (np.s_[start:stop],)]
 
@@ -168,7 +173,7 @@ class ShapedProgram(RandomProgram):
 
     def stencil(self, x):
         """It keeps the shape, so that it can be the step of a loop."""
-        axes = [axis for axis, n in enumerate(x.shape) if n > 4]
+        axes = [axis for axis, n in enumerate(self.lengths(x)) if n > 4]
         if not axes:
             return sd.sin(x)
         axis, y = self.pick(axes), self.pick([x, x * 0.5 + 1, sd.sin(x)])
@@ -184,7 +189,7 @@ class ShapedProgram(RandomProgram):
         return self.padded(y, axis, *self.pick([(0, 1), (1, 2), (0, 0)])) * 0.5
 
     def scatter(self, x):
-        if x.shape[0] < 1:
+        if x.shape[0] in (-1, 0):
             return x
         length = self.pick([1, 3, 40, x.shape[0] // 2 + 1])
         index = self.rng.integers(length, size=x.shape[0])
@@ -196,7 +201,7 @@ class ShapedProgram(RandomProgram):
         return self.pick([sd.tanh(sums * 0.1), x * sd.gather(sd.tanh(sums * 0.1), index)])
 
     def sparse_algebra(self, x):
-        if not 0 < x.shape[-1] < 8:
+        if not self.known(x) or x.shape[-1] >= 8:
             return x
         for _ in range(self.pick([1, 4])):
             matrix = self.rng.choice([0, 0, 0, 1, -1, 0.3], (x.shape[-1],) * 2).astype(self.dtype)
@@ -204,7 +209,7 @@ class ShapedProgram(RandomProgram):
         return sd.tanh(x)
 
     def solve(self, x):
-        if not 0 < x.shape[-1] < 4 or not self.small(x):
+        if not self.known(x) or x.shape[-1] >= 4 or not self.small(x):
             return x
         matrix = 0.2 * sd.sin(x[..., None] * x[..., None, :]) + np.eye(x.shape[-1], dtype=self.dtype)[::-1]
         return sd.linalg.solve(matrix, x[..., None])[..., 0]
@@ -231,7 +236,7 @@ class ShapedProgram(RandomProgram):
         return step
 
     def loop(self, x):
-        if is_empty(x) or np.prod([self.rows if n == -1 else n for n in x.shape]) > 70_000 or x.ndim > 3:
+        if is_empty(x) or np.prod(self.lengths(x)) > 70_000 or x.ndim > 3:
             return x
         step, times = self.step_for(x), self.input([self.pick([1, 3, 6, 7])])
 
@@ -246,7 +251,7 @@ class ShapedProgram(RandomProgram):
         return self.pick([last, last * before + time, last + sd.sin(total), sd.sum(history, 0) * sd.sin(sums[0]) / 7])
 
     def table(self, x):
-        if is_empty(x) or not self.small(x) or x.ndim > 2 or np.prod(np.abs(x.shape)) > 3000:
+        if is_empty(x) or not self.small(x) or x.ndim > 2 or np.prod(self.lengths(x)) > 3000:
             return x
         rows, kind = self.pick([5, 12, 40]), self.pick(["write", "add", "read after", "branch"])
 

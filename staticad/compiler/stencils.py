@@ -50,16 +50,17 @@ def with_stencils_fused(graph: Graph) -> Graph:
 
     def part(node: Node, box: _Box) -> Node:
         node, box = _past_shifts(node, box)
-        if node in boxes:
-            return parts[node, box]
+        return parts[node, box] if node in boxes else stored(node, box)
+
+    def stored(node: Node, box: _Box) -> Node:
         if node.op is prims.broadcast and box != _Box.around(node):
             axes = node.attrs["axes"]
             own = _Box(*(tuple(numbers[axis] for axis in axes) for numbers in box))
-            return prims.broadcast(part(node.inputs[0], own), box.shape, axes)
+            return prims.broadcast(stored(node.inputs[0], own), box.shape, axes)
         return _cut(whole[node], box)
 
     def computed(node: Node, box: _Box) -> Node:
-        operands = [part(x, own) for x, own in _operand_boxes(node, box)]
+        operands = [(stored if x in _edges(node) else part)(x, own) for x, own in _operand_boxes(node, box)]
         return _joined(node, box, operands) if node.op is prims.concat else node.with_inputs(operands)
 
     with building(SharingBuilder()):
@@ -110,6 +111,11 @@ def _operand_boxes(node: Node, box: _Box) -> Iterator[tuple[Node, _Box]]:
     return ((piece, box.moved(node.attrs["axis"], -start)) for start, piece in _pieces_met(node, box))
 
 
+def _edges(node: Node) -> list[Node]:
+    """Of a padded array. They are small, and are better not computed at every point."""
+    return [x for i, x in enumerate(node.inputs) if i != inside_of_padding(node)] if node.op is prims.concat else []
+
+
 def _pieces_met(concat: Node, box: _Box) -> list[tuple[sizes.Dim, Node]]:
     """With their starts. There is at least one, and the inside comes last."""
     axis, placed = concat.attrs["axis"], list(prims.placed_pieces(concat))
@@ -148,10 +154,8 @@ def _boxes_to_compute(graph: Graph) -> tuple[dict[Node, list[_Box]], set[Node]]:
         boxes = list(asked.pop(node, ()))
         if node in costs and node not in in_memory and _is_worth_repeating(node, boxes, costs[node], node in compared):
             chosen[node] = boxes
-            wanted = [pair for box in boxes for pair in _operand_boxes(node, box)]
-            if node.op is prims.concat:  # The edges are small, and are better not computed at every point.
-                inside = inside_of_padding(node)
-                in_memory.update(x for i, x in enumerate(node.inputs) if i != inside)
+            wanted = [pair for box in boxes for pair in _operand_boxes(node, box) if pair[0] not in _edges(node)]
+            in_memory.update(_edges(node))
         elif _reads_boxes(node):
             wanted = [(x, _Box.around(x)) for x in node.inputs]
         elif _is_shift(node):

@@ -27,7 +27,7 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
     program = checked_program(program)
     names, targets = input_names(program, inputs), nodes_of(program, outputs)
     fed = [program.inputs[name] for name in names]
-    graph = Graph.of(lower(targets, optimize=True))
+    graph = Graph.of(lower(targets, optimize=True, roll=False))
     for node in graph.all_nodes():
         if node.op is loop and is_tape(str(node.attrs["length"])) and len(node.types) > node.attrs["carries"]:
             raise NotImplementedError(

@@ -23,6 +23,7 @@ from staticad.ir import (
     toposort,
 )
 from staticad.ops import Original, arithmetic
+from staticad.ops.original import Slot
 
 
 @functools.cache
@@ -32,6 +33,8 @@ def _number_parameters(op: Original[..., Any]) -> list[str]:
 
 def frozen(value: Any) -> Any:
     """`value` as a key. Python takes 1, 1.0 and True to be equal, and 0.0 and -0.0; and slices are not hashable."""
+    if type(value) is Slot:  # Most are, and a dataclass is slow to take apart.
+        return Slot, value.position
     if isinstance(value, tuple | frozenset):
         return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(frozen, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

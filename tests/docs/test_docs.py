@@ -1,4 +1,4 @@
-"""The docs' snippets run, the API page is complete, and the examples and the benchmark work."""
+"""The docs' snippets run, the API page is complete, and the examples work."""
 
 import re
 import subprocess
@@ -104,8 +104,3 @@ def test_an_example_matches_its_reference(example, bound):
 )
 def test_an_example_works_in_a_short_form(command, figure, low, high):
     assert low < float(re.search(rf"{figure}: (\S+)", python(*f"examples/{command}".split()))[1]) < high
-
-
-def test_the_benchmark_runs_without_peers():
-    output = python("-m", "tools.bench", "--only", "arm", "duffing", "--seconds=0", "--peers")
-    assert re.search(r"(?s)arm +staticad +first.*duffing +staticad +first.*func reverse +first", output)

@@ -18,10 +18,9 @@ from random_programs import RandomProgram
 import staticad as sd
 from staticad import func
 from staticad.distributed import _collectives
-from staticad.frontend.settings import SETTINGS
 from staticad.static.nn import while_loop
-from tools.bench import problems as bench
-from tools.bench import with_static_graph
+from tools.bench import libraries
+from tools.bench.workloads import WORKLOADS
 from tools.gpu import problems as race
 from tools.gpu import with_staticad
 
@@ -42,15 +41,13 @@ def test_the_race_problems(name, gpu, monkeypatch):
             assert_close(ours.get(got), expected)
 
 
-@pytest.mark.parametrize("name", bench.PROBLEMS)
+@pytest.mark.parametrize("name", ["tiny", "burgers", "camera", "gmm", "logistic", "pendulum"])
 def test_the_benchmark_problems(name, gpu, monkeypatch):
-    problem, results = bench.PROBLEMS[name], {}
-    data, *parameters = problem.inputs(np.random.default_rng(0))
-    arrays = [data[:300] if data.ndim == 2 else data, *parameters]
-    monkeypatch.setattr(SETTINGS, "static", False)  # The contender turns it on.
+    workload, results = WORKLOADS[name], {}
     for engine in ("cuda", "numpy"):
         monkeypatch.setenv("STATICAD_ENGINE", engine)
-        results[engine] = getattr(with_static_graph.Contender(sd), problem.kind)(problem.function, arrays)(*arrays)
+        task = workload.prepare(libraries.load("staticad", workload.dtype), *workload.scaled_inputs(0.01))
+        results[engine] = task.arrays(task.call())
     for got, want in zip(*results.values(), strict=True):
         assert_close(got, want)
 

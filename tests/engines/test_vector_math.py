@@ -12,7 +12,7 @@ from helpers import assert_close, build, dtypes, engines, feed, run
 import staticad as sd
 from staticad.engines.native import vector_math
 from staticad.engines.native.assembly import Type
-from staticad.engines.native.host import MachineCode, host_processor
+from staticad.engines.native.host import host_processor, machine_code
 from tools import ulp
 
 # The most ULP that each function may be off.
@@ -132,7 +132,7 @@ def test_the_routines_work_on_single_numbers(lanes):
         operands = f.parameters[: operand_count(routines[name])]
         y = routines[name](*(x.splat(lanes) if lanes else x for x in operands))
         f.finish(y.lane(0) if lanes else y)
-    code = MachineCode(str(module), processor, *(f"own_{name}" for name in names))
+    code = machine_code(str(module), processor, *(f"own_{name}" for name in names))
     for name in names:
         own = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(code.addresses[f"own_{name}"])
         count = operand_count(routines[name])

@@ -6,8 +6,9 @@ from staticad.compiler.kernels import HostKernel, Kernel, Map, Recurrence
 from staticad.engines.native.assembly import Module
 from staticad.engines.native.blas import emit_blas_call
 from staticad.engines.native.callbacks import emit_callback
-from staticad.engines.native.host import Processor
+from staticad.engines.native.host import TO_OPTIMIZE, Processor
 from staticad.engines.native.lanes import KernelCode
+from staticad.engines.native.loop_order import LoopOrder
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter
 from staticad.engines.native.recurrence_kernel import emit_recurrence
@@ -28,21 +29,24 @@ class KernelSet:
         """Its name, and the sizes that it takes after the operands."""
         function = self._functions.get(kernel)
         if function is None:
-            name = f"{type(kernel).__name__.lower()}{len(self._functions)}"
+            loops = LoopOrder(kernel, self._processor, in_lanes=True) if isinstance(kernel, Map) else None
+            kind = f"{TO_OPTIMIZE}.map" if loops and loops.repeats_costly_work else type(kernel).__name__.lower()
+            name = f"{kind}{len(self._functions)}"
             code = KernelCode.apart(self._module, name, kernel.operands, self._processor)
-            self._emit(code, kernel)
+            self._emit(code, kernel, loops)
             first = self._names.setdefault(code.f.unnamed_text(), name)
             if first != name:
                 del self._module.functions[name]
             function = self._functions[kernel] = first, list(code.sizes)
         return function
 
-    def _emit(self, code: KernelCode, kernel: Kernel) -> None:
+    def _emit(self, code: KernelCode, kernel: Kernel, loops: LoopOrder | None) -> None:
         if isinstance(kernel, Map):
             if axes := transposed_axes(kernel):
                 emit_transposing_copy(code, kernel, *axes)
             else:
-                MapEmitter(code, kernel).emit()
+                assert loops is not None
+                MapEmitter(code, kernel, loops).emit()
                 code.f.finish()
         elif isinstance(kernel, Recurrence):
             emit_recurrence(code, kernel)

@@ -10,6 +10,7 @@ from staticad.ir import sizes
 
 _CACHED_ELEMENTS = 1 << 15
 _TYPICAL_TILE = 32
+_COSTLY = 20
 # In instructions for each element. Lanes that are not side by side in memory move slower than they would one by one.
 _SCATTERED_LOAD, _SCATTERED_STORE, _LOOP = 2, 4, 1
 
@@ -33,6 +34,23 @@ class LoopOrder:
         elif isinstance(extent := kernel.extents[self.lane_axis], int):
             self.width = fitting_width(extent, self.width)
         self.axes = self._choose_order()
+
+    @property
+    def repeats_costly_work(self) -> bool:
+        """Whether a long routine has an operand that the innermost loop does not change, as the base of powers."""
+        kernel, moves = self._kernel, list[bool | None]()  # None for a constant.
+        for entry in kernel.body if len(self.axes) > 1 else ():
+            if isinstance(entry, Apply):
+                own = [moves[i] for i in entry.arguments if moves[i] is not None]
+                if entry.op.cost >= _COSTLY and not all(own):
+                    return True
+                moves.append(any(own))
+            elif isinstance(entry, Load | Within):
+                is_indexed = isinstance(entry, Load) and entry.indirection is not None
+                moves.append(is_indexed or kernel.operands[entry.operand].strides[self.axes[-1]] != 0)
+            else:
+                moves.append(None)
+        return False
 
     def _find_filter(self) -> tuple[int | None, int | None]:
         kernel = self._kernel

@@ -24,10 +24,10 @@ _MOST_UNROLLED = 48  # Entries, over all passes of the innermost loops.
 
 
 class MapEmitter:
-    def __init__(self, code: KernelCode, kernel: Map, *, in_lanes: bool = True) -> None:
+    def __init__(self, code: KernelCode, kernel: Map, loops: LoopOrder) -> None:
         self._code, self._f, self._kernel = code, code.f, kernel
         self._extents = [code.size(n) for n in kernel.extents]
-        self._loops = loops = LoopOrder(kernel, code.processor, in_lanes=in_lanes)
+        self._loops = loops
         self._lengths, self._width, self._lane_axis, self._order = (
             loops.lengths,
             loops.width,

@@ -18,6 +18,7 @@ from staticad.engines.native.growth import emit_growth, read_again
 from staticad.engines.native.host import Processor
 from staticad.engines.native.kernel_set import KernelSet
 from staticad.engines.native.lanes import Header, KernelCode
+from staticad.engines.native.loop_order import LoopOrder
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.regions import emit_region
 from staticad.engines.native.scalar_loops import buffer_uses, emit_scalar_loop, is_scalar, is_scalar_loop
@@ -91,7 +92,7 @@ class ProgramCode:
         start = None if self.timed_calls is None else f.call(self._processor.clock, I64, [])
         if site.variables is not None and isinstance(kernel, Map) and is_scalar(call):
             code = KernelCode(f, arguments, kernel.operands, self._processor, lambda n: f.index(site.size(n)))
-            MapEmitter(code, kernel, in_lanes=False).emit()
+            MapEmitter(code, kernel, LoopOrder(kernel, self._processor, in_lanes=False)).emit()
         else:
             name, lengths = self.kernels.function_of(kernel)
             f.call(name, VOID, [*arguments, *(f.index(site.size(n)) for n in lengths)])

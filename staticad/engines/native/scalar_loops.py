@@ -49,7 +49,7 @@ def emit_scalar_loop(
     """`uses` counts how often the whole program names each buffer."""
     module = caller.f.module
     f = module.function(f"{TO_OPTIMIZE}{len(module.functions)}", VOID, [POINTER])
-    outside, own = replace(caller, f=f), buffer_uses(Schedule([loop]))
+    outside, own = replace(caller, f=f, rows=0, position={}), buffer_uses(Schedule([loop]))
     small = [x for x in own if x.space is Space.WORKSPACE and isinstance(x.count, int) and x.count <= _LARGEST_LOCAL]
     variables = {x: f.emit(POINTER, f"alloca {stored_element(x.dtype)}, i64 {x.count}") for x in small}
     tank = f.emit(POINTER, "alloca i64, i64 2")

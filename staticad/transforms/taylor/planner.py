@@ -37,6 +37,11 @@ class _Unsuitable(Exception):
     """The request has to be expanded as it stands."""
 
 
+def _most_columns(family: Family) -> int:
+    """Of one gradient."""
+    return 1 if family.order == 1 else math.isqrt(_MOST_ENTRIES)
+
+
 class Planner:
     """`uses` counts, for each mark, the requests still to come that are by it or cut at it.
 
@@ -75,6 +80,8 @@ class Planner:
         """The request's results in terms of symbolic partials, or None."""
         if operands.cuts or attrs.get("chunk") or (family.order == 1 and not family.is_nested):
             return None
+        if op is requests.vjp and len(operands.inputs) > _most_columns(family):
+            return None  # Each has at least one, and would take a walk over the graph to find that out.
         try:
             ys, roots = self._rooted(operands)
             steps = [self._steps(ys, root) for root in roots]
@@ -153,7 +160,7 @@ class Planner:
         weights = list(map(prims.uniform_value, seeds))
         if not all(weight and math.isfinite(weight) for weight in weights):
             raise _Unsuitable
-        gradients, most = [], 1 if family.order == 1 else math.isqrt(_MOST_ENTRIES)
+        gradients, most = [], _most_columns(family)
         for root, own in zip(roots, steps, strict=True):
             terms = [
                 (_summand(y, root), w) for y, w in zip(ys, weights, strict=True) if self._propagation.moves(y, root)
