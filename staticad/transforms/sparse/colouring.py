@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from staticad.ir import Array
-from staticad.transforms.sparse.detection import Pattern
+from staticad.transforms.sparse.patterns import Pattern, row_of_each_entry
 
 
 class Colouring(NamedTuple):
@@ -30,10 +30,6 @@ class Colouring(NamedTuple):
     @property
     def counts(self) -> tuple[int, int]:
         return int(self.columns.max(initial=-1)) + 1, int(self.rows.max(initial=-1)) + 1
-
-
-def row_of_each_entry(pattern: Pattern) -> Array:
-    return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
 
 
 def _lowest_free(used: int) -> int:

@@ -1,85 +1,66 @@
-"""Which inputs each element of a linear map may depend on, as a boolean matrix with a row for each element."""
+"""Which inputs each element of a linear map may depend on, found by carrying a pattern through each step."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-import operator
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from staticad import prims
-from staticad.ir import BOOL, Array, Graph, Node, TensorType, placeholder, result
-from staticad.memory import require_memory
+from staticad.ir import BOOL, Array, Graph, Node, TensorType, depending_on, placeholder, result
 from staticad.prims import Masked
 from staticad.transforms import control
+from staticad.transforms.batching import Batcher
 from staticad.transforms.control.linearity import non_linear_step
 from staticad.transforms.linear import LinearMap, deferred, linearize, primitive_of
-from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
+from staticad.transforms.sparse.known import Known, joined_positions, positions, shape_of, size_of
+from staticad.transforms.sparse.patterns import (
+    Inputs,
+    Pattern,
+    empty,
+    joined,
+    links,
+    ones,
+    parts,
+    stacked,
+    units,
+)
+from staticad.transforms.sparse.stepping import Reads, equal_steps, unequal_steps
 
-Pattern: TypeAlias = Any  # A `scipy.sparse.csr_array` of bools.
-_LIGHT_ROW = 32
-_BYTES_PER_ENTRY = 64  # While it is compiled.
-_MOST_STEPS = 256  # Of a loop, which are followed one by one. Past that, its carries count as fully coupled.
-
-
-def _empty(rows: int, columns: int) -> Pattern:
-    return scipy.sparse.csr_array((rows, columns), dtype=bool)
-
-
-def _ones(rows: int, columns: int) -> Pattern:
-    return scipy.sparse.csr_array(np.ones((rows, columns), bool))
-
-
-def _links(targets: Array, sources: Array, shape: tuple[int, int]) -> Pattern:
-    targets, sources = (x.ravel() for x in np.broadcast_arrays(targets, sources))
-    return scipy.sparse.csr_array((np.ones(len(targets), bool), (targets, sources)), shape)
+_LARGEST_UNROLLED = 1 << 23  # Elements of one value in all steps of a loop together.
 
 
-def _stacked(patterns: Sequence[Pattern], width: int) -> Pattern:
-    return scipy.sparse.vstack([_empty(0, width), *(_widened(p, width) for p in patterns)], "csr")
+def pattern_of(linear: LinearMap, outputs: Sequence[Node], most: float = math.inf) -> Pattern:
+    """Of the joined `outputs`, whose tangents `linear` gives, by the joined inputs. It holds for all their values.
 
-
-def _widened(pattern: Pattern, width: int) -> Pattern:
-    return scipy.sparse.csr_array((pattern.data, pattern.indices, pattern.indptr), (pattern.shape[0], width))
-
-
-def _units(start: int, count: int) -> Pattern:
-    return scipy.sparse.csr_array(
-        (np.ones(count, bool), start + np.arange(count), np.arange(count + 1)), (count, start + count)
-    )
-
-
-def _parts(pattern: Pattern, lengths: Sequence[int]) -> list[Pattern]:
-    ends = np.cumsum(lengths, dtype=int)
-    return [pattern[end - n : end] for end, n in zip(ends, lengths, strict=True)]
-
-
-def pattern_of(linear: LinearMap, outputs: Sequence[Node]) -> Pattern:
-    """Of the joined `outputs`, whose tangents `linear` gives, by the joined inputs. It holds for all their values."""
-    pattern = _Detection(linear).joined(outputs)
+    Raises `TooDense` as soon as it is clear that there are more entries than `most`.
+    """
+    pattern = _Detection(linear, Inputs(most)).whole(outputs)
     pattern.sum_duplicates()
     return pattern
 
 
+class _Moved(NamedTuple):
+    """Some `rows` of a pattern. They are copied only when needed, since a broadcast may be read in a few places."""
+
+    pattern: Pattern
+    rows: Array
+
+
 class _Detection:
-    """A long sum becomes a new input, until the end. Spread over many elements it would fill them all."""
+    def __init__(self, linear: LinearMap, inputs: Inputs) -> None:
+        self._linear, self._known, self._inputs = linear, Known(), inputs
+        self._patterns: dict[Node, Any] = {x: inputs.new(size_of(x)) for x in linear.inputs}
+        self._used: dict[Node, list[int]] = {}
+        for node in linear.steps:
+            if node.op is result:
+                self._used.setdefault(node.inputs[0], []).append(node.attrs["index"])
 
-    def __init__(self, linear: LinearMap) -> None:
-        self._linear, self._known, self._width = linear, Known(), 0
-        self._patterns: dict[Node, Pattern] = {x: self._new_inputs(size_of(x)) for x in linear.inputs}
-        self._sums: list[Pattern] = []
-
-    def _new_inputs(self, count: int) -> Pattern:
-        self._width += count
-        return _units(self._width - count, count)
-
-    def joined(self, outputs: Sequence[Node]) -> Pattern:
+    def whole(self, outputs: Sequence[Node]) -> Pattern:
         linear, patterns = self._linear, self._patterns
         readers = Counter([*linear.outputs, *(x for node in linear.steps for x in node.inputs)])
         for node in linear.steps:
@@ -89,83 +70,60 @@ class _Detection:
                 if not readers[x]:
                     patterns.pop(x, None)
         pairs = zip(linear.outputs, outputs, strict=True)
-        total = _stacked([_empty(size_of(y), 0) if t is None else patterns[t] for t, y in pairs], self._width)
-        for terms in reversed([terms for terms in self._sums if terms.shape[0]]):
-            width = total.shape[1] - terms.shape[0]
-            least = int(total[:, width:].multiply(np.diff(terms.indptr)).max(axis=1).sum()) if total.shape[0] else 0
-            require_memory(least * _BYTES_PER_ENTRY, f"a pattern of at least {least:,} non-zeros", "; it is not sparse")
-            total = total[:, :width] + total[:, width:] @ _widened(terms, width)
-        return total
+        blocks = [empty(size_of(y), 0) if t is None else self._of(t) for t, y in pairs]
+        return self._inputs.resolved(stacked(blocks, self._inputs.width))
 
     def _of(self, node: Node) -> Pattern:
-        return (
-            _widened(self._patterns[node], self._width)
-            if node in self._patterns
-            else _empty(size_of(node), self._width)
-        )
-
-    def _summed(self, pattern: Pattern) -> Pattern:
-        if pattern.nnz <= _LIGHT_ROW * pattern.shape[0]:
-            return pattern
-        self._sums.append(pattern)
-        return self._new_inputs(pattern.shape[0])
+        if node not in self._patterns:
+            return empty(size_of(node), 0)
+        if isinstance(own := self._patterns[node], _Moved):
+            self._patterns[node] = own.pattern[own.rows.ravel()]
+        return self._patterns[node]
 
     def _step(self, node: Node) -> Any:
-        op, known = node.op, self._known
+        op, known, inputs = node.op, self._known, self._inputs
         if op is result:
             return self._patterns[node.inputs[0]][node.attrs["index"]]
         if op is deferred:
-            used = sorted(
-                step.attrs["index"] for step in self._linear.steps if step.op is result and step.inputs[0] is node
-            )
-            blocks = _of_structured(
-                node.attrs["primal"], node.attrs["sources"], [node.attrs["targets"][i] for i in used]
-            )
-            given = _stacked([self._patterns[x] for x in node.inputs], self._width)
-            return {i: block @ given for i, block in zip(used, blocks, strict=True)}
+            used = sorted(set(self._used[node]))
+            given = dict(zip(node.attrs["sources"], map(self._of, node.inputs), strict=True))
+            blocks = self._structured(node.attrs["primal"], given, [node.attrs["targets"][i] for i in used])
+            return dict(zip(used, blocks, strict=True))
         moving = [i for i, x in enumerate(node.inputs) if x in self._patterns]
         primitive_of(node).require_linear(node, [x in self._patterns for x in node.inputs])
-        if op in (prims.mul, prims.select):
-            total = _empty(size_of(node), self._width)
-            for i in moving:
-                condition = known.support(node.inputs[1 - i]) if op is prims.mul else known.value(node.inputs[0])
-                kept = np.True_ if condition is None else ~condition if i == 2 else condition
-                own = self._of(node.inputs[i])
-                total += own if kept.all() else scipy.sparse.diags_array(kept.ravel(), dtype=bool) @ own
-            total.eliminate_zeros()
-            return total.tocsr()
         x = node.inputs[moving[0]]
-        if isinstance(op, prims.Elementwise | prims.Identity) or op is prims.reshape:
-            return sum((self._of(node.inputs[i]) for i in moving[1:]), self._of(x))
+        if op in (prims.mul, prims.select):
+            return _union([self._where_it_counts(node, i) for i in moving])
+        if isinstance(op, prims.Elementwise | prims.Identity):
+            return _union([self._of(node.inputs[i]) for i in moving])
         if op is prims.concat:
-            starts = np.cumsum([0, *map(size_of, node.inputs)])
-            order = np.concatenate(
-                [positions(x) + at for x, at in zip(node.inputs, starts, strict=False)], node.attrs["axis"]
-            )
-            return _stacked(list(map(self._of, node.inputs)), self._width)[order.ravel()]
-        if (sources := known.moved(node, positions(x))) is not None:
-            return self._of(x)[sources.ravel()]
+            return _Moved(stacked(list(map(self._of, node.inputs)), inputs.width), joined_positions(node))
+        own = self._patterns[x]
+        if not isinstance(own, _Moved):
+            if size_of(node) == size_of(x) and op in (prims.reshape, prims.broadcast):
+                return own
+            own = _Moved(own, positions(x))
+        if (rows := known.moved(node, own.rows)) is not None:
+            return _Moved(own.pattern, rows)
         if op is prims.recurrence:
-            return self._prefixes(x, node.attrs["axis"])
-        if (links := self._exact_links(node, moving[0])) is not None:
-            return self._summed(_links(*links, (size_of(node), size_of(x))) @ self._of(x))
-        parts = [self._by_labels(node, i) for i in moving]
-        return functools.reduce(operator.add, (_widened(part, self._width) for part in parts))
+            return inputs.prefixes(self._of(x), positions(x), node.attrs["axis"])
+        if (pairs := self._exact_links(node, moving[0])) is not None:
+            return inputs.summed(links(*pairs, (size_of(node), size_of(x))) @ self._of(x))
+        return joined(*(self._by_labels(node, i) for i in moving))
 
-    def _prefixes(self, x: Node, axis: int) -> Pattern:
-        """Each prefix is a few runs of a Fenwick tree, which are new inputs. Written out, they would be quadratic."""
-        places, ends = positions(x), np.arange(1, shape_of(x)[axis] + 1)
-
-        def links(step: Callable[[Array], Array]) -> Pattern:
-            total, origins, reached = _empty(places.size, places.size), ends, ends
-            while len(reached):
-                total += _links(places.take(origins - 1, axis), places.take(reached - 1, axis), total.shape)
-                reached = step(reached)
-                origins, reached = (array[(reached > 0) & (reached <= len(ends))] for array in (origins, reached))
-            return total
-
-        self._sums.append(links(lambda k: k + (k & -k)).T.tocsr() @ self._of(x))
-        return links(lambda k: k - (k & -k)) @ self._new_inputs(places.size)
+    def _where_it_counts(self, node: Node, position: int) -> Pattern:
+        """The pattern of a factor or a choice, without the elements that a constant keeps out."""
+        own = self._of(node.inputs[position])
+        if node.op is prims.mul:
+            kept = self._known.support(node.inputs[1 - position])
+        elif (condition := self._known.value(node.inputs[0])) is None:
+            return own
+        else:
+            kept = condition if position == 1 else ~condition
+        if kept.all():
+            return own
+        rows = np.flatnonzero(kept)
+        return links(rows, rows, (kept.size, kept.size)) @ own
 
     def _exact_links(self, node: Node, position: int) -> tuple[Array, Array] | None:
         """Pairs of a position in `node` and one in its operand, where more is known than the labels say."""
@@ -197,31 +155,33 @@ class _Detection:
             flat = sum(grids[names.index(label)] * math.prod(lengths[i + 1 :]) for i, label in enumerate(shared))
             return np.broadcast_to(flat, shape_of(of))
 
-        merged = _links(places(x, own), positions(x), (math.prod(lengths), size_of(x))) @ self._of(x)
-        return self._summed(merged)[places(node, labels.output).ravel()]
+        merged = links(places(x, own), positions(x), (math.prod(lengths), size_of(x))) @ self._of(x)
+        return self._inputs.summed(merged)[places(node, labels.output).ravel()]
+
+    def _structured(self, node: Node, given: dict[int, Pattern], targets: Sequence[int]) -> list[Pattern]:
+        """Of each result at `targets`, from those of the operands that move."""
+        if node.op is control.loop:
+            return _Loop(node, given, targets, self._known, self._inputs).results()
+        sources, outputs, most = list(given), [placeholder(type) for type in node.types], self._inputs.most
+        if node.op in (control.custom_jvp, control.custom_vjp):
+            whole = _of_rule(node, sources, outputs, most)
+        else:
+            marks = {i: prims.mark(node.inputs[i]) for i in sources}
+            arguments = [marks.get(i, x) for i, x in enumerate(node.inputs)]
+            sides = (body.inline(arguments) for body in node.attrs["bodies"])
+            whole = joined(*(pattern_of(linearize(ys, list(marks.values())), ys, most) for ys in sides))
+        blocks, operands = parts(whole, list(map(size_of, outputs))), stacked(list(given.values()), self._inputs.width)
+        return [blocks[i] @ operands for i in targets]
 
 
-def _of_body(graph: Graph, arguments: Sequence[Node], active: Sequence[int]) -> Pattern:
-    marks = {i: prims.mark(arguments[i]) for i in active}
-    outputs = graph.inline([marks.get(i, x) for i, x in enumerate(arguments)])
-    return pattern_of(linearize(outputs, list(marks.values())), outputs)
+def _union(patterns: Sequence[Pattern]) -> Pattern:
+    """Equal patterns stay one object, so that their later unions cost nothing."""
+    distinct = list({id(pattern): pattern for pattern in patterns}.values())
+    total = joined(*distinct)
+    return next((pattern for pattern in distinct if pattern.nnz == total.nnz), total)
 
 
-def _of_structured(node: Node, sources: Sequence[int], targets: Sequence[int]) -> list[Pattern]:
-    """Of each result at `targets`, by the joined operands at `sources`."""
-    if node.op is control.loop:
-        return _of_loop(node, sources, targets)
-    outputs = [placeholder(type) for type in node.types]
-    if node.op in (control.custom_jvp, control.custom_vjp):
-        whole = _of_rule(node, sources, outputs)
-    else:
-        first, *others = (_of_body(body, node.inputs, sources) for body in node.attrs["bodies"])
-        whole = sum(others, first)
-    parts = _parts(whole, list(map(size_of, outputs)))
-    return [parts[i] for i in targets]
-
-
-def _of_rule(node: Node, sources: Sequence[int], outputs: Sequence[Node]) -> Pattern:
+def _of_rule(node: Node, sources: Sequence[int], outputs: Sequence[Node], most: float) -> Pattern:
     assert isinstance(node.op, prims.Structured)
     seeds = {i: placeholder(node.inputs[i].type) for i in sources}
     by_rule = min(sources) < len(node.inputs) - node.attrs["captured"] and len(node.attrs["bodies"]) > 1
@@ -229,44 +189,115 @@ def _of_rule(node: Node, sources: Sequence[int], outputs: Sequence[Node]) -> Pat
         with contextlib.suppress(TypeError):  # A function without a derivative, or with one for reverse mode alone.
             flows = node.op.push(node, [Masked(seeds[i]) if i in seeds else None for i in range(len(node.inputs))], ())
             tangents = [flow.value if flow else prims.zeros_like(y) for flow, y in zip(flows, outputs, strict=True)]
-            return pattern_of(linearize(tangents, list(seeds.values())), outputs)
-    return _ones(sum(map(size_of, outputs)), sum(map(size_of, seeds.values())))
+            return pattern_of(linearize(tangents, list(seeds.values())), outputs, most)
+    shape = sum(map(size_of, outputs)), sum(map(size_of, seeds.values()))
+    Inputs(most).require(math.prod(shape))
+    return ones(*shape)
 
 
-def _of_loop(node: Node, sources: Sequence[int], targets: Sequence[int]) -> list[Pattern]:
-    """A stacked value depends on its own step's slices exactly, and on whatever the carries hold at any step."""
-    [graph], n, length = node.attrs["bodies"], node.attrs["carries"], node.attrs["length"]
-    own, [steps] = len(node.inputs) - node.attrs["captured"], shape_of(TensorType((length,), BOOL))
-    width, lengths = sum(size_of(node.inputs[i]) for i in sources), list(map(size_of, graph.outputs))
-    given = dict(zip(sources, _parts(_units(0, width), [size_of(node.inputs[i]) for i in sources]), strict=True))
-    carries, stacks = range(1, 1 + n), [i for i in sources if n < i < own]
-    active = sorted({*carries, *sources})
-    step = _of_body(graph, [*(placeholder(x.type) for x in graph.inputs[:own]), *node.inputs[own:]], active)
-    blocks = _parts(step.T.tocsr(), [size_of(graph.inputs[i]) for i in active])
-    by = {i: block.T.tocsr() for i, block in zip(active, blocks, strict=True)}
+class _Loop:
+    """Takes a loop apart into what `stepping` needs. Operands and results go by their positions."""
 
-    def repeated(factor: Pattern, block: Pattern) -> Pattern:
-        return scipy.sparse.kron(factor, block, "csr").astype(bool)
+    def __init__(
+        self, node: Node, given: dict[int, Pattern], targets: Sequence[int], known: Known, inputs: Inputs
+    ) -> None:
+        self._node, self._given, self._targets, self._known, self._inputs = node, given, targets, known, inputs
+        self._graph: Graph = node.attrs["bodies"][0]
+        [self._steps], n = shape_of(TensorType((node.attrs["length"],), BOOL)), node.attrs["carries"]
+        self._own = len(node.inputs) - node.attrs["captured"]
+        self._carries = [i for i in range(1, 1 + n) if node.inputs[i].dtype.kind == "f"]
+        self._slices = [i for i in given if n < i < self._own]
+        self._captured = [i for i in given if i >= self._own]
+        self._stacks = [i for i in targets if i >= n]
 
-    fixed = sum((by[i] @ given[i] for i in sources if i >= own), _empty(sum(lengths), width))
-    reached = _stacked([given.get(i, _empty(size_of(node.inputs[i]), width)) for i in carries], width)
-    count, onward = reached.shape[0], scipy.sparse.hstack([_empty(sum(lengths), 0), *(by[i] for i in carries)], "csr")
-    fed = sum((repeated(_ones(1, steps), by[i][:count]) @ given[i] for i in stacks), fixed[:count])
-    for done in range(_MOST_STEPS):
-        grown = reached + fed + onward[:count] @ reached
-        if grown.nnz == reached.nnz or done == length:
-            break
-        reached = grown
-    else:
-        reached = _ones(count, 1) @ (_ones(1, count) @ reached)
-    finals, rows, shared = (
-        _parts(reached, lengths[:n]),
-        _parts(_units(0, sum(lengths)), lengths),
-        fixed + onward @ reached,
-    )
+    def results(self) -> list[Pattern]:
+        node, graph, given, inputs, steps = self._node, self._graph, self._given, self._inputs, self._steps
+        carry_sizes, slice_sizes = ([size_of(graph.inputs[i]) for i in own] for own in (self._carries, self._slices))
+        stack_sizes = [size_of(graph.outputs[i]) for i in self._stacks]
+        starts = [given.get(i, empty(size, 0)) for i, size in zip(self._carries, carry_sizes, strict=True)]
+        initial = stacked(starts, inputs.width)
+        slices = stacked([given[i] for i in self._slices], inputs.width)[self._in_turn(slice_sizes, steps)]
+        wanted = np.array([i - 1 in self._targets for i in self._carries], bool)
+        kept = np.flatnonzero(np.repeat(wanted, carry_sizes))
+        runs_all = node.attrs["tape"] is None and self._known.value(node.inputs[0]) == steps
+        counters = self._counters() if runs_all else {}
+        following, stacking = self._reads(counters, carry_sizes, slice_sizes, stack_sizes)
+        if not runs_all:  # Any step may be left out.
+            following = following._replace(carries=following.carries + units(0, initial.shape[0]))
+        if node.attrs["tape"] is None:
+            solve = unequal_steps if counters else equal_steps
+            last, stack = solve(inputs, following, stacking, initial, slices, steps, kept)
+        else:
+            last, stack = self._endless(following, stacking, initial, slices, kept)
+        finals = parts(last, np.compress(wanted, carry_sizes).tolist())
+        by_array = stack[np.argsort(self._in_turn(stack_sizes, steps), kind="stable")]
+        return [*finals, *parts(by_array, [steps * size for size in stack_sizes])]
 
-    def stack(at: Pattern) -> Pattern:
-        own_step = (repeated(_units(0, steps), at @ by[i]) @ given[i] for i in stacks)
-        return sum(own_step, repeated(_ones(steps, 1), at @ shared))
+    def _endless(
+        self, following: Reads, stacking: Reads, initial: Pattern, slices: Pattern, kept: Array
+    ) -> tuple[Pattern, Pattern]:
+        """The rows of a tape are not told apart, so its one row holds all that any number of steps can reach."""
+        count, width = initial.shape[0], self._inputs.width
+        fed = Reads(following.carries, empty(count, 0), joined(following.inputs, following.slices @ slices))
+        nothing = Reads(empty(0, count), empty(0, 0), empty(0, width))
+        reached, _ = equal_steps(self._inputs, fed, nothing, initial, empty(0, width), count + 1, np.arange(count))
+        return reached[kept], joined(stacking.carries @ reached, stacking.slices @ slices, stacking.inputs)
 
-    return [finals[i] if i < n else stack(rows[i]) for i in targets]
+    def _in_turn(self, lengths: Sequence[int], steps: int) -> Array:
+        """The positions in some joined stacks, whose slices have the `lengths`, step by step."""
+        starts = steps * np.cumsum([0, *lengths])
+        grids = [at + np.arange(steps * n).reshape(steps, n) for at, n in zip(starts, lengths, strict=False)]
+        grid = np.concatenate([np.zeros((steps, 0), int), *grids], 1)
+        return (grid[::-1] if self._node.attrs["reverse"] else grid).ravel()
+
+    def _counters(self) -> dict[int, Node]:
+        """The step's number and the constant stacks of integers and booleans, if a step indexes or chooses by them."""
+        node, graph = self._node, self._graph
+        counters = {0: prims.iota(self._steps)}
+        for i in range(1 + node.attrs["carries"], self._own):
+            if node.inputs[i].dtype.kind != "f" and self._known.value(node.inputs[i]) is not None:
+                counters[i] = node.inputs[i]
+        binders = [graph.inputs[i] for i in counters]
+        counted = {x for x in (*binders, *depending_on(binders, graph.outputs)) if x.type.dtype.kind != "f"}
+        floats = [x for x in graph.nodes if any(type.dtype.kind == "f" for type in x.types)]
+        steers = any(x.op is not prims.cast and not counted.isdisjoint(x.inputs) for x in floats)
+        made = [*graph.inputs[: self._own], *(x for x in floats if x.inputs)]
+        largest = max(size_of(type) for x in made for type in x.types)
+        return counters if steers and 0 < self._steps * largest <= _LARGEST_UNROLLED else {}
+
+    def _reads(
+        self, counters: dict[int, Node], carries: Sequence[int], slices: Sequence[int], stacks: Sequence[int]
+    ) -> tuple[Reads, Reads]:
+        """Those of the next carries and of the stacked values: in all steps if there are `counters`, else in any."""
+        node, graph, inputs = self._node, self._graph, self._inputs
+        lead = (self._steps,) if counters else ()
+        binders = [placeholder(TensorType((*lead, *x.shape), x.dtype)) for x in graph.inputs[: self._own]]
+        arguments = [counters.get(i, x) for i, x in enumerate([*binders, *node.inputs[self._own :]])]
+        active = [*self._carries, *self._slices, *self._captured]
+        for i in active:
+            arguments[i] = prims.mark(arguments[i])
+        wanted = [*(i - 1 for i in self._carries), *self._stacks]
+        body = Graph(graph.inputs, tuple(graph.outputs[i] for i in wanted))
+        outputs = _in_all_steps(body, arguments, self._steps) if counters else body.inline(arguments)
+        whole = pattern_of(linearize(outputs, [arguments[i] for i in active]), outputs, inputs.most)
+        by_carry, by_slice, by_stack = (self._in_turn(own, math.prod(lead)) for own in (carries, slices, stacks))
+        captured = stacked([self._given[i] for i in self._captured], inputs.width)
+
+        def reads(rows: Pattern) -> Reads:
+            a, b = len(by_carry), len(by_carry) + len(by_slice)
+            return Reads(rows[:, by_carry], rows[:, a + by_slice], rows[:, b:] @ captured)
+
+        return reads(whole[by_carry]), reads(whole[len(by_carry) + by_stack])
+
+
+def _in_all_steps(body: Graph, arguments: Sequence[Node], steps: int) -> list[Node]:
+    batcher = Batcher(steps)
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        # A factor that is zero in some steps has to count. The loop's derivative cannot keep an inf away from it.
+        new = batcher.visit(node, operands)
+        if new.op.multiple_results or new.dtype.kind != "f" or new.ndim == node.ndim:
+            return new
+        return prims.mark(new) if node.op is result or any(x.dtype.kind != "f" for x in operands) else new
+
+    return list(map(batcher.lifted, body.inline(arguments, visit), body.outputs))

@@ -13,8 +13,8 @@ from staticad.prims import Masked, NotLinearError
 from staticad.transforms.control.flows import refining
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
-from staticad.transforms.sparse.colouring import Colouring, coloured, in_both_modes, row_of_each_entry
-from staticad.transforms.sparse.detection import Pattern
+from staticad.transforms.sparse.colouring import Colouring, coloured, in_both_modes
+from staticad.transforms.sparse.patterns import Pattern, row_of_each_entry
 from staticad.transforms.sparse.known import Known, positions, size_of
 from staticad.transforms.sparse.slots import TooManySlots, slots_of
 from staticad.transforms.sweep import Sweep

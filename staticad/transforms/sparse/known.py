@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -49,6 +50,13 @@ def _viewed(node: Node, op: prims.View, array: Array) -> Array:
 def positions(node: Node) -> Array:
     """The flat position of each element."""
     return np.arange(size_of(node)).reshape(shape_of(node))
+
+
+def joined_positions(concat: Node) -> Array:
+    """The position of each element among those of the flattened and joined operands."""
+    starts = itertools.accumulate(map(size_of, concat.inputs), initial=0)
+    pieces = [positions(x) + start for x, start in zip(concat.inputs, starts, strict=False)]
+    return np.concatenate(pieces, concat.attrs["axis"])
 
 
 class Known:
