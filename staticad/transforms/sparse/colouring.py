@@ -14,6 +14,8 @@ import numpy as np
 from staticad.ir import Array
 from staticad.transforms.sparse.patterns import Pattern, row_of_each_entry
 
+_SECOND_SWEEP = 2  # What it costs to compile and run the graph in both modes, in directions.
+
 
 class Colouring(NamedTuple):
     """A colour, or -1, for each column and each row; and for each entry, where to read it.
@@ -72,8 +74,8 @@ def in_both_modes(pattern: Pattern, backward: Array) -> Colouring:
     return Colouring(name, by_column, by_row, sources)
 
 
-def _splits(pattern: Pattern) -> Iterator[tuple[int, Array]]:
-    """Ways to part the entries between the modes, each with the fewest colours that it can need."""
+def _splits(pattern: Pattern) -> Iterator[tuple[tuple[int, int], Array]]:
+    """Ways to part the entries between the modes, each with the fewest colours that it can need in each."""
     rows, columns = row_of_each_entry(pattern), pattern.indices
 
     def longest(lines: Array) -> int:
@@ -83,7 +85,7 @@ def _splits(pattern: Pattern) -> Iterator[tuple[int, Array]]:
         lengths = np.bincount(lines)[lines]
         for exponent in [-1, *np.flatnonzero(np.bincount(np.log2(lengths).astype(int)))[:-1]]:
             backward = (lengths >= 2 ** (exponent + 1)) == backward_if_long
-            yield longest(rows[~backward]) + longest(columns[backward]), backward
+            yield (longest(rows[~backward]), longest(columns[backward])), backward
 
 
 def _star(pattern: Pattern) -> Colouring:
@@ -106,15 +108,19 @@ def _star(pattern: Pattern) -> Colouring:
     return Colouring("star", colours, np.full(n, -1), sources)
 
 
-def coloured(pattern: Pattern, *, symmetric: bool) -> Colouring:
-    """The colouring with the fewest sweeps. If `symmetric`, so are the pattern and the values."""
+def coloured(pattern: Pattern, *, symmetric: bool, reverse_cost: int = 1) -> Colouring:
+    """The colouring whose sweeps cost least. If `symmetric`, so are the pattern and the values."""
     if symmetric:
         return _star(pattern)
+
+    def cost(counts: tuple[int, int]) -> int:
+        return counts[0] + reverse_cost * counts[1] + (_SECOND_SWEEP if all(counts) else 0)
+
     best = None
-    for least, backward in sorted(_splits(pattern), key=lambda split: (split[0], bool(split[1].any()))):
-        if best is not None and sum(best.counts) <= least:
+    for least, backward in sorted(_splits(pattern), key=lambda split: (cost(split[0]), bool(split[1].any()))):
+        if best is not None and cost(best.counts) <= cost(least):
             break
         candidate = in_both_modes(pattern, backward)
-        best = candidate if best is None or sum(candidate.counts) < sum(best.counts) else best
+        best = candidate if best is None or cost(candidate.counts) < cost(best.counts) else best
     assert best is not None
     return best

@@ -1,25 +1,37 @@
-"""Computing the entries of a known pattern, straight into CSR order."""
+"""Choosing how to compute the entries of a known pattern: by blocks, by slots, or by colouring all of it."""
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from staticad import prims
-from staticad.ir import INT64, Array, DType, Literal, Node, rewrite, sizes, toposort
-from staticad.prims import Masked, NotLinearError
-from staticad.transforms.control.flows import refining
+from staticad.ir import Literal, Node
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
-from staticad.transforms.sparse.colouring import Colouring, coloured, in_both_modes
-from staticad.transforms.sparse.patterns import Pattern, row_of_each_entry
+from staticad.transforms.sparse.assembly import Terms, assembled, picked
+from staticad.transforms.sparse.blocks import INDEXED, Blocks, sweep_cost
+from staticad.transforms.sparse.colouring import Colouring, coloured
+from staticad.transforms.sparse.elements import Elements, elements_of
 from staticad.transforms.sparse.known import Known, positions, size_of
+from staticad.transforms.sparse.patterns import Pattern, TooDense, places_in
 from staticad.transforms.sparse.slots import TooManySlots, slots_of
-from staticad.transforms.sweep import Sweep
+from staticad.transforms.sparse.sweeps import End, swept
 
 _MOST_SLOTS = 32
+_MOST_STENCIL_STEPS = 200  # Slots copy each step, which a larger graph pays for in compilation.
+_MOST_TERMS = 16  # For each non-zero. A mesh of tetrahedra has about 7.
+
+
+class _Way(NamedTuple):
+    values: Node
+    name: str
+    cost: int = 0
 
 
 def nonzeros(
@@ -30,104 +42,77 @@ def nonzeros(
     indices: Literal,
     symmetric: bool,
 ) -> Node:
-    shape, dtype = [sum(map(size_of, side)) for side in operands[:2]], operands.widest_input.dtype
-    pattern = scipy.sparse.csr_array((np.ones(len(indices.array), bool), indices.array, indptr.array), tuple(shape))
+    shape = tuple(sum(map(size_of, side)) for side in operands[:2])
+    pattern = scipy.sparse.csr_array((np.ones(len(indices.array), bool), indices.array, indptr.array), shape)
     if not pattern.nnz:
         note("no non-zeros")
-        return prims.full((0,), 0, dtype)
+        return prims.full((0,), 0, operands.widest_input.dtype)
+    way = _best_way(derivative, operands, pattern, symmetric)
+    note(f"{pattern.nnz:,} non-zeros by {way.name}")
+    return way.values
+
+
+def _best_way(derivative: LinearMap, operands: Operands, pattern: Pattern, symmetric: bool) -> _Way:
+    known = Known()
+    functions = elements_of(derivative, known)
+    by_rows = sum(len(own.steps) for own in functions if own.rows)
+    is_plain = 2 * by_rows > sum(len(own.steps) for own in functions) and not any(own.is_chained for own in functions)
+    if not is_plain or _is_stencil(derivative, functions):
+        with contextlib.suppress(TooManySlots):
+            return _by_slots(derivative, operands, pattern)
+    blocks = None
+    if by_rows:
+        with contextlib.suppress(TooDense):
+            blocks = _by_blocks(derivative, operands, pattern, functions, known)
+    if blocks and is_plain and all(own.rows for own in functions):
+        return blocks
+    colouring = coloured(pattern, symmetric=symmetric)
+    if blocks and blocks.cost < sum(colouring.counts) * sweep_cost(derivative.steps) + INDEXED * pattern.nnz:
+        return blocks
+    return _by_colours(derivative, operands, pattern, colouring)
+
+
+def _is_stencil(derivative: LinearMap, functions: Sequence[Elements]) -> bool:
+    """Whether a few steps only combine shifted arrays, element by element."""
+    is_scalar = all(size_of(x) == math.prod(own.rows) for own in functions for x in own.axes)
+    has_indices = any(node.op in (prims.gather, prims.scatter_add) for node in derivative.steps)
+    return is_scalar and not has_indices and len(derivative.steps) <= _MOST_STENCIL_STEPS
+
+
+def _directions(colouring: Colouring) -> str:
+    return "{} forward and {} reverse directions".format(*colouring.counts)
+
+
+def _by_blocks(
+    derivative: LinearMap, operands: Operands, pattern: Pattern, functions: Sequence[Elements], known: Known
+) -> _Way:
+    largest = max(size_of(node.type) for node in derivative.steps)
+    blocks = Blocks(derivative, functions, known, operands.widest_input.dtype, _MOST_TERMS * (pattern.nnz + largest))
+    values = blocks.values(operands.outputs, pattern)
+    kinds = dict.fromkeys(f"{rows:,} with {_directions(colouring)}" for rows, colouring in blocks.swept)
+    return _Way(values, f"element blocks: {'; '.join(kinds) or 'all are constant'}", blocks.cost)
+
+
+def _by_colours(derivative: LinearMap, operands: Operands, pattern: Pattern, colouring: Colouring) -> _Way:
+    inputs, outputs = ([End(x.type) for x in side] for side in (operands.inputs, operands.outputs))
+    dtype = operands.widest_input.dtype
+    table, places, colouring = swept(derivative, inputs, outputs, pattern, colouring, dtype)
+    values = picked([table.value], places, np.ones(pattern.nnz), dtype)
+    return _Way(values, f"{colouring.name} colouring: {_directions(colouring)}")
+
+
+def _by_slots(derivative: LinearMap, operands: Operands, pattern: Pattern) -> _Way:
     # No colouring has fewer colours than the longest row has entries, or than the longest column.
     fewest_colours = min(np.diff(pattern.indptr).max(), np.bincount(pattern.indices).max())
-    try:
-        values, count = _by_slots(derivative, operands, pattern, min(2 * fewest_colours + 2, _MOST_SLOTS))
-        note(f"{pattern.nnz:,} non-zeros by sparse forward mode, at most {count} for each element")
-        return values
-    except TooManySlots:
-        pass
-    colouring, derivative = coloured(pattern, symmetric=symmetric), _with_dead_zeros(derivative)
-    with refining(_with_dead_zeros):
-        try:
-            return _by_colours(derivative, operands, colouring, note)
-        except NotLinearError:  # A custom rule may serve one mode alone.
-            backward = np.full(pattern.nnz, bool(colouring.counts[0]))
-            return _by_colours(derivative, operands, in_both_modes(pattern, backward), note)
-
-
-def _with_dead_zeros(linear: LinearMap) -> LinearMap:
-    """The pattern leaves out a product with a constant zero. Were it 0 * inf, it would spoil others of its colour."""
-    known, moving = Known(), {*linear.inputs, *linear.steps}
-
-    def visit(node: Node, operands: list[Node]) -> Node:
-        new = node.with_inputs(operands)
-        if node.op not in (prims.mul, prims.dot) or sizes.symbols(n for x in node.inputs for n in x.shape):
-            return new
-        side = int(node.inputs[0] in moving)
-        if (support := known.support(node.inputs[side])).all():
-            return new
-        live = prims.constant(support)
-        if not support.any():  # Folded away, it would leave a plain zero, which no later step masks.
-            live = prims.mark(live)
-        if node.op is prims.mul:
-            return prims.select(live, new, 0)
-        factors = [Masked(*pair) for pair in zip(operands[:2], operands[2:] or (None, None), strict=True)]
-        factors[side] = Masked(operands[side], prims.both(factors[side].live, live))
-        return prims.dot(factors[0], factors[1], *node.attrs["subscripts"])
-
-    new = rewrite(linear.steps, visit)
-    return LinearMap(linear.inputs, [y and new.get(y, y) for y in linear.outputs])
-
-
-def _by_colours(derivative: LinearMap, operands: Operands, colouring: Colouring, note: Callable[[str], None]) -> Node:
-    def swept(colours: Array, count: int, *, forward: bool) -> list[Node]:
-        sweep = Sweep(derivative, operands, forward=forward, batched=False) if count else None
-        return [sweep(prims.iota(count), lambda _: prims.constant(colours, INT64))] if sweep else []
-
-    forward, backward = colouring.counts
-    sweeps = [*swept(colouring.columns, forward, forward=True), *swept(colouring.rows, backward, forward=False)]
-    directions = f"{forward} forward and {backward} reverse directions"
-    note(f"{len(colouring.sources):,} non-zeros by {colouring.name} colouring: {directions}")
-    return _picked(sweeps, colouring.sources, operands.widest_input.dtype)
-
-
-def _by_slots(derivative: LinearMap, operands: Operands, pattern: Pattern, most: int) -> tuple[Node, int]:
-    width, first_row, every = pattern.shape[1], 0, slots_of(derivative, most)
-    keys, values = [np.zeros(0, int)], []
+    every, first_row = slots_of(derivative, min(2 * fewest_colours + 2, _MOST_SLOTS)), 0
+    tables, found = [], [np.zeros(0, int)]
     for y, slots in zip(operands.outputs, every, strict=True):
-        keys += [
-            np.where(columns < 0, -1, (first_row + positions(y)) * width + columns).ravel() for columns, _ in slots
-        ]
-        values += [flow.value for _, flow in slots]
+        rows = first_row + positions(y).ravel()
+        found += [places_in(pattern, rows, columns.ravel()) for columns, _ in slots]
+        tables += [flow.value for _, flow in slots]
         first_row += size_of(y)
-    found, wanted = np.concatenate(keys), row_of_each_entry(pattern) * width + pattern.indices
-    targets = np.searchsorted(wanted, found).clip(max=len(wanted) - 1)
-    sources = np.flatnonzero(wanted[targets] == found)
-    targets, dtype = targets[sources], operands.widest_input.dtype
-    if len(targets) == len(wanted) and np.bincount(targets).max() == 1:
-        order = np.empty_like(sources)
-        order[targets] = sources
-        return _picked(values, order, dtype), max(map(len, every))
-    # Some entry is spread over several slots.
-    total = prims.scatter_add(_picked(values, sources, dtype), prims.constant(targets, INT64), 0, len(wanted))
-    return total, max(map(len, every))
-
-
-def _picked(arrays: Sequence[Node], sources: Array, dtype: DType) -> Node:
-    """The elements at `sources` of the flattened and joined `arrays`, read from behind their views and joins."""
-    if not len(sources):
-        return prims.full((0,), 0, dtype)
-
-    def operands(node: Node) -> Sequence[Node]:
-        return node.inputs if node.op in (prims.broadcast, prims.concat, prims.reshape, prims.transpose) else ()
-
-    known, table, filled = Known(), [], 0
-    places: dict[Node, Array] = {}
-    for node in toposort(arrays, operands):
-        if node.op is prims.concat:
-            places[node] = np.concatenate([places[x] for x in node.inputs], node.attrs["axis"])
-        elif operands(node):
-            places[node] = np.asarray(known.moved(node, places[node.inputs[0]]))
-        else:
-            places[node] = positions(node) + filled
-            filled += size_of(node)
-            table.append(prims.cast(prims.reshape(node, [size_of(node)]), dtype))
-    index = np.concatenate([places[x].ravel() for x in arrays])[sources]
-    return prims.gather(prims.concat(table, 0), prims.constant(index, INT64), 0)
+    targets = np.concatenate(found)
+    sources = np.flatnonzero(targets >= 0)
+    terms = Terms(sources, np.ones(len(sources)), targets[sources])
+    values = assembled(tables, terms, pattern.nnz, operands.widest_input.dtype)
+    return _Way(values, f"sparse forward mode, at most {max(map(len, every))} for each element")

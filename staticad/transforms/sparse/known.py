@@ -47,7 +47,7 @@ def _viewed(node: Node, op: prims.View, array: Array) -> Array:
     return np.ndarray(shape, dense.dtype, dense, offset, strides)
 
 
-def positions(node: Node) -> Array:
+def positions(node: Node | TensorType) -> Array:
     """The flat position of each element."""
     return np.arange(size_of(node)).reshape(shape_of(node))
 

@@ -66,10 +66,18 @@ def row_of_each_entry(pattern: Pattern) -> Array:
     return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
 
 
+def places_in(pattern: Pattern, rows: Array, columns: Array) -> Array:
+    """The position among the entries of each pair of a row and a column, or -1. A column may be -1 too."""
+    if not len(rows):
+        return np.zeros(0, int)
+    numbered = scipy.sparse.csr_array((np.arange(1, pattern.nnz + 1), pattern.indices, pattern.indptr), pattern.shape)
+    return np.where(columns < 0, -1, numbered[rows, columns] - 1)
+
+
 def ranges(starts: Array, counts: Array) -> Array:
     """Runs of consecutive integers, end to end."""
     ends = np.cumsum(counts)
-    return np.arange(counts.sum()) + np.repeat(starts - ends + counts, counts)
+    return np.asarray(np.arange(counts.sum()) + np.repeat(starts - ends + counts, counts))
 
 
 class Inputs:
