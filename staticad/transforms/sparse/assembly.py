@@ -18,6 +18,7 @@ from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
 
 NO_SOURCE = -1
 _MOST_RUNS = 16
+_MOST_SLICES = 4
 
 
 class Terms(NamedTuple):
@@ -114,8 +115,9 @@ def _by_elements(table: Node, sources: Array, weights: Array, dtype: DType) -> N
     if len(places) * width < size_of(table) or table.ndim == 1:
         table = prims.take_slice(prims.reshape(table, (size_of(table) // width, width)), 0, first, len(places))
     axis, count = table.ndim - 1, places.shape[1]
-    if (np.diff(places[0]) == 1).all():
-        values = prims.take_slice(table, axis, int(places[0, 0]), count)
+    runs = np.split(places[0], np.flatnonzero(np.diff(places[0]) != 1) + 1)
+    if len(runs) <= _MOST_SLICES:
+        values = prims.concat([prims.take_slice(table, axis, int(run[0]), len(run)) for run in runs], axis)
     else:
         index = prims.broadcast(prims.constant(places[0], INT64), (*table.shape[:-1], count), [axis])
         values = prims.gather(table, index, axis)
