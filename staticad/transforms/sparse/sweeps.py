@@ -13,7 +13,7 @@ from staticad.ir import INT64, Array, DType, Node, TensorType, rewrite, sizes
 from staticad.prims import Masked, NotLinearError
 from staticad.prims.elementwise import live_of
 from staticad.transforms.control.flows import refining
-from staticad.transforms.linear import LinearMap, dead
+from staticad.transforms.linear import LinearMap, dead, deferred
 from staticad.transforms.sparse.colouring import Colouring, in_both_modes
 from staticad.transforms.sparse.known import Known, shape_of
 from staticad.transforms.sparse.patterns import Pattern
@@ -57,7 +57,8 @@ def swept(
     """`pattern`, of which `colouring` is one, covers every row."""
 
     def tabulated(colouring: Colouring) -> Swept:
-        if any(np.bincount(lines[lines >= 0]).max(initial=0) > 1 for lines in (colouring.columns, colouring.rows)):
+        shares = any(np.bincount(own[own >= 0]).max(initial=0) > 1 for own in (colouring.columns, colouring.rows))
+        if shares or any(step.op is deferred for step in linear.steps):  # In a loop, only zeros may keep rows apart.
             with refining(_with_dead_zeros):
                 return _tabulated(_with_dead_zeros(linear), inputs, outputs, colouring, dtype)
         return _tabulated(linear, inputs, outputs, colouring, dtype)
