@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -102,11 +101,14 @@ def matrix_maker(node: Node) -> Callable[[Array], Any] | None:
     indptr, indices = node.attrs["indptr"].array, node.attrs["indices"].array
     template = scipy.sparse.csr_array((np.zeros(len(indices), node.dtype), indices, indptr), node.attrs["shape"])
     template.check_format()
+    kind, indices, indptr = type(template), template.indices, template.indptr
+    attributes = {**vars(template), "data": None}
 
     def matrix(values: Array) -> Any:
-        # The constructor's checks take longer than a small Jacobian does.
-        made = copy.copy(template)
-        made.data, made.indices, made.indptr = values, template.indices.copy(), template.indptr.copy()
+        # The constructor's checks, and even `copy.copy`, take as long as a small Jacobian does.
+        made = object.__new__(kind)
+        # SciPy changes a pattern in place, as in `eliminate_zeros`, so no two matrices may share one.
+        vars(made).update(attributes, data=values, indices=indices.copy(), indptr=indptr.copy())
         return made
 
     return matrix

@@ -45,6 +45,7 @@ class RandomProgram:
             lambda x, p: sd.tanh(x),
             lambda x, p: x * scales * free,
             lambda x, p: sd.where(free, x, p),
+            lambda x, p: sd.scatter(x, np.array([7, 2, 30]), x[:3] * 2),
             lambda x, p: sd.where(p > 0.5, x, 0),
         )
         return self.one_of(changed, lambda x, p: x)
@@ -58,6 +59,8 @@ class RandomProgram:
             lambda x: sd.concat([x[index[:, :1]], x.reshape([-1, 4])[others[:, 0] % 10, 1:width]], 1),
             lambda x: sd.stack([x[i : i + ELEMENTS] for i in range(width)], 1),
             lambda x: x[index.T].T * x[0],
+            lambda x: x[index] @ sd.sin(x[: width * width].reshape([width, width])),
+            lambda x: sd.tanh(sd.concat([x[:3] ** 2, (x[index] ** 2).reshape([-1])]))[3:].reshape([-1, width]),
         )
         write = self.one_of(
             lambda y: summed_into(y, index, POINTS),
@@ -90,10 +93,10 @@ def check_random_program(seed, engine):
     f = RandomProgram(seed)
 
     def matrices(x, p):
-        if seed % 2:
-            matrix = sd.Hessian(lambda x: f(x, p) @ p, x)
-        else:
-            matrix = sd.Jacobian(lambda x: f(x, p), x)
+        def energy(x):
+            return f(x, p) @ p
+
+        matrix = sd.Hessian(energy, x) if seed % 2 else sd.Jacobian(lambda x: f(x, p), x)
         return [matrix.sparse(), matrix[:]]
 
     sparse, dense = run(matrices, random(POINTS, seed=seed), random(POINTS, seed=seed + 1), engine=engine)
@@ -130,6 +133,22 @@ def test_wide_blocks_are_swept_in_reverse():
         return sd.linalg.norm(x.reshape([60, 2])[TRIANGLES[:, 0]] - x.reshape([60, 2])[TRIANGLES[:, 1]], axis=1)
 
     assert "100 with 0 forward and 1 reverse" in plan_of(lambda x: sd.Jacobian(lengths, x), random(120))
+
+
+def test_flattened_residuals_and_a_shared_matrix_leave_one_block_for_each_element():
+    def loss(x):
+        residuals = sd.concat([x[:2], sd.sin(x[9 + TRIANGLES] @ x[:9].reshape([3, 3])).reshape([-1])])
+        return sd.sum(sd.log1p(residuals**2))
+
+    assert "100 with 12 forward and 0 reverse" in plan_of(lambda x: sd.Hessian(loss, x), random(69))
+
+
+def test_assembled_values_can_be_differentiated():
+    def slopes(x):
+        hessian = sd.Hessian(lambda x: sd.sum(sd.prod(sd.exp(x)[TRIANGLES], 1) ** 2), x)
+        return [sd.autograd.grad(entries**2, x) for entries in (hessian.sparse().values, hessian[:])]
+
+    assert_close(*run(slopes, random(60), engine="numpy"))
 
 
 def test_a_stencil_keeps_its_slots():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, build, engines, random, run
+from helpers import assert_close, build, random, run
 
 import staticad as sd
 from staticad import func
@@ -83,3 +83,33 @@ def test_the_hessian_of_a_sum_over_steps_is_banded():
     hessian = func.hessian(energy, sparse=True)(x)
     assert hessian.nnz == 3 * 300 - 2
     assert_close(hessian.diagonal(1), 4 * x[1:] * x[:-1])
+
+
+def test_a_carried_counter_and_a_table_count_exactly():
+    def f(x):
+        def step(carry, _):
+            i, table = carry
+            return (i + 2, sd.scatter(table, i[None], (x[i] * table[i - 1])[None])), None
+
+        return sd.scan(step, (1, x), length=20)[0][1]
+
+    want = np.eye(40) + np.diag(np.arange(39) % 2 == 0, -1)
+    assert np.array_equal(pattern_of(f, 40).toarray(), want)
+
+
+PLACES = {
+    "in_a_loop": lambda g, x: sd.scan(lambda c, _: (g(c), None), x, length=1)[0],
+    "in_a_branch": lambda g, x: cond(x[1] > 0, lambda: g(x), lambda: x),
+    "beside_a_loop": lambda g, x: g(x) - x + sd.scan(lambda c, _: (-c, None), x, length=2)[0],
+    "by_a_stack": lambda g, x: sd.scan(lambda c, i: (sd.where(i == 0, g(c), c), None), x, np.arange(2))[0],
+}
+
+
+@pytest.mark.parametrize("factor", [0.0, np.arange(12) > 0], ids=["zero", "mask"])
+@pytest.mark.parametrize("place", PLACES)
+def test_a_constant_zero_keeps_an_infinite_slope_out_of_other_entries(place, factor):
+    def f(x):
+        return PLACES[place](lambda x: sd.roll(sd.sqrt(x) * factor, -1) + x, x)
+
+    got = run(lambda x: sd.Jacobian(f, x).sparse(), np.arange(12.0), engine="numpy")
+    assert_close(got.toarray()[:, 1:], (np.eye(12) + np.diag(np.any(factor) / (2 * np.arange(1, 12) ** 0.5), 1))[:, 1:])

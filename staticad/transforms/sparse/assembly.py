@@ -35,21 +35,46 @@ class Terms(NamedTuple):
 def assembled(tables: Sequence[Node], terms: Terms, count: int, dtype: DType) -> Node:
     """The sum of the terms for each of `count` targets."""
     is_fixed = terms.sources == NO_SOURCE
-    fixed = np.bincount(terms.targets[is_fixed], terms.weights[is_fixed], count)
+    fixed = np.bincount(terms.targets[is_fixed], terms.weights[is_fixed], count).astype(float)
     if is_fixed.all():
         return prims.constant(fixed, dtype)
-    terms = terms.at(~is_fixed)
-    if np.bincount(terms.targets).max() == 1:
-        sources, weights = np.full(count, NO_SOURCE), np.ones(count)
-        sources[terms.targets], weights[terms.targets] = terms.sources, terms.weights
-        total = picked(tables, sources, weights, dtype)
-    else:
-        terms = _in_order_of_sources(tables, terms, count)
-        values, length = picked(tables, terms.sources, terms.weights, dtype), max(count, int(terms.targets.max()) + 1)
-        total = prims.take_slice(
-            prims.scatter_add(values, prims.constant(terms.targets, INT64), 0, length), 0, 0, count
-        )
-    return total + prims.constant(fixed, dtype) if fixed.any() else total
+    tables, sources = _those_read(tables, terms.sources[~is_fixed])
+    terms = terms.at(~is_fixed)._replace(sources=sources)
+    counts, constants = np.bincount(terms.targets, minlength=count), np.flatnonzero(fixed)
+    join = _put if counts.max() == 1 else _summed
+    if not len(constants):
+        return join(tables, terms, count, dtype)
+    if counts[constants].any() and (join is _put or len(constants) > count // 4):
+        return join(tables, terms, count, dtype) + prims.constant(fixed, dtype)
+    # As terms of their own, the constants spare a pass over all targets.
+    values, places = np.unique(fixed[constants], return_inverse=True)
+    own = Terms(_starts(tables)[-1] + places, np.ones(len(constants)), constants)
+    return join([*tables, prims.constant(values, dtype)], _joined([terms, own]), count, dtype)
+
+
+def _put(tables: Sequence[Node], terms: Terms, count: int, dtype: DType) -> Node:
+    sources, weights = np.full(count, NO_SOURCE), np.ones(count)
+    sources[terms.targets], weights[terms.targets] = terms.sources, terms.weights
+    return picked(tables, sources, weights, dtype)
+
+
+def _summed(tables: Sequence[Node], terms: Terms, count: int, dtype: DType) -> Node:
+    sources, weights, targets = _in_order_of_sources(tables, terms, count)
+    values, length = picked(tables, sources, weights, dtype), max(count, int(targets.max()) + 1)
+    return prims.take_slice(prims.scatter_add(values, prims.constant(targets, INT64), 0, length), 0, 0, count)
+
+
+def _those_read(tables: Sequence[Node], sources: Array) -> tuple[list[Node], Array]:
+    """The tables that `sources` name, and the sources among those alone."""
+    starts = _starts(tables)
+    owners = np.searchsorted(starts, sources, "right") - 1
+    is_read = np.bincount(owners, minlength=len(tables)) > 0
+    skipped = np.cumsum(np.where(is_read, 0, np.diff(starts)))
+    return list(itertools.compress(tables, is_read)), sources - skipped[owners]
+
+
+def _joined(groups: Sequence[Terms]) -> Terms:
+    return Terms(*map(np.concatenate, zip(*groups, strict=True)))
 
 
 def _starts(tables: Sequence[Node]) -> Array:
@@ -76,7 +101,7 @@ def _in_order_of_sources(tables: Sequence[Node], terms: Terms, spare: int) -> Te
             weights[row, column], targets[row, column] = own.weights, own.targets
             own = Terms((start + width * np.arange(rows)[:, None] + used).ravel(), weights.ravel(), targets.ravel())
         filled.append(own)
-    return Terms(*map(np.concatenate, zip(*filled, strict=True)))
+    return _joined(filled)
 
 
 def picked(tables: Sequence[Node], sources: Array, weights: Array, dtype: DType) -> Node:
@@ -145,9 +170,6 @@ def _gathered(tables: Sequence[Node], sources: Array, dtype: DType) -> Node:
             places[node] = positions(node) + filled
             filled += size_of(node)
             leaves.append(node)
-    index, starts = np.concatenate([places[x].ravel() for x in tables])[sources], _starts(leaves)
-    owners = np.searchsorted(starts, index, "right") - 1
-    is_read = np.bincount(owners, minlength=len(leaves)) > 0
-    skipped = np.cumsum(np.where(is_read, 0, np.diff(starts)))
-    flat = [prims.cast(prims.reshape(x, [size_of(x)]), dtype) for x in itertools.compress(leaves, is_read)]
-    return prims.gather(prims.concat(flat, 0), prims.constant(index - skipped[owners], INT64), 0)
+    leaves, index = _those_read(leaves, np.concatenate([places[x].ravel() for x in tables])[sources])
+    flat = [prims.cast(prims.reshape(x, [size_of(x)]), dtype) for x in leaves]
+    return prims.gather(prims.concat(flat, 0), prims.constant(index, INT64), 0)

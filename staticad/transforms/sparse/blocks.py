@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse
 
 from staticad import prims
-from staticad.ir import BOOL, Array, DType, Node, placeholder, rewrite, toposort
+from staticad.ir import BOOL, Array, DType, Node, toposort
 from staticad.prims import Masked
 from staticad.prims.elementwise import live_of
 from staticad.transforms.linear import LinearMap, deferred
@@ -26,6 +26,7 @@ from staticad.transforms.sparse.known import Known, positions, size_of
 from staticad.transforms.sparse.patterns import (
     Pattern,
     TooDense,
+    joined,
     links,
     parts,
     places_in,
@@ -63,6 +64,7 @@ class Blocks:
         self.swept: list[tuple[int, Colouring]] = []  # For each function, its number of rows and its colouring.
         self._linear, self._known, self._dtype, self._most = linear, known, dtype, most
         self._tables: list[Masked] = []
+        self._filled = 0  # The sources in all tables.
         self._width = self._atoms = sum(map(size_of, linear.inputs))
         self._columns, self._sources = [np.arange(self._width)], [np.full(self._width, NO_SOURCE)]
         own = parts(units(0, self._width).astype(float), list(map(size_of, linear.inputs)))
@@ -110,11 +112,6 @@ class Blocks:
         unweighted = terms._replace(weights=np.ones(len(terms.weights)))
         return assembled([live_of(table) for table in self._tables], unweighted, count, BOOL)
 
-    def _new_table(self, table: Masked) -> int:
-        """Gives its first source."""
-        self._tables.append(table)
-        return sum(size_of(earlier.value) for earlier in self._tables[:-1])
-
     def _of_elements(self, elements: Elements) -> dict[Node, Weights]:
         """The chain rule: an entry of a block meets each entry of the derivative of its input."""
 
@@ -124,26 +121,37 @@ class Blocks:
         # With its inputs in the order of their columns, a block may lie in CSR order already.
         elements = elements._replace(inputs=sorted(elements.inputs, key=first_column))
         pattern, table, places = self._block(elements)
-        given, inner = stacked(list(map(self._of, elements.inputs)), self._atoms), None
-        if given.indices.max(initial=0) >= self._width:
-            given, inner = self._computed(given)
+        given = stacked(list(map(self._of, elements.inputs)), self._atoms)
+        if given.indices.max(initial=0) < self._width:
+            whole = self._product(pattern, table, places, given, None)
+        else:
+            by_constants = self._product(pattern, table, places, given[:, : self._width], None)
+            whole = joined(by_constants, self._product(pattern, table, places, *self._computed(given)))
+        return dict(zip(elements.outputs, parts(whole, list(map(size_of, elements.outputs))), strict=True))
+
+    def _product(
+        self, pattern: Pattern, table: Masked, places: Array, given: Weights, factors: Masked | None
+    ) -> Weights:
+        """Of a block and the weights `given` of the inputs themselves, whose entries may have further `factors`."""
         counts = np.diff(given.indptr)[pattern.indices]
         if counts.sum() > self._most:
             raise TooDense
         met, places = ranges(given.indptr[pattern.indices], counts), np.repeat(places, counts)
-        if inner is not None and len(met):
-            table, places = self._products(table, places, inner, met), np.arange(len(met))
-        self._sources.append(self._new_table(table) + places)
+        if factors is not None and len(met):
+            table, places = self._multiplied(table, places, factors, met), np.arange(len(met))
+        self._sources.append(self._filled + places)
         self._columns.append(given.indices[met])
-        first, self._atoms = self._atoms, self._atoms + len(met)
+        self._tables.append(table)
+        atoms = self._atoms + np.arange(len(met))
+        self._filled, self._atoms = self._filled + size_of(table.value), self._atoms + len(met)
         indptr = np.concatenate([[0], np.cumsum(counts)])[pattern.indptr]
-        whole = scipy.sparse.csr_array(
-            (given.data[met], first + np.arange(len(met)), indptr), (pattern.shape[0], self._atoms)
-        )
-        return dict(zip(elements.outputs, parts(whole, list(map(size_of, elements.outputs))), strict=True))
+        return scipy.sparse.csr_array((given.data[met], atoms, indptr), (pattern.shape[0], self._atoms))
 
     def _computed(self, weights: Weights) -> tuple[Weights, Masked]:
-        """A derivative as a matrix of ones by the inputs themselves, and the values of its entries."""
+        """The part of a derivative that is no constant, as ones by the inputs themselves, and their factors."""
+        weights = weights.copy()
+        weights.data[weights.indices < self._width] = 0
+        weights.eliminate_zeros()
         columns = np.concatenate(self._columns)[weights.indices]
         pattern = links(row_of_each_entry(weights), columns, (weights.shape[0], self._width))
         terms = self._terms(weights, pattern)
@@ -154,7 +162,7 @@ class Blocks:
         value = self._known.value(mask)
         return value is not None and bool(value.all())
 
-    def _products(self, left: Masked, left_places: Array, right: Masked, right_places: Array) -> Masked:
+    def _multiplied(self, left: Masked, left_places: Array, right: Masked, right_places: Array) -> Masked:
         """A dead factor keeps a NaN in the other out."""
         ones, live = np.ones(len(left_places)), None
         for table, places in ((left, left_places), (right, right_places)):
@@ -168,12 +176,7 @@ class Blocks:
 
     def _block(self, elements: Elements) -> tuple[Pattern, Masked, Array]:
         """The pattern of the outputs by the inputs, a table, and the position in it of each entry."""
-        seeds = {x: placeholder(x.type) for x in elements.inputs}
-        new = rewrite(
-            elements.steps,
-            lambda node, own: node.with_inputs([seeds.get(x, y) for x, y in zip(node.inputs, own, strict=True)]),
-        )
-        linear = LinearMap(list(seeds.values()), [new[y] for y in elements.outputs])
+        linear = elements.alone()
         pattern = pattern_of(linear, elements.outputs, self._most)
         if not pattern.nnz:
             return pattern, Masked(prims.full((0,), 0, self._dtype)), np.zeros(0, int)

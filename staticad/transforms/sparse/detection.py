@@ -17,7 +17,7 @@ from staticad.transforms import control
 from staticad.transforms.batching import Batcher
 from staticad.transforms.control.linearity import non_linear_step
 from staticad.transforms.linear import LinearMap, deferred, linearize, primitive_of
-from staticad.transforms.sparse.known import Known, joined_positions, positions, shape_of, size_of
+from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
 from staticad.transforms.sparse.patterns import (
     Inputs,
     Pattern,
@@ -96,8 +96,10 @@ class _Detection:
             return _union([self._where_it_counts(node, i) for i in moving])
         if isinstance(op, prims.Elementwise | prims.Identity):
             return _union([self._of(node.inputs[i]) for i in moving])
-        if op is prims.concat:
-            return _Moved(stacked(list(map(self._of, node.inputs)), inputs.width), joined_positions(node))
+        if merged := known.merged(node):
+            return _Moved(stacked(list(map(self._of, merged[0])), inputs.width), merged[1])
+        if op is prims.overwrite:
+            return joined(self._of(node.inputs[0]), self._by_labels(node, 1))
         own = self._patterns[x]
         if not isinstance(own, _Moved):
             if size_of(node) == size_of(x) and op in (prims.reshape, prims.broadcast):
@@ -251,9 +253,14 @@ class _Loop:
         return (grid[::-1] if self._node.attrs["reverse"] else grid).ravel()
 
     def _counters(self) -> dict[int, Node]:
-        """The step's number and the constant stacks of integers and booleans, if a step indexes or chooses by them."""
+        """The integers and booleans that are known for every step, if a step indexes or chooses by them."""
         node, graph = self._node, self._graph
         counters = {0: prims.iota(self._steps)}
+        for i, following in enumerate(graph.outputs[: node.attrs["carries"]], 1):
+            first, stride = self._known.value(node.inputs[i]), _stride(graph.inputs[i], following)
+            if first is not None and stride is not None:
+                turns = np.arange(self._steps)[:: -1 if node.attrs["reverse"] else 1]
+                counters[i] = prims.constant(first + stride * turns, following.dtype)
         for i in range(1 + node.attrs["carries"], self._own):
             if node.inputs[i].dtype.kind != "f" and self._known.value(node.inputs[i]) is not None:
                 counters[i] = node.inputs[i]
@@ -288,6 +295,17 @@ class _Loop:
             return Reads(rows[:, by_carry], rows[:, a + by_slice], rows[:, b:] @ captured)
 
         return reads(whole[by_carry]), reads(whole[len(by_carry) + by_stack])
+
+
+def _stride(counter: Node, following: Node) -> int | None:
+    """The number that each step adds to `counter`, if it is an integer that only counts."""
+    if counter.shape or counter.dtype.kind != "i" or following.op not in (prims.add, prims.sub):
+        return None
+    a, b = following.inputs
+    if following.op is prims.add and b is counter:
+        a, b = b, a
+    step = prims.uniform_value(b) if a is counter else None
+    return -step if step is not None and following.op is prims.sub else step
 
 
 def _in_all_steps(body: Graph, arguments: Sequence[Node], steps: int) -> list[Node]:

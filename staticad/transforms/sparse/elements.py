@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from staticad.ir import Node, result, sizes
+from staticad.ir import Node, derive_from, placeholder, result, sizes
 from staticad.ir.partition import Partition
 from staticad.transforms.linear import LinearMap, deferred, primitive_of
 from staticad.transforms.sparse.known import Known, shape_of
@@ -30,15 +30,25 @@ class Elements(NamedTuple):
     axes: dict[Node, tuple[int, ...]]
     is_chained: bool  # Whether it reads what another computes.
 
+    @property
+    def has_tapes(self) -> bool:
+        """Whether the history of a `while_loop` goes in or out, whose length is not known."""
+        return bool(sizes.symbols(n for x in self.axes for n in x.shape))
+
+    def alone(self) -> LinearMap:
+        new = {x: placeholder(x.type) for x in self.inputs}
+        for node in self.steps:
+            derive_from(node)
+            new[node] = node.with_inputs([new.get(x, x) for x in node.inputs])
+        return LinearMap([new[x] for x in self.inputs], [new[y] for y in self.outputs])
+
     def without_rows(self) -> Elements:
         return self._replace(rows=(), axes=dict.fromkeys(self.axes, ()))
 
 
 def elements_of(linear: LinearMap, known: Known) -> list[Elements]:
-    """Functions that hold all steps but wiring, or none if the map cannot be cut so."""
-    found = _Cutter(linear, known).elements()
-    ends = (x for elements in found for x in elements.axes)
-    return [] if sizes.symbols(n for x in ends for n in x.shape) else found
+    """Functions that hold all steps but wiring."""
+    return _Cutter(linear, known).elements()
 
 
 class _Cutter:

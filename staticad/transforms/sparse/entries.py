@@ -18,6 +18,7 @@ from staticad.transforms.sparse.assembly import Terms, assembled, picked
 from staticad.transforms.sparse.blocks import INDEXED, Blocks, sweep_cost
 from staticad.transforms.sparse.colouring import Colouring, coloured
 from staticad.transforms.sparse.elements import Elements, elements_of
+from staticad.transforms.sparse.exposing import with_rows_exposed
 from staticad.transforms.sparse.known import Known, positions, size_of
 from staticad.transforms.sparse.patterns import Pattern, TooDense, places_in
 from staticad.transforms.sparse.slots import TooManySlots, slots_of
@@ -47,7 +48,7 @@ def nonzeros(
     if not pattern.nnz:
         note("no non-zeros")
         return prims.full((0,), 0, operands.widest_input.dtype)
-    way = _best_way(derivative, operands, pattern, symmetric)
+    way = _best_way(with_rows_exposed(derivative), operands, pattern, symmetric)
     note(f"{pattern.nnz:,} non-zeros by {way.name}")
     return way.values
 
@@ -55,16 +56,18 @@ def nonzeros(
 def _best_way(derivative: LinearMap, operands: Operands, pattern: Pattern, symmetric: bool) -> _Way:
     known = Known()
     functions = elements_of(derivative, known)
-    by_rows = sum(len(own.steps) for own in functions if own.rows)
-    is_plain = 2 * by_rows > sum(len(own.steps) for own in functions) and not any(own.is_chained for own in functions)
-    if not is_plain or _is_stencil(derivative, functions):
+    with_rows = sum(len(own.steps) for own in functions if own.rows)
+    without = sum(len(own.steps) for own in functions if not own.rows)
+    # The blocks of functions that follow each other have to be multiplied, which slots and colours do on their way.
+    is_chained = any(own.is_chained for own in functions)
+    if is_chained or without > with_rows or _is_stencil(derivative, functions):
         with contextlib.suppress(TooManySlots):
             return _by_slots(derivative, operands, pattern)
     blocks = None
-    if by_rows:
+    if (with_rows or not without) and not any(own.has_tapes for own in functions):
         with contextlib.suppress(TooDense):
             blocks = _by_blocks(derivative, operands, pattern, functions, known)
-    if blocks and is_plain and all(own.rows for own in functions):
+    if blocks and not is_chained and not without:
         return blocks
     colouring = coloured(pattern, symmetric=symmetric)
     if blocks and blocks.cost < sum(colouring.counts) * sweep_cost(derivative.steps) + INDEXED * pattern.nnz:
@@ -75,7 +78,7 @@ def _best_way(derivative: LinearMap, operands: Operands, pattern: Pattern, symme
 def _is_stencil(derivative: LinearMap, functions: Sequence[Elements]) -> bool:
     """Whether a few steps only combine shifted arrays, element by element."""
     is_scalar = all(size_of(x) == math.prod(own.rows) for own in functions for x in own.axes)
-    has_indices = any(node.op in (prims.gather, prims.scatter_add) for node in derivative.steps)
+    has_indices = any(node.op in (prims.gather, prims.scatter_add, prims.overwrite) for node in derivative.steps)
     return is_scalar and not has_indices and len(derivative.steps) <= _MOST_STENCIL_STEPS
 
 
@@ -86,7 +89,7 @@ def _directions(colouring: Colouring) -> str:
 def _by_blocks(
     derivative: LinearMap, operands: Operands, pattern: Pattern, functions: Sequence[Elements], known: Known
 ) -> _Way:
-    largest = max(size_of(node.type) for node in derivative.steps)
+    largest = max(size_of(node.type) for node in (*derivative.inputs, *derivative.steps))
     blocks = Blocks(derivative, functions, known, operands.widest_input.dtype, _MOST_TERMS * (pattern.nnz + largest))
     values = blocks.values(operands.outputs, pattern)
     kinds = dict.fromkeys(f"{rows:,} with {_directions(colouring)}" for rows, colouring in blocks.swept)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,6 +25,8 @@ def _without_tapes(shape: Shape) -> dict[str, int]:
 
 
 def shape_of(node: Node | TensorType) -> tuple[int, ...]:
+    if all(type(n) is int for n in node.shape):
+        return cast("tuple[int, ...]", node.shape)
     return sizes.evaluate_all(node.shape, _without_tapes(node.shape))
 
 
@@ -52,19 +55,15 @@ def positions(node: Node | TensorType) -> Array:
     return np.arange(size_of(node)).reshape(shape_of(node))
 
 
-def joined_positions(concat: Node) -> Array:
-    """The position of each element among those of the flattened and joined operands."""
-    starts = itertools.accumulate(map(size_of, concat.inputs), initial=0)
-    pieces = [positions(x) + start for x, start in zip(concat.inputs, starts, strict=False)]
-    return np.concatenate(pieces, concat.attrs["axis"])
-
-
 class Known:
     def __init__(self) -> None:
         self._values: dict[Node, Array | None] = {}
         self._supports: dict[Node, Array] = {}
 
     def value(self, root: Node) -> Array | None:
+        if root in self._values:
+            return self._values[root]
+
         def operands(node: Node) -> tuple[Node, ...]:
             return node.inputs if node not in self._values and (_is_pure(node) or node.op is prims.gate) else ()
 
@@ -114,6 +113,16 @@ class Known:
             return _viewed(node, node.op, array)
         index = self.value(node.inputs[1]) if node.op is prims.gather else None
         return None if index is None else _evaluate(node, array, index)
+
+    def merged(self, node: Node) -> tuple[Sequence[Node], Array] | None:
+        """If `node` only takes its elements from several operands: those, and each element's place in them, joined."""
+        index = self.value(node.inputs[2]) if node.op is prims.overwrite else None
+        if node.op is not prims.concat and index is None:
+            return None
+        operands = node.inputs if index is None else node.inputs[:2]
+        starts = itertools.accumulate(map(size_of, operands), initial=0)
+        places = [positions(x) + start for x, start in zip(operands, starts, strict=False)]
+        return operands, _evaluate(node, *places) if index is None else _evaluate(node, *places, index)
 
 
 def _is_pure(node: Node) -> bool:

@@ -67,14 +67,15 @@ def _step(node: Node, slots: dict[Node | None, list[Slot]], known: Known, most: 
         return tidied(prims.swept(node, operands))
 
     moving = {i: slots[x] for i, x in enumerate(node.inputs) if x in slots}
-    if op is prims.concat:
+    index = known.value(node.inputs[2]) if op is prims.overwrite else None
+    if op is prims.concat or index is not None:
         groups = [
             {i: own[k] for i, own in moving.items() if k < len(own)} for k in range(max(map(len, moving.values())))
         ]
         blanks = [np.broadcast_to(-1, shape_of(x)) for x in node.inputs]
         joined = ([group[i].columns if i in group else blank for i, blank in enumerate(blanks)] for group in groups)
         return [
-            Slot(np.concatenate(parts, node.attrs["axis"]), swept(group))
+            Slot(op.evaluate(*(parts if index is None else [*parts[:2], index]), **node.attrs), swept(group))
             for parts, group in zip(joined, groups, strict=True)
         ]
     if isinstance(op, prims.Elementwise) or op is prims.mark:

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from staticad import prims
 from staticad.ir import Array, Node, sizes
-from staticad.transforms.sparse.known import Known, joined_positions, positions, size_of
+from staticad.transforms.sparse.known import Known, positions, size_of
 from staticad.transforms.sparse.patterns import TooDense, joined, stacked
 
 Weights: TypeAlias = Any  # A `scipy.sparse.csr_array` of floats, with a row for each element of a value.
@@ -22,8 +22,11 @@ _BY_CONSTANT = (prims.mul, prims.select, prims.gather, prims.scatter_add)
 def is_wiring(node: Node, moving: Collection[Node], known: Known) -> bool:
     if sizes.symbols(n for x in (node, *node.inputs) for n in x.type.shape):
         return False
+    if node.op is prims.overwrite:
+        return known.value(node.inputs[2]) is not None
     if node.op in _BY_CONSTANT:
-        return all(x in moving or known.value(x) is not None for x in node.inputs)
+        values = (known.value(x) for x in node.inputs if x not in moving)
+        return all(value is not None and np.isfinite(value).all() for value in values)
     return node.op in _PLAIN or isinstance(node.op, prims.View)
 
 
@@ -45,9 +48,9 @@ def wired(node: Node, of: Callable[[Node], Weights], moving: Collection[Node], k
         return joined(of(x), of(node.inputs[1]) if op is prims.add else -of(node.inputs[1]))
     if op is prims.neg:
         return -of(x)
-    if op is prims.concat:
-        pieces = list(map(of, node.inputs))
-        return stacked(pieces, max(piece.shape[1] for piece in pieces))[joined_positions(node).ravel()]
+    if merged := known.merged(node):
+        pieces = list(map(of, merged[0]))
+        return stacked(pieces, max(piece.shape[1] for piece in pieces))[merged[1].ravel()]
     if op is prims.reduce_sum:
         return _added(of(x), np.expand_dims(positions(node), node.attrs["axes"]), x, node)
     if op is prims.scatter_add:
