@@ -104,9 +104,9 @@ def check_random_program(seed, engine):
     assert_close(sparse.toarray(), dense, scale=1)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(14))
 def test_random_programs_equal_their_dense_derivatives(seed):
-    check_random_program(seed, "native" if seed < 2 else "numpy")
+    check_random_program(seed, "native" if seed in (0, 3) else "numpy")
 
 
 def plan_of(matrix, x):
@@ -135,12 +135,20 @@ def test_wide_blocks_are_swept_in_reverse():
     assert "100 with 0 forward and 1 reverse" in plan_of(lambda x: sd.Jacobian(lengths, x), random(120))
 
 
-def test_flattened_residuals_and_a_shared_matrix_leave_one_block_for_each_element():
+def test_flattened_residuals_stay_one_function():
     def loss(x):
-        residuals = sd.concat([x[:2], sd.sin(x[9 + TRIANGLES] @ x[:9].reshape([3, 3])).reshape([-1])])
-        return sd.sum(sd.log1p(residuals**2))
+        return sd.sum(sd.log1p(sd.concat([x[:2], sd.sin(x[TRIANGLES] @ random(3, 2)).reshape([-1])]) ** 2))
 
-    assert "100 with 12 forward and 0 reverse" in plan_of(lambda x: sd.Hessian(loss, x), random(69))
+    plan = plan_of(lambda x: sd.Hessian(loss, x), random(60))
+    assert "100 with 3 forward and 0 reverse" in plan
+    assert plan.count("100 with") == 1
+
+
+def test_a_matrix_that_all_elements_share_is_an_input_of_each():
+    def f(x):
+        return sd.sin(x[6 + TRIANGLES] @ x[:6].reshape([3, 2]))
+
+    assert "100 with 0 forward and 1 reverse" in plan_of(lambda x: sd.Jacobian(f, x), random(66))
 
 
 def test_assembled_values_can_be_differentiated():

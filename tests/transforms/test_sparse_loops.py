@@ -113,3 +113,25 @@ def test_a_constant_zero_keeps_an_infinite_slope_out_of_other_entries(place, fac
 
     got = run(lambda x: sd.Jacobian(f, x).sparse(), np.arange(12.0), engine="numpy")
     assert_close(got.toarray()[:, 1:], (np.eye(12) + np.diag(np.any(factor) / (2 * np.arange(1, 12) ** 0.5), 1))[:, 1:])
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_table_holds_what_was_written_last(reverse):
+    places = np.random.default_rng(0).integers(0, 30, (25, 3, 1))
+
+    def f(x):
+        def step(table, at):
+            table = sd.scatter(table, at[0], x[at[1]] ** 2)
+            return table + sd.scatter(sd.zeros_like(table), at[2], x[at[0]], overwrite=False), None
+
+        return sd.scan(step, x, places, reverse=reverse)[0]
+
+    dense = run(lambda x: sd.Jacobian(f, x)[:], random(30), engine="numpy")
+    assert np.array_equal(pattern_of(f, 30).toarray(), dense != 0)
+
+
+def test_the_hessian_of_a_long_loop_over_indices_is_banded():
+    def energy(x):
+        return sd.scan(lambda total, i: (total + (x[i] * x[i + 1]) ** 2, None), 0.0, np.arange(len(x) - 1))[0]
+
+    assert pattern_of(func.grad(energy), 20_000).nnz == 3 * 20_000 - 2
