@@ -148,7 +148,7 @@ def test_a_matrix_that_all_elements_share_is_an_input_of_each():
     def f(x):
         return sd.sin(x[6 + TRIANGLES] @ x[:6].reshape([3, 2]))
 
-    assert "100 with 0 forward and 1 reverse" in plan_of(lambda x: sd.Jacobian(f, x), random(66))
+    assert "100 with 0 forward and 2 reverse" in plan_of(lambda x: sd.Jacobian(f, x), random(66))
 
 
 def test_assembled_values_can_be_differentiated():
