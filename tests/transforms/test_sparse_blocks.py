@@ -159,6 +159,13 @@ def test_assembled_values_can_be_differentiated():
     assert_close(*run(slopes, random(60), engine="numpy"))
 
 
+def test_wide_elements_of_few_variables_are_coloured():
+    def f(x):
+        return sd.tanh(x[np.random.default_rng(0).integers(0, 3, (50, 20))] @ random(20, 20))
+
+    assert "column colouring: 3 forward" in plan_of(lambda x: sd.Jacobian(f, x), random(3))
+
+
 def test_a_stencil_keeps_its_slots():
     assert "sparse forward mode" in plan_of(lambda x: sd.Jacobian(lambda x: sd.roll(x, 1) * x, x), random(60))
 

@@ -164,14 +164,13 @@ class Blocks:
 
     def _multiplied(self, left: Masked, left_places: Array, right: Masked, right_places: Array) -> Masked:
         """A dead factor keeps a NaN in the other out."""
-        ones, live = np.ones(len(left_places)), None
+        ones, live, factors = np.ones(len(left_places)), None, []
         for table, places in ((left, left_places), (right, right_places)):
+            factors.append(picked([table.value], places, ones, self._dtype))
             if table.live is not None and not self._is_live(mask := picked([table.live], places, ones, BOOL)):
                 live = prims.both(live, mask)
-        product = picked([left.value], left_places, ones, self._dtype) * picked(
-            [right.value], right_places, ones, self._dtype
-        )
         self.cost += 2 * INDEXED * len(ones)
+        product = factors[0] * factors[1]
         return Masked(product if live is None else prims.select(live, product, 0), live)
 
     def _block(self, elements: Elements) -> tuple[Pattern, Masked, Array]:
@@ -180,7 +179,7 @@ class Blocks:
         pattern = pattern_of(linear, elements.outputs, self._most)
         if not pattern.nnz:
             return pattern, Masked(prims.full((0,), 0, self._dtype)), np.zeros(0, int)
-        for function in (elements, elements.without_rows()):
+        for function in (elements, elements.without_rows()):  # Rows that were guessed may turn out to mix.
             inputs, outputs = (
                 [End(x.type, function.axes[x]) for x in own] for own in (function.inputs, function.outputs)
             )

@@ -67,12 +67,22 @@ def _best_way(derivative: LinearMap, operands: Operands, pattern: Pattern, symme
     if (with_rows or not without) and not any(own.has_tapes for own in functions):
         with contextlib.suppress(TooDense):
             blocks = _by_blocks(derivative, operands, pattern, functions, known)
-    if blocks and not is_chained and not without:
+
+    def cost(colours: int) -> int:
+        return int(colours * sweep_cost(derivative.steps) + INDEXED * pattern.nnz)
+
+    # Colouring a large pattern takes long, so plain blocks are not compared with that unless they look costly.
+    if blocks and not is_chained and not without and blocks.cost < 2 * cost(_fewest_colours(pattern)):
         return blocks
     colouring = coloured(pattern, symmetric=symmetric)
-    if blocks and blocks.cost < sum(colouring.counts) * sweep_cost(derivative.steps) + INDEXED * pattern.nnz:
+    if blocks and blocks.cost < cost(sum(colouring.counts)):
         return blocks
     return _by_colours(derivative, operands, pattern, colouring)
+
+
+def _fewest_colours(pattern: Pattern) -> int:
+    """In one mode, there are as many as the longest row has entries, or the longest column."""
+    return int(min(np.diff(pattern.indptr).max(), np.bincount(pattern.indices).max()))
 
 
 def _is_stencil(derivative: LinearMap, functions: Sequence[Elements]) -> bool:
@@ -105,9 +115,7 @@ def _by_colours(derivative: LinearMap, operands: Operands, pattern: Pattern, col
 
 
 def _by_slots(derivative: LinearMap, operands: Operands, pattern: Pattern) -> _Way:
-    # No colouring has fewer colours than the longest row has entries, or than the longest column.
-    fewest_colours = min(np.diff(pattern.indptr).max(), np.bincount(pattern.indices).max())
-    every, first_row = slots_of(derivative, min(2 * fewest_colours + 2, _MOST_SLOTS)), 0
+    every, first_row = slots_of(derivative, min(2 * _fewest_colours(pattern) + 2, _MOST_SLOTS)), 0
     tables, found = [], [np.zeros(0, int)]
     for y, slots in zip(operands.outputs, every, strict=True):
         rows = first_row + positions(y).ravel()
