@@ -96,9 +96,7 @@ def _jacobian(
 
     def matrix(seeded: Node | None) -> Node:
         def along(directions: Node) -> Node:
-            return prims.take_slice(
-                sweep(directions * swept.step + swept.start, prims.iota, seeded), 1 + batched, *kept
-            )
+            return prims.take_slice(sweep(directions * swept.step + swept.start, seeded), 1 + batched, *kept)
 
         if chunk is None or sizes.at_most(swept.count, chunk):
             lines = along(prims.iota(swept.count))

@@ -1,11 +1,9 @@
-"""The one batched sweep behind dense and sparse Jacobians."""
+"""The one batched sweep behind dense Jacobians."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from staticad import prims
-from staticad.ir import Dim, Node, sizes
+from staticad.ir import Node, sizes
 from staticad.prims import Masked
 from staticad.transforms.linear import LinearMap
 from staticad.transforms.requests import Operands
@@ -20,14 +18,14 @@ class Sweep:
         self._targets = operands.outputs if forward else operands.inputs
         self._dtype, self._batched = operands.widest_input.dtype, batched
 
-    def __call__(self, directions: Node, labelled: Callable[[Dim], Node], rows: Node | None = None) -> Node:
-        """A direction has ones where the labels, which `labelled` gives for the joined length, equal its number.
+    def __call__(self, directions: Node, rows: Node | None = None) -> Node:
+        """A direction has a one at the position, among the joined seeds, that is its number.
 
-        Of a batch it has them in all rows, or in the `rows` that are true.
+        Of a batch it has one in all rows, or in the `rows` that are true.
         """
         [count], batched = directions.shape, self._batched
         lengths = [sizes.product(x.shape[batched:]) for x in self.map.inputs]
-        labels, seeds = labelled(sizes.total(lengths)), []
+        labels, seeds = prims.iota(sizes.total(lengths)), []
         for i, (x, length) in enumerate(zip(self.map.inputs, lengths, strict=True)):
             own, grid = prims.take_slice(labels, 0, sizes.total(lengths[:i]), length), (count, length)
             live = prims.equal(prims.broadcast(directions, grid, [0]), prims.broadcast(own, grid, [1]))
