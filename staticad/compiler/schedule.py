@@ -15,6 +15,7 @@ from staticad.compiler.memory import CACHE_LINE, place_buffers
 from staticad.compiler.plans import Plan
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import ProgramScope, Scope
+from staticad.compiler.splitting import on_all_threads
 from staticad.compiler.tile_scopes import RegionScope, StepScope, TileScope
 from staticad.compiler.tiles import tiles_for
 from staticad.compiler.tilings import TiledBody, Tiling
@@ -64,7 +65,7 @@ class _Scheduler:
                     StageWriter(scope, stage, groups, plan.exported, self._nested).write()
                 else:
                     self._add_region(scope, stage, stage.rows, groups, plan.exported, read)
-        return scope.steps
+        return scope.steps if self._machine.is_gpu else list(map(on_all_threads, scope.steps))
 
     def _steps_in_tile(
         self, outer: TileScope, body: TiledBody, plan: Plan, inputs: Sequence[View], outputs: Sequence[View]

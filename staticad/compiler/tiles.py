@@ -17,11 +17,9 @@ from staticad.transforms import control
 
 _L1_BUDGET, _L2_BUDGET = 32 << 10, 400 << 10
 _MOST_ROWS = 512
-_WIDE_ROW = int(
-    __import__("os").environ.get("WR", 64)
-)  # Elements along the last axis, from which on a row fills the vectors by itself.
+_WIDE_ROW = 64  # Elements along the last axis, from which on a row fills the vectors by itself.
 _WIDE_INDEXED_ROW = 16  # The same for rows that are gathered or scattered, which is slow across rows.
-_LARGE_FACTOR, _ROWS_FOR_A_LARGE_FACTOR = 1 << 16, int(__import__("os").environ.get("RT", 64))
+_LARGE_FACTOR, _ROWS_FOR_A_LARGE_FACTOR = 1 << 16, 64
 _MOST_CHUNKS = 64
 _LEAST_CHUNK_WORK = 1 << 17
 _WORK_PER_PARTIAL_SUM = 128  # Keeps clearing and combining the partial sums cheap beside the chunk's own work.

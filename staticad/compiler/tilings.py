@@ -104,7 +104,9 @@ class Tilings:
         return (
             (rows, tiling)
             for rows, tiling in _by_labels(node, node.op)
-            if (rows in short_rows or sizes.estimate(rows) >= FEWEST_ROWS) and _shares_little(node, tiling)
+            if (rows in short_rows or sizes.estimate(rows) >= FEWEST_ROWS)
+            and _shares_little(node, tiling)
+            and not _cuts_across(node, tiling)
         )
 
     def _of_loop(self, loop: Node) -> list[tuple[Dim, Tiling]]:
@@ -165,6 +167,19 @@ def _by_labels(node: Node, op: prims.Primitive) -> Iterator[tuple[Dim, Tiling]]:
     if op is prims.scatter_add:  # Each chunk of the updates adds into an array of its own.
         axis = node.attrs["axis"]
         yield node.inputs[0].shape[axis], Tiling((axis, axis), None)
+
+
+def _cuts_across(node: Node, tiling: Tiling) -> bool:
+    """Whether a tile would be a few columns of a matrix that has as many rows, each of them in one piece."""
+    x, axis = (node.inputs[0], tiling.operands[0]) if isinstance(node.op, prims.Reduction) else (node, tiling.output)
+    if (
+        x.ndim != 2
+        or axis != 1
+        or (not isinstance(node.op, prims.Elementwise | prims.Reduction)
+        and node.op is not prims.dot)
+    ):
+        return False
+    return sizes.estimate(x.shape[0]) >= sizes.estimate(x.shape[1])
 
 
 def _shares_little(node: Node, tiling: Tiling) -> bool:

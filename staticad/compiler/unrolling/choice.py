@@ -101,17 +101,6 @@ def _if_faster(
     operations = scalars.operations_for(stored)
     if 0 < len(scalars.assumed_finite) < _FEWEST_FOLDED + len(operations) // 16:
         return _if_faster(stage, groups, wanted, folds_zeros=False)
-    if "DBG" in __import__("os").environ:
-        print(
-            "DBG",
-            len(nodes),
-            kernels,
-            most,
-            len(operations),
-            len(stored),
-            len(scalars.assumed_finite),
-            _CALL * kernels + sum(map(_in_vectors, nodes)),
-        )
     if len(operations) + len(stored) > most:
         return None
     if stage.rows is None:

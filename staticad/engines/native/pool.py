@@ -1,7 +1,8 @@
 """The worker threads. They live in native code and never touch the GIL.
 
-`run_chunks(pool, task, arguments, count)` calls `task(arguments, chunk, thread)` for every chunk. The
-caller works too, and never waits for a worker that has not started: it takes its offer back. A
+`run_chunks(pool, task, arguments, count)` calls `task(arguments, chunk, thread)` for every chunk. Each thread
+begins with a share of its own, so that rows stay in one core's cache from region to region, and then helps the others.
+The caller works too, and never waits for a worker that has not started: it takes its offer back. A
 worker spins briefly between runs and then sleeps on a lock. If the pool is busy with another
 Python thread's run, the caller does all the chunks itself.
 """
@@ -16,8 +17,9 @@ from staticad.engines.native.assembly import I1, I32, I64, POINTER, VOID, Functi
 from staticad.engines.native.host import Processor
 
 # The pool is an array of 64-bit words: the shared fields, then a record per worker, each on its own cache lines.
-_RECORD = 16
-_BUSY, _WORKERS, _TASK, _ARGUMENTS, _COUNT, _NEXT = 0, 1, 2, 3, 4, 8
+_RECORD = 32
+_BUSY, _WORKERS, _TASK, _ARGUMENTS, _COUNT, _SHARES = range(6)
+_NEXT = 16  # In every record, on lines apart: the next chunk of that thread's share.
 _ENVIRONMENT = 10  # The caller's `fenv_t`: how it rounds, and whether it flushes subnormal numbers. At most 32 bytes.
 _STATE, _LOCK, _POOL, _THREAD = range(4)
 _IDLE, _ASLEEP, _OFFERED, _WORKING = range(4)
@@ -56,21 +58,25 @@ def _spin(f: Function, processor: Processor, cell: Value, state: int) -> None:
 def _emit_drain(module: Module) -> None:
     f = module.function("drain", VOID, [POINTER, I64])
     pool, thread = f.parameters
-    task, arguments, count = (
-        _word(pool, _TASK).load(POINTER),
-        _word(pool, _ARGUMENTS).load(POINTER),
-        _word(pool, _COUNT).load(I64),
-    )
+    task, arguments = (_word(pool, field).load(POINTER) for field in (_TASK, _ARGUMENTS))
+    count, shares = (_word(pool, field).load(I64) for field in (_COUNT, _SHARES))
 
     def run(chunk: Value) -> None:
         f.call(task, VOID, [arguments, chunk, thread])
 
-    def take(_: list[Value]) -> list[Value]:
-        chunk = _update(_word(pool, _NEXT), "add", 1)
-        f.when(chunk < count, lambda: run(chunk))
-        return [chunk < count]
+    def empty(turn: Index, _: list[Value]) -> None:
+        owner = thread + turn
+        owner = (owner < shares).select(owner, owner - shares)
+        end = (owner + 1) * count // shares
 
-    f.repeat([], take)
+        def take(_: list[Value]) -> list[Value]:
+            chunk = _update(_word(pool, owner * _RECORD + _NEXT), "add", 1)
+            f.when(chunk < end, lambda: run(chunk))
+            return [chunk < end]
+
+        f.repeat([], take)
+
+    f.loop(0, shares, 1, empty)
     f.finish()
 
 
@@ -126,10 +132,12 @@ def _emit_run_chunks(module: Module, processor: Processor) -> None:
         f.repeat([], wait)
 
     def together() -> None:
-        for field, value in ((_TASK, task), (_ARGUMENTS, arguments), (_COUNT, count), (_NEXT, f.index(0))):
-            _word(pool, field).store(value)
-        f.call("fegetenv", I32, [_word(pool, _ENVIRONMENT)])
         helpers = _word(pool, _WORKERS).load(I64).intrinsic("smin", count - 1)
+        shares = helpers + 1
+        for field, value in ((_TASK, task), (_ARGUMENTS, arguments), (_COUNT, count), (_SHARES, shares)):
+            _word(pool, field).store(value)
+        f.loop(0, shares, 1, lambda i, _: _word(pool, i * _RECORD + _NEXT).store(count * i // shares))
+        f.call("fegetenv", I32, [_word(pool, _ENVIRONMENT)])
         f.loop(0, helpers, 1, offer)
         f.call("drain", VOID, [pool, f.index(0)])
         f.loop(0, helpers, 1, collect)
