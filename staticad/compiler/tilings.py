@@ -175,8 +175,7 @@ def _cuts_across(node: Node, tiling: Tiling) -> bool:
     if (
         x.ndim != 2
         or axis != 1
-        or (not isinstance(node.op, prims.Elementwise | prims.Reduction)
-        and node.op is not prims.dot)
+        or (not isinstance(node.op, prims.Elementwise | prims.Reduction) and node.op is not prims.dot)
     ):
         return False
     return sizes.estimate(x.shape[0]) >= sizes.estimate(x.shape[1])

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from staticad import prims
-from staticad.ir import Graph, Node, SharingBuilder, building, derive_from, pack
+from staticad.ir import Graph, Node, SharingBuilder, building, derive_from, pack, toposort
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
-from staticad.transforms.requests import Operands, Request
+from staticad.transforms.requests import Operands, Request, vjp
 from staticad.transforms.simplify import simplify
 from staticad.transforms.taylor import Family, OrderMatters, Planner, Refused, families_of
 
@@ -83,8 +83,26 @@ class _Expansion:
         derive_from(node)
         if isinstance(op, Request):
             note = functools.partial(self._notes.__setitem__, node)
-            return pack.bind(
-                *expand(op, Operands.of(operands, node.attrs), node.attrs, note, literal=not self._optimize)
-            )
+            roles = Operands.of(operands, node.attrs)
+            if op is vjp and self._optimize:
+                roles = self._without_spent_marks(roles)
+            return pack.bind(*expand(op, roles, node.attrs, note, literal=not self._optimize))
         attrs = {"tape": next(self._tapes)} if op is blocks.while_loop else op.shown(node)
         return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))
+
+    def _without_spent_marks(self, roles: Operands) -> Operands:
+        """A function and the copy of it that an inner request was by become one, and then take one reverse pass."""
+        uses, own = self._planner.uses, {*roles.inputs, *roles.cuts}
+        nodes = toposort(roles.outputs)
+        spent = {x for x in nodes if x in uses and not uses[x] and x not in own}
+        new: dict[Node, Node] = {}
+        for node in nodes if spent else ():
+            operands = [new.get(x, x) for x in node.inputs]
+            if node in spent:
+                new[node] = operands[0]
+            elif any(x in new for x in node.inputs):
+                if node.op is prims.mark:  # What is still to be differentiated by has to stay the node that it is.
+                    return roles
+                derive_from(node)
+                new[node] = node.with_inputs(operands)
+        return roles._replace(outputs=[new.get(y, y) for y in roles.outputs])

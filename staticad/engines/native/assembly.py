@@ -170,6 +170,7 @@ class Function:
     def __init__(self, module: Module, name: str, result: Type, parameters: Sequence[Type], disjoint: bool) -> None:
         self.module, self.name, self._result, self._disjoint = module, name, result, disjoint
         self.parameters = [Value(self, type, f"%p{i}") for i, type in enumerate(parameters)]
+        self.is_rough = False  # Whether LLVM is to translate it plainly, in a quarter of the time.
         self._lines = ["entry:"]
         self._block, self._count = "entry", 0
         self._known: ChainMap[str, Value] = ChainMap()  # Pure values, by the blocks that dominate this one.
@@ -179,7 +180,8 @@ class Function:
 
     def unnamed_text(self) -> str:
         listed = [f"ptr noalias {p.text}" if self._disjoint and p.type == POINTER else str(p) for p in self.parameters]
-        return "\n".join([f"({', '.join(listed)}) #0 {{", *self._lines, "}"])
+        attributes = "#0 optnone" if self.is_rough else "#0"
+        return "\n".join([f"({', '.join(listed)}) {attributes} {{", *self._lines, "}"])
 
     def add_parameter(self, type: Type) -> Value:
         self.parameters.append(Value(self, type, f"%p{len(self.parameters)}"))

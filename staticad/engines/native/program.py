@@ -20,7 +20,7 @@ from staticad.engines.native.kernel_set import KernelSet
 from staticad.engines.native.lanes import Header, KernelCode
 from staticad.engines.native.loop_order import LoopOrder
 from staticad.engines.native.map_kernel import MapEmitter
-from staticad.engines.native.regions import emit_region
+from staticad.engines.native.regions import are_long, emit_region
 from staticad.engines.native.scalar_loops import buffer_uses, emit_scalar_loop, is_scalar, is_scalar_loop
 from staticad.engines.relocation import Relocation
 from staticad.ir import sizes
@@ -74,6 +74,7 @@ class ProgramCode:
         """In a function of their own, which takes the tile's state as parameters."""
         state = [site.pointers, site.scratch or site.pointers, *map(site.f.index, (site.rows, *site.position.values()))]
         part = self._module.function(f"part{len(self._module.functions)}", VOID, [value.type for value in state])
+        part.is_rough = site.f.is_rough or are_long(steps, site.tiled.tile if site.tiled else 0)
         _, scratch, rows, *amounts = part.parameters
         position = dict(zip(site.position, amounts, strict=True))
         self._steps(

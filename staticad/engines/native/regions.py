@@ -6,14 +6,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from staticad.compiler.kernels import Region, Repeat, Step
-from staticad.compiler.views import CHUNK, FIRST_ROW
+from staticad.compiler.kernels import Call, Map, Product, Region, Repeat, Step
+from staticad.compiler.views import CHUNK, FIRST_ROW, TILE_ROWS
 from staticad.engines.native import status, streaming
 from staticad.engines.native.addressing import Site
 from staticad.engines.native.assembly import I64, POINTER, VOID, Index, Value
 from staticad.engines.native.host import Processor
 from staticad.engines.native.lanes import Header
-from staticad.ir import sizes
+from staticad.ir import Dim, sizes
+
+_LONG_CALL = 1 << 12  # In additions. Beside that, it does not matter how well its arguments are computed.
+
+
+def are_long(steps: Sequence[Step], tile: Dim) -> bool:
+    """Whether they are calls or regions, and long ones on average."""
+    if not all(isinstance(step, Call | Region) for step in steps):
+        return False
+    total = 0
+    for step in steps:
+        if isinstance(step, Call) and isinstance(kernel := step.kernel, Map | Product):
+            points = sizes.estimate(*(tile if n == TILE_ROWS else n for n in kernel.extents))
+            total += points * len(kernel.body) if isinstance(kernel, Map) else points
+        else:
+            total += 16 * _LONG_CALL
+    return total >= _LONG_CALL * len(steps)
 
 
 def emit_region(
@@ -21,6 +37,7 @@ def emit_region(
 ) -> None:
     module = caller.f.module
     f = module.function(f"region{len(module.functions)}", VOID, [POINTER, I64, I64])
+    f.is_rough = are_long(region.per_tile, region.tile)
     _, chunk, thread = f.parameters
     site = replace(caller, f=f, position={CHUNK: chunk})
     scratch = site.workspace.at(site.size(region.scratch.place) + thread * site.size(region.scratch_bytes))
