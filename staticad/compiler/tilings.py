@@ -104,7 +104,7 @@ class Tilings:
         return (
             (rows, tiling)
             for rows, tiling in _by_labels(node, node.op)
-            if (rows in short_rows or sizes.estimate(rows) >= FEWEST_ROWS)
+            if (sizes.estimate(rows) >= FEWEST_ROWS or (rows in short_rows and not shared_elements(node, tiling)))
             and _shares_little(node, tiling)
             and not _cuts_across(node, tiling)
         )
@@ -189,6 +189,9 @@ def _shares_little(node: Node, tiling: Tiling) -> bool:
             return False
         if node.op is prims.scatter_add:
             return 4 * elements <= sizes.estimate(*node.inputs[0].shape) and not sizes.symbols(node.shape)
+    if node.op is prims.dot and None not in (*tiling.operands, tiling.output):  # A batch of large products is for BLAS.
+        rows = max(sizes.estimate(node.shape[tiling.output or 0]), 1)
+        return sorted(sizes.estimate(*x.shape) for x in (node, *node.inputs[:2]))[1] // rows <= _LARGEST_SUM_OVER_ROWS
     return shared_elements(node, tiling) <= _LARGEST_SHARED_FACTOR
 
 

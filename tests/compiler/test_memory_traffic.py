@@ -8,7 +8,7 @@ from helpers import assert_close, build, dtypes, feed, random
 import staticad as sd
 from staticad.compiler.kernels import Call, Region, all_steps
 from staticad.compiler.summary import kind_of
-from staticad.engines.native import engine, recycling, streaming
+from staticad.engines.native import executable, recycling, streaming
 
 FUNCTIONS = {
     "elementwise": (lambda x: [sd.sin(x)], 1),
@@ -30,7 +30,7 @@ def regions(outputs):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_results_of_any_size_can_be_streamed(name, dtype, native_executor, monkeypatch):
     monkeypatch.setattr(streaming, "SMALLEST_STREAMED", 0)
-    for module in (engine, recycling):  # This aligns them.
+    for module in (executable, recycling):  # This aligns them.
         monkeypatch.setattr(module, "SMALLEST_RECYCLED", 0)
     (function, streamed), x = FUNCTIONS[name], random(4099, 5).astype(dtype)
     program, outputs = build(function, x, any_batch=True)

@@ -12,7 +12,7 @@ from random_programs import RandomProgram
 
 import staticad as sd
 from staticad.compiler import rows, tilings
-from staticad.compiler.kernels import Call, Machine, Product, Region
+from staticad.compiler.kernels import Call, Machine, Product, Region, all_steps
 from staticad.compiler.schedule import make_schedule
 from staticad.engines.native import engine
 from staticad.ir import Graph
@@ -55,6 +55,10 @@ def assert_gradients_match_differences(executor, made):
 def schedule_of(outputs):
     graph = Graph.of(lower([y._node for y in outputs], optimize=True))
     return make_schedule(graph, Machine(vector_bytes=32, threads=lambda: 2))
+
+
+def calls_of(outputs):
+    return [step for step in all_steps(schedule_of(outputs).steps) if isinstance(step, Call)]
 
 
 def poisson_gradient(x, *weights):
@@ -106,12 +110,16 @@ def test_a_training_step_at_awkward_sizes(width, dtype, native_executor):
 
 @dtypes
 @pytest.mark.parametrize("equation", ["ij,jk->ik", "ji,jk->ki", "ij,kj->ik", "bij,bjk->ibk"])
-def test_large_products_go_to_blas(equation, dtype):
+@pytest.mark.parametrize("by_blas", [False, True])
+def test_large_products(equation, dtype, by_blas, monkeypatch):
+    if by_blas:
+        monkeypatch.setattr(tilings, "_LARGEST_SHARED_FACTOR", 1000)
+        monkeypatch.setattr(tilings, "_LARGE_ARRAY", 1 << 30)
     lengths = {"b": 2, "i": 370, "j": 400, "k": 380}
     a, b = (random(*map(lengths.get, term)).astype(dtype) for term in equation[: equation.index("-")].split(","))
     program, y = build(lambda a, b: sd.einsum(equation, a, b[..., ::-1]), a, b)
-    calls = [step.kernel for step in schedule_of([y]).steps if isinstance(step, Call)]
-    assert any(isinstance(kernel, Product) and kernel.for_blas for kernel in calls)
+    products = [call.kernel for call in calls_of([y]) if isinstance(call.kernel, Product)]
+    assert {kernel.for_blas for kernel in products} == {by_blas}
     assert_close(
         sd.Executor().run(program, feed(a, b), y)[0],
         np.einsum(equation, a, b[..., ::-1], dtype="float64", optimize=True),
@@ -150,7 +158,7 @@ def test_a_long_chain_shares_its_kernels():
 
     x = want = random(4)
     program, outputs = build(chain, x)
-    assert len({step.kernel for step in schedule_of(outputs).steps}) <= 4
+    assert len({call.kernel for call in calls_of(outputs)}) <= 4
     for _ in range(1500):
         want = np.sin(want) * 1.001
     assert_close(sd.Executor().run(program, feed(x), outputs)[0], want)

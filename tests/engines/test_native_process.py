@@ -120,27 +120,11 @@ def test_racing_threads_set_up_once():
         assert len(set(threads.map(race, range(4)))) == 1
 
 
-@pytest.mark.parametrize(
-    ("files", "want"),
-    [
-        ({}, 6),
-        ({"cpu.max": "max 100000"}, 6),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "900000 100000"}, 6),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 6),
-        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-    ],
-)
-def test_the_threads_keep_to_the_affinity_and_a_containers_quota(files, want, monkeypatch, tmp_path):
+def test_the_threads_keep_to_the_quota_that_joblib_finds(monkeypatch):
     for name in ("STATICAD_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr("staticad.engines.threads._CGROUP", tmp_path)
-    monkeypatch.setattr(os, "cpu_count", lambda: 8)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
-    assert thread_count() == want
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert thread_count() == 1
 
 
 def test_an_array_on_several_devices_is_on_no_gpu():

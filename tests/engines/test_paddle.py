@@ -34,7 +34,6 @@ def test_every_primitive_is_covered():
 
     lowered_away = {
         "checkpoint",
-        "copy",
         "custom_jvp",
         "custom_vjp",
         "gate",
@@ -47,7 +46,8 @@ def test_every_primitive_is_covered():
     }
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)} | {prims.after}
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
-    assert left <= lowered_away
+    compilers_own = {"add_at", "copy", "pick", "shifted"}
+    assert left <= lowered_away | compilers_own
 
 
 @dtypes

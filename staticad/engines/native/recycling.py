@@ -15,7 +15,8 @@ import numpy as np
 from staticad.compiler.memory import CACHE_LINE
 from staticad.ir import Array, DType
 
-SMALLEST_RECYCLED = 2 << 20  # Bytes. Below this, malloc reuses memory by itself.
+SMALLEST_RECYCLED = 2 << 20  # Bytes, of a workspace or of all results. Below this, malloc reuses memory by itself.
+_SMALLEST_LENT = 128 << 10  # Of one among many results, which malloc would give back to the system together.
 _KEPT_BYTES = 64 << 20
 _SIZE_BITS = 4  # A block's size has this many leading bits, so that nearly equal requests share blocks.
 
@@ -41,7 +42,7 @@ class Recycler:
     def empty(self, shape: tuple[int, ...], dtype: DType, *, need: int) -> Array:
         """Like `np.empty`, for a run that takes `need` bytes in all."""
         count = math.prod(shape)
-        if (nbytes := count * dtype.itemsize) < SMALLEST_RECYCLED:
+        if (nbytes := count * dtype.itemsize) < min(_SMALLEST_LENT, SMALLEST_RECYCLED):
             return np.empty(shape, dtype)
         step = 1 << max(nbytes.bit_length() - _SIZE_BITS, 0)
         size = -(-nbytes // step) * step

@@ -4,6 +4,7 @@ from tools.bench.workloads import (
     atoms,
     cameras,
     fitting,
+    further,
     loops,
     meshes,
     optimal_control,
@@ -24,6 +25,7 @@ _MODULES = [
     atoms,
     meshes,
     loops,
+    further,
 ]
 WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}
 
