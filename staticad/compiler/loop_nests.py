@@ -10,15 +10,20 @@ from staticad.compiler.kernels import Access, Apply, Call, Entry, Indirection, L
 from staticad.compiler.views import TILE_ROWS, Space, View
 from staticad.ir import BOOL, Dim, Shape
 
+_SHORT_ROW = 32
 
-def accesses(extents: Shape, views: Sequence[View]) -> tuple[Shape, tuple[Access, ...]]:
+
+def accesses(extents: Shape, views: Sequence[View], *, keep_rows: bool = True) -> tuple[Shape, tuple[Access, ...]]:
     """The loops over `views`, with any two merged that walk every view as one loop would."""
     axes = [(n, tuple(view.strides[axis] for view in views)) for axis, n in enumerate(extents) if n != 1]
     merged = True
     while merged:
         merged = False
         for (i, (outer, wide)), (j, (inner, narrow)) in itertools.permutations(enumerate(axes), 2):
-            if TILE_ROWS not in (outer, inner) and all(a == b * inner for a, b in zip(wide, narrow, strict=True)):
+            can_merge = TILE_ROWS not in (outer, inner) or (
+                not keep_rows and isinstance(inner, int) and inner < _SHORT_ROW
+            )
+            if can_merge and all(a == b * inner for a, b in zip(wide, narrow, strict=True)):
                 axes[j] = (outer * inner, narrow)
                 del axes[i]
                 merged = True
@@ -92,4 +97,8 @@ class MapBuilder:
         assert all(view.shape == extents for view in views), views
         if capacity and all(views[store.operand].strides[extents.index(TILE_ROWS)] != 0 for store in self._stores):
             extents, capacity = tuple(capacity if n == TILE_ROWS else n for n in extents), 0
-        return Call(Map(*accesses(extents, views), tuple(self._body), tuple(self._stores), capacity), views, guard)
+        return Call(
+            Map(*accesses(extents, views, keep_rows=bool(capacity)), tuple(self._body), tuple(self._stores), capacity),
+            views,
+            guard,
+        )

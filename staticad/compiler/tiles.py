@@ -10,7 +10,7 @@ from staticad import prims
 from staticad.compiler.calls import stored_values
 from staticad.compiler.kernels import Machine
 from staticad.compiler.rows import Stage, splits_its_result
-from staticad.compiler.tilings import FEWEST_ROWS, Tiling, shared_elements, work
+from staticad.compiler.tilings import FEWEST_ROWS, Tiling, origin, shared_elements, work
 from staticad.compiler.unrolling import Block
 from staticad.ir import Dim, Node, result, sizes
 from staticad.transforms import control
@@ -48,6 +48,7 @@ def tiles_for(
     unrolled = {node for group in groups if isinstance(group, Block) for node in group}
     is_large = lanes * row_bytes > 4 * _L2_BUDGET
     in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
+    in_lanes = in_lanes and (bool(unrolled) or _repays_transposing(stage, exported))
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
     return Tiles(tile, tile if in_lanes else 0, _chunk_count(stage, rows, tile))
 
@@ -104,6 +105,17 @@ def _has_wide_rows(stage: Stage, unrolled: set[Node], *, is_large: bool) -> bool
         wide = axis != x.ndim - 1 and _fills_vectors(sizes.estimate(*x.shape[-1:]), enough)
         balance += work(node) if wide and node not in unrolled else -work(node)
     return balance > 0
+
+
+def _repays_transposing(stage: Stage, exported: set[Node]) -> bool:
+    """Whether it computes enough for the elements that would have to be moved into lanes and back."""
+    moved = {node for node in stage.nodes if node in exported and stage.nodes[node].output is not None}
+    for node, tiling in stage.nodes.items():
+        for base, axis in map(origin, node.inputs, tiling.operands):
+            if axis is not None and base not in stage.nodes:
+                moved.add(base)
+    computed = (node for node in stage.nodes if node.op is not prims.gather and not isinstance(node.op, prims.Scatter))
+    return sum(map(work, computed)) >= sum(sizes.estimate(*x.shape) for x in moved if x.ndim > 1)
 
 
 def _fills_vectors(length: int, enough: int) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from staticad.compiler.kernels import Region, Stream, parity_of
-from staticad.compiler.views import FIRST_ROW, Buffer, Space, View
+from staticad.compiler.views import FIRST_ROW, ROWS, Buffer, Space, View
 from staticad.engines.native import streaming
 from staticad.engines.native.assembly import I64, POINTER, Function, Index, Type, Value
 from staticad.engines.native.lanes import Header
@@ -50,6 +50,8 @@ class Site:
         if isinstance(dim, int):
             return dim
         position = {name: amount for name, amount in self.position.items() if sizes.mentions(dim, name)}
+        if sizes.mentions(dim, ROWS):
+            position[ROWS] = self.rows
         for name, counter in self.counters.items():
             if sizes.mentions(dim, name):
                 position[name] = self.address(counter).load(I64)

@@ -243,9 +243,18 @@ class MapEmitter:
         self._code.store(store.operand, offset, stride, lanes, value)
 
     def _within(self, test: Within, offset: Index, stride: Index, lanes: Lanes) -> Value:
-        index = self._code.load(test.operand, offset, stride, lanes)
-        low, high = (self._f.index(self._code.size(bound)).splat(lanes.width) for bound in (test.low, test.high))
-        return (low <= index) & (index < high)
+        code = self._code
+        low, high = (self._f.index(code.size(bound)) for bound in (test.low, test.high))
+        if not self._kernel.operands[test.operand].is_counter:
+            index = code.load(test.operand, offset, stride, lanes)
+            return (low.splat(lanes.width) <= index) & (index < high.splat(lanes.width))
+        first = code.bases[test.operand] + offset
+        if stride == 0:
+            return ((low <= first) & (first < high)).splat(lanes.width)
+        before, up_to = (code.first((bound - first).intrinsic("smax", 0), lanes.width).mask for bound in (low, high))
+        assert before is not None
+        assert up_to is not None
+        return up_to & ~before
 
     def _body(
         self, offsets: Sequence[Index], lanes: Lanes, counted: Value | None, known: Mapping[int, bool]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from staticad.compiler.kernels import Call, Map, Product, Region, Repeat, Step
-from staticad.compiler.views import CHUNK, FIRST_ROW, TILE_ROWS
+from staticad.compiler.views import CHUNK, FIRST_ROW, ROWS
 from staticad.engines.native import status, streaming
 from staticad.engines.native.addressing import Site
 from staticad.engines.native.assembly import I64, POINTER, VOID, Index, Value
@@ -25,7 +25,7 @@ def are_long(steps: Sequence[Step], tile: Dim) -> bool:
     total = 0
     for step in steps:
         if isinstance(step, Call) and isinstance(kernel := step.kernel, Map | Product):
-            points = sizes.estimate(*(tile if n == TILE_ROWS else n for n in kernel.extents))
+            points = sizes.estimate(*(sizes.substitute(n, {ROWS: tile}) for n in kernel.extents))
             total += points * len(kernel.body) if isinstance(kernel, Map) else points
         else:
             total += 16 * _LONG_CALL
