@@ -70,6 +70,9 @@ class Apply:
     dtype: DType
 
 
+LONG_ROUTINE = 20  # The cost from which on an op is dozens of instructions.
+
+
 Entry: TypeAlias = Load | Within | Literal | Apply
 
 

@@ -13,7 +13,7 @@ from staticad.compiler.kernels import Apply
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.scopes import Scope
 from staticad.compiler.unrolling.elements import Elements
-from staticad.compiler.unrolling.scalars import Input
+from staticad.compiler.unrolling.scalars import Input, bundled
 from staticad.compiler.views import TILE_ROWS, View
 from staticad.ir import BOOL, Array, Dim, DType, Literal, Node, sizes
 
@@ -33,7 +33,11 @@ class Block(list[Node]):
         self.groups, self.results, self._test = groups, results, test
         self._scalars, self._sources = elements.scalars, elements.sources
         stored = [value for array in results.values() for value in array.ravel().tolist()]
-        self._operations = self._scalars.operations_for(stored if test is None else [*stored, test])
+        needed = stored if test is None else [*stored, test]
+        self._operations = self._scalars.operations_for(needed)
+        self._bundles = {} if elements.has_rows else bundled(self._operations)
+        if self._bundles:
+            self._operations = self._scalars.operations_for(needed, self._bundles)
         count = -(-len(self._operations) // _MOST_OPERATIONS)
         self._kernel_of = {value: i * count // len(self._operations) for i, value in enumerate(self._operations)}
         self._slots: dict[int, int] = {}
@@ -108,6 +112,9 @@ class Block(list[Node]):
         for kernel, values in enumerate(kernels or [[]]):
             builder, entries = MapBuilder(scope.capacity), dict[int, int]()
             for value in values:
+                for other in self._bundles.get(value, ()):  # No load may come between them.
+                    for x in self._operations[other].arguments if self._kernel_of[other] == kernel else ():
+                        entry(builder, entries, x)
                 op, dtype, arguments = self._operations[value]
                 entries[value] = builder.value(Apply(op, tuple(entry(builder, entries, x) for x in arguments), dtype))
             for value, places in stores[kernel].items():

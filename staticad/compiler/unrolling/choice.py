@@ -12,6 +12,7 @@ from staticad.compiler.tilings import work
 from staticad.compiler.unrolling.blocks import Block
 from staticad.compiler.unrolling.elements import Elements, TooLong, can_unroll, row_shape
 from staticad.compiler.unrolling.finiteness import surely_finite
+from staticad.compiler.unrolling.scalars import bundled
 from staticad.compiler.views import base_of
 from staticad.ir import Node, sizes, toposort
 from staticad.ir.partition import Partition
@@ -105,7 +106,8 @@ def _if_faster(
         return None
     if stage.rows is None:
         looped = _CALL * kernels + sum(map(_in_vectors, nodes))
-        if sum(operation.op.cost for operation in operations.values()) + len(stored) > looped:
+        bundles = bundled(operations)
+        if sum(x.op.cost / len(bundles.get(value, [value])) for value, x in operations.items()) + len(stored) > looped:
             return None
     test = surely_finite(scalars, scalars.assumed_finite) if scalars.assumed_finite else None
     return Block(groups, elements, results, test)

@@ -67,7 +67,7 @@ class Elements:
     def __init__(self, stage: Stage, *, folds_zeros: bool) -> None:
         self.scalars = Scalars(folds_zeros=folds_zeros)
         self.sources: list[tuple[Node, int | None]] = []
-        self._tilings = stage.nodes
+        self._tilings, self.has_rows = stage.nodes, stage.rows is not None
         self._arrays: dict[tuple[Node, int | None], Array] = {}
         self._inside: Collection[Node] = ()
         self._zeros = functools.cache(lambda dtype: self.scalars.constant(0, dtype))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from staticad import prims
+from staticad.compiler.kernels import LONG_ROUTINE
 from staticad.ir import DType, Literal
+
+_LANES = 8
 
 
 class Input(NamedTuple):
@@ -127,17 +131,36 @@ class Scalars:
         except (ArithmeticError, IndexError, ValueError):  # It is for the run to report.
             return None
 
-    def operations_for(self, values: Iterable[int]) -> dict[int, Operation]:
-        """Those that `values` need, depth first: most results are then used soon after they are made."""
+    def operations_for(
+        self, values: Iterable[int], bundles: Mapping[int, Sequence[int]] | None = None
+    ) -> dict[int, Operation]:
+        """Those that `values` need, depth first: most results are then used soon after they are made.
+
+        An operation that is in one of the `bundles` comes next to the others in it.
+        """
         order: dict[int, Operation] = {}
-        pending, definitions = [*values][::-1], self.definitions
+        pending = [value for value in values if type(self.definitions[value]) is Operation][::-1]
+        definitions: list[Any] = self.definitions
         while pending:
-            definition = definitions[value := pending[-1]]
-            if type(definition) is Operation and value not in order:
-                missing = [x for x in definition.arguments if x not in order and type(definitions[x]) is Operation]
-                if missing:
+            if (value := pending[-1]) not in order:
+                together = bundles[value] if bundles and value in bundles else (value,)
+                arguments = [x for own in together for x in definitions[own].arguments]
+                if missing := [x for x in arguments if x not in order and type(definitions[x]) is Operation]:
                     pending += missing[::-1]
                     continue
-                order[value] = definition
+                for own in together:
+                    order[own] = definitions[own]
             pending.pop()
         return order
+
+
+def bundled(operations: Mapping[int, Operation]) -> dict[int, list[int]]:
+    """For each call of a long routine, those that can share one vector with it: they do not depend on each other."""
+    depths: dict[int, int] = {}
+    alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for value, (op, dtype, arguments) in operations.items():
+        depths[value] = max(depths.get(x, 0) for x in arguments) + (op.cost >= LONG_ROUTINE)
+        if op.cost >= LONG_ROUTINE and dtype.kind == "f":
+            alike[op, dtype, depths[value]].append(value)
+    bundles = (values[i : i + _LANES] for values in alike.values() for i in range(0, len(values), _LANES))
+    return {value: bundle for bundle in bundles for value in bundle}

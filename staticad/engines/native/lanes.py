@@ -45,6 +45,13 @@ def fitting_width(count: int, most: int) -> int:
     return min(most, 1 << (count - 1).bit_length())
 
 
+def joined(vectors: Sequence[Value]) -> Value:
+    """One vector with the lanes of all, whose number is a power of two."""
+    while len(vectors) > 1:
+        vectors = [a.shuffle(b, range(2 * a.type.lanes)) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
+
+
 def stored_element(dtype: DType) -> str:
     return "i8" if dtype.kind == "b" else Type.of(dtype).element
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from staticad.compiler.kernels import Apply, Element, Load, Map, Within
+from staticad.compiler.kernels import LONG_ROUTINE, Apply, Element, Load, Map, Within
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.native.host import Processor
 from staticad.engines.native.lanes import fitting_width
@@ -10,7 +10,6 @@ from staticad.ir import sizes
 
 _CACHED_ELEMENTS = 1 << 15
 _TYPICAL_TILE = 32
-_COSTLY = 20
 # In instructions for each element. Lanes that are not side by side in memory move slower than they would one by one.
 _SCATTERED_LOAD, _SCATTERED_STORE, _LOOP = 2, 4, 1
 
@@ -42,7 +41,7 @@ class LoopOrder:
         for entry in kernel.body if len(self.axes) > 1 else ():
             if isinstance(entry, Apply):
                 own = [moves[i] for i in entry.arguments if moves[i] is not None]
-                if entry.op.cost >= _COSTLY and not all(own):
+                if entry.op.cost >= LONG_ROUTINE and not all(own):
                     return True
                 moves.append(any(own))
             elif isinstance(entry, Load | Within):

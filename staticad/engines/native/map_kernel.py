@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from staticad import prims
-from staticad.compiler.kernels import Apply, Element, Load, Map, Prefetch, Store, Within
+from staticad.compiler.kernels import LONG_ROUTINE, Apply, Element, Load, Map, Prefetch, Store, Within
 from staticad.compiler.memory import CACHE_LINE
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.failures import status_of
@@ -15,7 +15,7 @@ from staticad.engines.native import status
 from staticad.engines.native.assembly import I1, I64, Index, Type, Value
 from staticad.engines.native.elementwise import checked, compute
 from staticad.engines.native.interior import Interior
-from staticad.engines.native.lanes import KernelCode, Lanes
+from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width, joined
 from staticad.engines.native.loop_order import LoopOrder
 from staticad.ir import FLOAT64, DType, Literal, sizes
 
@@ -261,6 +261,7 @@ class MapEmitter:
     ) -> list[Value]:
         """The value of each entry. The masks that are `known` are not computed."""
         values: list[Value] = []
+        ahead: dict[int, Value] = {}
         for operand, pace in self._paces.items():
             for line in range(pace):
                 self._code.prefetch(operand, offsets[operand] + line * CACHE_LINE)
@@ -282,6 +283,10 @@ class MapEmitter:
                     value, failed = checked(op, *(values[i] for i in arguments))
                     failed = failed if lanes.mask is None else failed & lanes.mask
                     status.report(self._code.status, status_of(op), failed.any())
+                case Apply(op) if lanes.width == 1 and op.cost >= LONG_ROUTINE:
+                    if position not in ahead:
+                        ahead.update(self._side_by_side(position, entry, values))
+                    value = ahead[position]
                 case Apply(op, arguments, dtype):
                     value = compute(op, dtype, *(values[i] for i in arguments))
                 case Literal():
@@ -290,6 +295,22 @@ class MapEmitter:
             for store in self._due.get(position, ()):
                 self._write(store, self._term(store, values, counted), offsets, used(store))
         return values
+
+    def _side_by_side(self, start: int, first: Apply, values: Sequence[Value]) -> dict[int, Value]:
+        """Scalar code fills a vector with the next few calls of one routine, if all their arguments are at hand."""
+        calls: list[Apply] = []
+        for entry in self._kernel.body[start : start + self._code.processor.lanes(first.dtype)]:
+            if (
+                not isinstance(entry, Apply)
+                or (entry.op, entry.dtype) != (first.op, first.dtype)
+                or max(entry.arguments) >= start
+            ):
+                break
+            calls.append(entry)
+        padded = [*calls, *calls][: fitting_width(len(calls), 2 * len(calls))]
+        vectors = (joined([values[i] for i in own]) for own in zip(*(call.arguments for call in padded), strict=True))
+        results = compute(first.op, first.dtype, *vectors)
+        return {start + lane: results.shuffle(results, [lane]) for lane in range(len(calls))}
 
     def _load(self, load: Load, offset: Index, lanes: Lanes) -> Value:
         stride = self._lane_stride(load.operand)
