@@ -122,7 +122,7 @@ def mentions(dim: Dim, name: str) -> bool:
 
 
 def symbols(dims: Iterable[Dim]) -> set[str]:
-    return set().union(*(dim.symbols for dim in dims if isinstance(dim, Size)))
+    return {name for dim in dims if isinstance(dim, Size) for name in dim.symbols}
 
 
 def product(dims: Iterable[Dim]) -> Dim:

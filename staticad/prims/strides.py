@@ -23,20 +23,21 @@ class Strided(Generic[B]):
     unjoinable: ClassVar[Dim | None] = None  # An axis of this length is never walked as one with its neighbour.
 
     def pick(self, axes: Sequence[int]) -> Self:
-        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+        shape, strides = self.shape, self.strides
+        return type(self)(self.buffer, tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]), self.offset)
 
     def squeezed(self) -> Self:
-        return self.pick([axis for axis, n in enumerate(self.shape) if n != 1])
+        return self.pick([axis for axis, n in enumerate(self.shape) if n != 1]) if 1 in self.shape else self
 
     def spread(self, shape: Shape, axes: Sequence[int]) -> Self:
         """The array as the `axes` of `shape`, repeated along the others."""
         strides = dict(zip(axes, self.strides, strict=True))
-        return replace(self, shape=shape, strides=tuple(strides.get(axis, 0) for axis in range(len(shape))))
+        return type(self)(self.buffer, shape, tuple([strides.get(axis, 0) for axis in range(len(shape))]), self.offset)
 
     def sliced(self, axis: int, start: Dim, count: Dim, step: int = 1) -> Self:
         stride = self.strides[axis]
         shape, strides = replaced(self.shape, axis, count), replaced(self.strides, axis, stride * step)
-        return replace(self, shape=shape, strides=strides, offset=self.offset + start * stride)
+        return type(self)(self.buffer, shape, strides, self.offset + start * stride)
 
     def reshaped(self, shape: Shape) -> Self | None:
         """None if only a copy can have that shape."""

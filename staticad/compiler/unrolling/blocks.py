@@ -17,7 +17,7 @@ from staticad.compiler.unrolling.scalars import Input, bundled
 from staticad.compiler.views import TILE_ROWS, View
 from staticad.ir import BOOL, Array, Dim, DType, Literal, Node, sizes
 
-_MOST_OPERATIONS = 400  # In one kernel. LLVM's time grows faster than a kernel's length.
+_MOST_OPERATIONS = 200  # In one kernel. LLVM's time grows faster than a kernel's length.
 
 
 class Block(list[Node]):
