@@ -6,7 +6,7 @@ from staticad import prims
 from staticad.ir import Node, Size, show_shape, sizes
 from staticad.ops.arguments import agree, as_float, promote
 from staticad.ops.original import original
-from staticad.ops.shapes import flip, tril, triu
+from staticad.ops.shapes import triu
 from staticad.prims import matrices
 from staticad.prims.matrices import matrix_product, stacked_parts, swapped
 
@@ -24,6 +24,16 @@ def _symmetric(x: Node, *, upper: bool) -> Node:
     """The symmetric matrix that one triangle of `x` stands for."""
     x = swapped(_square(x)) if upper else _square(x)
     return prims.select(matrices.diagonal_offsets(x.shape) > 0, swapped(x), x)
+
+
+def _system(x: Node, y: Node) -> tuple[Node, Node]:
+    """Square matrices and right-hand sides, with the same leading axes."""
+    a, b = promote(_square(x), as_float(y))
+    fitted = agree(b, (*b.shape[:-2], a.shape[-1], b.shape[-1])) if b.ndim >= 2 else None
+    if fitted is None:
+        raise ValueError(f"cannot solve with shapes {show_shape(x.shape)} and {show_shape(y.shape)}")
+    batch = prims.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return prims.broadcast_to(a, batch + a.shape[-2:]), prims.broadcast_to(fitted, batch + fitted.shape[-2:])
 
 
 def _require_fixed(x: Node) -> None:
@@ -62,15 +72,21 @@ def triangular_solve(
     x: Node, y: Node, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Node:
     """`solve` with one triangle of `x`, transposed if asked, and with `unitriangular` taking its diagonal as ones."""
-    a = _square(x)
-    a = triu(a, int(unitriangular)) if upper else tril(a, -int(unitriangular))
-    a = a + matrices.identity_like(a) if unitriangular else a
-    a = swapped(a) if transpose else a
-    if y.ndim < 2:
-        raise ValueError(f"y must be a matrix or a stack of them, got shape {show_shape(y.shape)}")
-    y = prims.broadcast_to(y, prims.broadcast_shapes(a.shape[:-2], y.shape[:-2]) + y.shape[-2:])
-    # On an upper triangle elimination never pivots, and so is plain back substitution.
-    return solve(a, y) if upper != transpose else flip(solve(flip(a, (-2, -1)), flip(y, -2)), -2)
+    if y.ndim == 1:
+        z = triangular_solve(x, prims.reshape(y, (*y.shape, 1)), upper, transpose, unitriangular)
+        return prims.reshape(z, z.shape[:-1])
+    a, b = _system(swapped(_square(x)) if transpose else x, y)
+    return matrices.triangular_solve(a, b, lower=bool(upper) == bool(transpose), unit=bool(unitriangular))
+
+
+@original(namespaces=_LINALG)
+def cholesky_solve(x: Node, y: Node, upper: bool = False) -> Node:
+    """The solution `z` of `a @ z = x`, where `y` is what `cholesky(a, upper)` gives."""
+    if x.ndim == 1:
+        z = cholesky_solve(prims.reshape(x, (*x.shape, 1)), y, upper)
+        return prims.reshape(z, z.shape[:-1])
+    halfway = triangular_solve(y, x, upper=upper, transpose=upper)
+    return triangular_solve(y, halfway, upper=upper, transpose=not upper)
 
 
 @original(namespaces=_LINALG)

@@ -166,7 +166,7 @@ class LibraryCall:
             return False
         try:
             with device.raising():
-                out[...] = op.kernel(*arrays)
+                out[...] = op.kernel(*arrays, **self.attrs)
         except np.linalg.LinAlgError:
             return False
         return True

@@ -1,7 +1,16 @@
 """Solving and factorizing stacks of matrices."""
 
-from staticad.prims.matrices.algebra import diagonal_offsets, identity_like, matrix_product, stacked_parts, swapped
+from staticad.prims.matrices.algebra import (
+    diagonal_offsets,
+    identity_like,
+    matrix_product,
+    stacked_parts,
+    swapped,
+    triangle,
+)
 from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.determinants import det, determinant, slogdet
-from staticad.prims.matrices.factorizations import cholesky, eigh, qr, svd
-from staticad.prims.matrices.solving import inverse, solve
+from staticad.prims.matrices.factorizations import cholesky, qr
+from staticad.prims.matrices.lu import Factors, lu
+from staticad.prims.matrices.solving import inverse, lu_solve, solve, triangular_solve
+from staticad.prims.matrices.spectra import eigh, svd

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from staticad.ir import Dim, Node, Shape, sizes
 from staticad.prims.axes import broadcast, transpose
-from staticad.prims.elementwise import cast, equal
+from staticad.prims.elementwise import cast, equal, select
 from staticad.prims.leaves import iota
 from staticad.prims.products import dot
 from staticad.prims.slicing import concat, take_slice
@@ -30,6 +30,12 @@ def diagonal_offsets(shape: Shape) -> Node:
 
 def identity_like(a: Node) -> Node:
     return cast(equal(diagonal_offsets(a.shape), 0), a.dtype)
+
+
+def triangle(a: Node, *, lower: bool, strict: bool = False) -> Node:
+    """With zeros elsewhere, and if it is `strict`, on the diagonal."""
+    offsets = diagonal_offsets(a.shape)
+    return select(offsets <= -strict if lower else offsets >= int(strict), a, 0)
 
 
 def stacked_parts(packed: Node, heights: Sequence[Dim]) -> list[Node]:

@@ -29,8 +29,8 @@ class MatrixFunction(Primitive):
         super().__init__(name)
         self.kernel, self._shape, self._rule = kernel, shape, rule
 
-    def __call__(self, *operands: Node) -> Node:
-        return self.bind(*operands)
+    def __call__(self, *operands: Node, **attrs: Any) -> Node:
+        return self.bind(*operands, **attrs)
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         x = inputs[-1]
@@ -40,12 +40,12 @@ class MatrixFunction(Primitive):
         a, last = arrays[0], arrays[-1]
         if np.isfinite(a).all():
             try:
-                return self.kernel(*arrays)
+                return self.kernel(*arrays, **attrs)
             except np.linalg.LinAlgError:
                 pass
         if a.ndim == 2:
             return np.full(sizes.evaluate_all(self._shape(*last.shape), {}), np.nan, a.dtype)
-        return np.stack([self.evaluate(*each) for each in zip(*arrays, strict=True)])
+        return np.stack([self.evaluate(*each, **attrs) for each in zip(*arrays, strict=True)])
 
     def labels(self, node: Node) -> Labels:
         batch = range(node.inputs[0].ndim - 2)

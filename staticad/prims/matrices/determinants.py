@@ -22,8 +22,8 @@ from staticad.prims.matrices.algebra import (
     swapped,
 )
 from staticad.prims.matrices.base import MatrixFunction
-from staticad.prims.matrices.factorizations import svd
 from staticad.prims.matrices.solving import inverse
+from staticad.prims.matrices.spectra import svd
 from staticad.prims.piecewise import abs, maximum
 from staticad.prims.slicing import concat, take_slice
 
