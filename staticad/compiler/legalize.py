@@ -13,14 +13,13 @@ from staticad.compiler.loop_rewrites import with_shared_results_apart, written_o
 from staticad.compiler.stencils import with_stencils_fused
 from staticad.compiler.views import is_computed, is_view
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
-from staticad.prims.matrices.elimination import solution
+from staticad.prims.matrices.elimination import spelled_if_small
 from staticad.transforms import control
 from staticad.transforms.precision import is_long_sum, most_repeats
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
 _LONGEST_VIEW_CHAIN = 32
-_LARGEST_SPELLED_SOLVE = 8
 _MOST_JOINED_SCATTERS = 8
 _SHORT_TABLE = 8  # It is quicker to compute all of its elements anew than to address one.
 
@@ -122,9 +121,8 @@ def _cheaper(node: Node) -> Node | None:
         axis = node.attrs["axis"]
         is_short = sizes.at_most(node.shape[axis], _SHORT_TABLE) and node.inputs[1].shape[axis] == 1
         return prims.overwrite.spelling(node) if is_short else None
-    if op is prims.matrices.solve:
-        n = node.shape[-2]
-        return solution(*node.inputs) if isinstance(n, int) and n <= _LARGEST_SPELLED_SOLVE else None
+    if isinstance(op, prims.matrices.MatrixFunction):
+        return spelled_if_small(node)
     if op is prims.add:
         return _added_in_place(*node.inputs) or _added_in_place(*reversed(node.inputs))
     if op is prims.gather:

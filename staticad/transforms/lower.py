@@ -20,6 +20,7 @@ from staticad.ir import (
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
+from staticad.transforms.factoring import factored
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import unrolled
 from staticad.transforms.requests import Operands, Request
@@ -90,7 +91,9 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
     def improved(node: Node) -> Node:
         if node.op in (prims.mark, prims.replicate, prims.stop_gradient):
             return node.inputs[0]
-        return simplify(node) if optimize else node
+        if node.op is prims.stand_in:
+            return node.inputs[1]
+        return factored(node) or simplify(node) if optimize else node
 
     with building(SharingBuilder(improved)):
         return pruned(graph.rewritten(decomposed))

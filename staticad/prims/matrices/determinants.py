@@ -6,13 +6,15 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from staticad.ir import FLOAT64, Node
-from staticad.prims.axes import full, reduce_sum, reshape
+from staticad.ir import FLOAT32, FLOAT64, Array, Node
+from staticad.prims.axes import full, reduce_sum, reshape, unreduce
 from staticad.prims.elementwise import cast, equal, select, stop_gradient, whole_power
 from staticad.prims.functions import pow, sqrt
+from staticad.prims.identities import stand_in
 from staticad.prims.matrices.algebra import (
     diagonal_offsets,
     identity_like,
@@ -24,13 +26,14 @@ from staticad.prims.matrices.algebra import (
 from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.solving import inverse
 from staticad.prims.matrices.spectra import svd
-from staticad.prims.piecewise import abs, maximum
+from staticad.prims.piecewise import abs, maximum, reduce_max
 from staticad.prims.slicing import concat, take_slice
 
 _Entries = Sequence[Sequence[Node]]  # Each as a stack of 1 x 1 matrices.
 
-# Determinants up to this size are written out, and larger ones are smooth down to this many lost ranks.
+# Cofactors up to this size are written out, and larger ones are smooth down to this many lost ranks.
 SMALL_DETERMINANT = 4
+_WELL_CONDITIONED = {FLOAT32: 1e1, FLOAT64: 1e3}  # Each order of derivative by the inverse loses such a factor.
 _MODERATE = 1e70  # Four factors between this and its reciprocal have a product that fits.
 
 
@@ -81,32 +84,68 @@ def _equalizing(lines: _Entries) -> tuple[list[Node], Node, Node]:
     return factors, functools.reduce(operator.and_, map(_is_moderate, largest)), _is_moderate(common)
 
 
-def _balanced(entries: _Entries) -> _Entries:
-    """A matrix of the same determinant whose minors fit. Where the entries are moderate, it is the same matrix."""
+def _balanced_cofactors(entries: _Entries) -> Node:
+    """By way of a matrix of the same determinant whose minors fit. With moderate entries, that is the same matrix."""
     sizes = [[abs(stop_gradient(x)) for x in row] for row in entries]
     by_row, rows_moderate, _ = _equalizing(sizes)
     sizes = [[size * factor for size in row] for row, factor in zip(sizes, by_row, strict=True)]
     by_column, columns_moderate, fits = _equalizing(list(zip(*sizes, strict=True)))
     helps = fits & ~(rows_moderate & columns_moderate)
     by_row, by_column = ([select(helps, factor, 1) for factor in factors] for factors in (by_row, by_column))
-    return [[x * by_row[i] * by_column[j] for j, x in enumerate(row)] for i, row in enumerate(entries)]
+    balanced = [[x * by_row[i] * by_column[j] for j, x in enumerate(row)] for i, row in enumerate(entries)]
+    return _expanded_cofactors(balanced) * stacked(*by_row) * concat(by_column, by_column[0].ndim - 1)
 
 
 def determinant(a: Node) -> Node:
     n = a.shape[-1]
-    if not isinstance(n, int) or n > SMALL_DETERMINANT:
-        return det(a)
-    if n == 0:
-        return full(a.shape[:-2], 1, a.dtype)
-    # float64 holds products of float32 numbers with range and digits to spare for what cancels.
-    entries = _entries(cast(a, FLOAT64), n)
-    if a.dtype == FLOAT64 and n > 2:
-        entries = _balanced(entries)
-    return cast(reshape(_minors(entries)(tuple(range(n)), tuple(range(n))), a.shape[:-2]), a.dtype)
+    if n in (0, 1):
+        return reshape(a, a.shape[:-2]) if n else full(a.shape[:-2], 1, a.dtype)
+    return det(a)
+
+
+def _expanded_cofactors(entries: _Entries) -> Node:
+    minor, every = _minors(entries), tuple(range(len(entries)))
+    signed = ([(-1) ** (i + j) * minor(_without(every, i), _without(every, j)) for j in every] for i in every)
+    return stacked(*(concat(row, row[0].ndim - 1) for row in signed))
 
 
 def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
-    """The adjugate, by a formula that is smooth at singular matrices too.
+    """The slopes are the cofactors. Their value comes from pivots, and their derivatives from a smooth formula."""
+    n = a.shape[-1]
+    if isinstance(n, int) and n <= SMALL_DETERMINANT:
+        # float64 holds products of float32 numbers with range and digits to spare for what cancels.
+        entries = _entries(cast(a, FLOAT64), n)
+        if n < SMALL_DETERMINANT:  # No cofactor has more than two products.
+            return _inner(a_dot, cast(_expanded_cofactors(entries), a.dtype))
+        smooth = cast(_balanced_cofactors(entries), a.dtype)
+    else:
+        fixed, axes = stop_gradient(a), [a.ndim - 2, a.ndim - 1]
+        condition = reduce_max(abs(fixed), axes) * reduce_max(abs(inverse(fixed)), axes)
+        smooth = cofactors_at_any_rank(a, cofactors_by_inverse(a), ~(condition < _WELL_CONDITIONED[a.dtype]))
+    return _inner(a_dot, stand_in(smooth, cofactors(stop_gradient(a))))
+
+
+def cofactors_by_inverse(a: Node) -> Node:
+    return swapped(inverse(a)) * unreduce(det(a), a.shape, [a.ndim - 2, a.ndim - 1])
+
+
+def cofactors_at_any_rank(a: Node, usual: Node, is_doubtful: Node) -> Node:
+    """`usual`, but for the matrices that are doubtful. The others reach the SVD as NaN, which it passes over."""
+    n, last = a.shape[-1], a.ndim - 1
+    is_doubtful = unreduce(is_doubtful, a.shape, [last - 1, last])
+    chosen = select(is_doubtful, a, math.nan)
+    if isinstance(n, int):
+        return select(is_doubtful, _rotated_cofactors(chosen), usual)
+    k = SMALL_DETERMINANT + 1  # A corner of ones changes no cofactor, and makes the matrix large enough.
+    right, below = (full((*a.shape[:-2], *shape), 0, a.dtype) for shape in ((n, k), (k, n)))
+    padded = stacked(
+        concat([chosen, right], last), concat([below, identity_like(full((*a.shape[:-2], k, k), 0, a.dtype))], last)
+    )
+    return select(is_doubtful, take_slice(take_slice(_rotated_cofactors(padded), last - 1, 0, n), last, 0, n), usual)
+
+
+def _rotated_cofactors(a: Node) -> Node:
+    """By a formula that is smooth at singular matrices too.
 
     Fixed rotations turn `a` into a diagonal matrix with its smallest values last. The leading block can then
     be inverted, and its Schur complement is small enough to expand without dividing.
@@ -123,25 +162,39 @@ def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
     lost = equal(take_slice(s, last, 0, n - k), 0)
     leading = inverse(b11 + select(lost, identity_like(b11), 0))
     right, left = matrix_product(leading, b12), matrix_product(b21, leading)
-    minor, every = _minors(_entries(b22 - matrix_product(b21, right), k)), tuple(range(k))
-    small = stacked(
-        *(concat([(-1) ** (i + j) * minor(_without(every, j), _without(every, i)) for j in every], last) for i in every)
-    )
+    corner, every = _entries(b22 - matrix_product(b21, right), k), tuple(range(k))
+    small = swapped(_expanded_cofactors(corner))
     adjugate = stacked(
         concat(
-            [minor(every, every) * leading + matrix_product(right, small, left), -matrix_product(right, small)], last
+            [
+                _minors(corner)(every, every) * leading + matrix_product(right, small, left),
+                -matrix_product(right, small),
+            ],
+            last,
         ),
         concat([-matrix_product(small, left), small], last),
     )
     orientation = take_slice(slogdet(matrix_product(u, swapped(v))), last - 1, 0, 1)
-    scale = reshape(orientation, y.shape) * determinant(b11)
+    scale = reshape(orientation, a.shape[:-2]) * determinant(b11)
     # Where more ranks are lost, or all but lost, the formula holds only as far as the derivatives are zero.
     # A power of zero is added there, whose derivatives are zero as far as that, and not finite beyond.
     deficient = take_slice(s, last, n - k - 1, 1) <= math.sqrt(np.finfo(a.dtype).eps) * take_slice(s, last, 0, 1)
     zero = reshape(reduce_sum(a - fixed, [last - 1, last]), deficient.shape)
     slopes = matrix_product(u, swapped(adjugate), swapped(v)) * reshape(scale, deficient.shape)
-    return _inner(a_dot, slopes + select(deficient, pow(zero, k - 0.5), 0))
+    return slopes + select(deficient, pow(zero, k - 0.5), 0)
+
+
+def _cofactors_kernel(a: Array) -> Any:
+    if a.ndim > 2:
+        return np.reshape([_cofactors_kernel(each) for each in a.reshape(-1, *a.shape[-2:])], a.shape).astype(a.dtype)
+    wide = a.astype(FLOAT64)
+    if (whole := np.linalg.det(wide)) and np.isfinite(usual := whole * np.linalg.inv(wide).T).all():
+        return usual.astype(a.dtype)
+    u, s, vh = np.linalg.svd(wide)
+    others = np.array([np.prod(np.delete(s, i)) for i in range(len(s))])
+    return (np.sign(np.linalg.det(u @ vh)) * (u * others) @ vh).astype(a.dtype)
 
 
 slogdet = MatrixFunction("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), lambda m, n: (2,), _slogdet_jvp)
 det = MatrixFunction("det", np.linalg.det, lambda m, n: (), _det_jvp)
+cofactors = MatrixFunction("cofactors", _cofactors_kernel, lambda m, n: (m, n))

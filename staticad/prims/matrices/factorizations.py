@@ -6,10 +6,13 @@ import numpy as np
 
 from staticad.ir import Node
 from staticad.prims.axes import full
+from staticad.prims.base import Masked
 from staticad.prims.elementwise import equal, select
 from staticad.prims.matrices.algebra import diagonal_offsets, matrix_product, stacked, stacked_parts, swapped, triangle
 from staticad.prims.matrices.base import MatrixFunction
+from staticad.prims.matrices.entries import is_small
 from staticad.prims.matrices.solving import triangular_solve
+from staticad.prims.products import dot
 from staticad.prims.slicing import concat, take_slice
 
 _FEWEST_BANDED_ROWS, _BANDS = 256, 4
@@ -18,6 +21,10 @@ _FEWEST_BANDED_ROWS, _BANDS = 256, 4
 def _lower_product(a: Node, b: Node) -> Node:
     """Of two lower triangular matrices. Large ones go in bands of rows, which skips half of the work."""
     n, last = a.shape[-1], a.ndim - 1
+    if is_small(a):  # As masks, the zeros leave no terms in unrolled code.
+        live, batch = diagonal_offsets(a.shape) <= 0, range(last - 1)
+        left, right = (Masked(select(live, x, 0), live) for x in (a, b))
+        return dot(left, right, [*batch, "i", "k"], [*batch, "k", "j"], [*batch, "i", "j"])
     if not isinstance(n, int) or n < _FEWEST_BANDED_ROWS:
         return matrix_product(a, b)
     bands = []

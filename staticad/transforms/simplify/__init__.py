@@ -14,6 +14,7 @@ from staticad.transforms.simplify import algebra, broadcasts, layout
 
 _ELEMENTWISE = [op for op in prims.PRIMITIVES.values() if isinstance(op, prims.Elementwise)]
 _REDUCTIONS = [op for op in prims.PRIMITIVES.values() if isinstance(op, prims.Reduction)]
+_OF_MATRICES = [op for op in prims.PRIMITIVES.values() if isinstance(op, prims.matrices.MatrixFunction)]
 _FOLDABLE = [op for op in prims.PRIMITIVES.values() if op.is_pure and op not in (prims.constant, prims.broadcast)]
 
 _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
@@ -30,6 +31,7 @@ _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (broadcasts.past_reshape, [prims.reshape]),
     (broadcasts.past_reduction, _REDUCTIONS),
     (broadcasts.past_dot, [prims.dot]),
+    (broadcasts.past_matrix_function, _OF_MATRICES),
     (algebra.fold_constants, _FOLDABLE),
     (algebra.absorb_negation, [prims.add, prims.sub]),
     (algebra.cancel_involution, [prims.neg, prims.logical_not]),

@@ -124,3 +124,13 @@ def past_dot(node: Node) -> Node | None:
     left, right = ([labels[axis] for axis in axes] for labels, axes in zip(subscripts, kept, strict=True))
     present = [label for label in out if label in left + right]
     return prims.align(prims.dot(a, b, left, right, present), present, out, node.shape)
+
+
+def past_matrix_function(node: Node) -> Node | None:
+    """A matrix that is repeated, as for the directions of a Jacobian, is factorized once."""
+    batch = node.inputs[0].ndim - 2
+    axes = _varying(node.inputs, [batch, batch + 1])
+    if len(axes) == batch + 2:
+        return None
+    once = node.with_inputs([_on_axes(x, axes) for x in node.inputs])
+    return prims.broadcast(once, node.shape, [*axes[:-2], *range(batch, node.ndim)])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from staticad import prims
-from staticad.ir import FLOAT32, FLOAT64, Node
+from staticad.ir import Node
 from staticad.ops import exponential, running
 from staticad.prims import matrices
 from staticad.transforms.stabilize.cancellation import one_plus
@@ -32,7 +32,7 @@ def log(node: Node, facts: Facts) -> Iterator[Rewrite]:
     for total in unit_sums(x, facts):
         if total.outer > 0:
             yield Rewrite(_stable_log1p(times(total.inner, total.term), facts), total.where)
-    stable = _of_complement(x) or _of_determinant(x, facts) or _of_product(x, facts) or _of_exponentials(x, facts)
+    stable = _of_complement(x) or _of_determinant(x) or _of_product(x, facts) or _of_exponentials(x, facts)
     if stable:
         yield Rewrite(stable)
     yield from _of_softplus(x)
@@ -79,14 +79,9 @@ def _of_softplus(x: Node) -> Iterator[Rewrite]:
         )
 
 
-def _of_determinant(x: Node, facts: Facts) -> Node | None:
+def _of_determinant(x: Node) -> Node | None:
     magnitude = argument(x, prims.abs)
     moved = peeled(magnitude or x)
-    if moved.core.op is prims.cast and (moved.core.inputs[0].dtype, moved.core.dtype) == (FLOAT64, FLOAT32):
-        # A small determinant is written out in float64, whose logarithm fits where it does not.
-        [wide] = moved.core.inputs
-        if not facts.is_number(wide):
-            return moved.again(prims.cast(prims.log(prims.abs(wide) if magnitude else wide), FLOAT32))
     if moved.core.op is not matrices.det:
         return None
     packed, shape = matrices.slogdet(*moved.core.inputs), moved.core.shape
