@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import Counter
 
@@ -11,7 +12,7 @@ from staticad import prims
 from staticad.compiler.internal import add_at, copy
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
 from staticad.compiler.stencils import with_stencils_fused
-from staticad.compiler.views import is_computed, is_view
+from staticad.compiler.views import base_of, is_computed, is_view
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.prims.matrices.elimination import spelled_if_small
 from staticad.transforms import control
@@ -19,9 +20,11 @@ from staticad.transforms.precision import is_long_sum, most_repeats
 from staticad.transforms.simplify import simplify
 
 _LARGEST_MULTIPLIED_POWER = 8
+_FEWEST_BANDED_ROWS, _BANDS = 256, 4
 _LONGEST_VIEW_CHAIN = 32
 _MOST_JOINED_SCATTERS = 8
 _SHORT_TABLE = 8  # It is quicker to compute all of its elements anew than to address one.
+_SHORT_FIXED_TABLE = 256  # The same at constant indices, which unrolling can follow.
 
 _KERNELS = {
     *(prims.constant, prims.iota, prims.size_value, prims.concat, prims.gather, prims.dot, prims.recurrence),
@@ -135,7 +138,27 @@ def _cheaper(node: Node) -> Node | None:
         long = {label for label, n in prims.label_lengths(node).items() if n != 1}
         if not all(long.difference(labels) for labels in (left, right, out)):
             return prims.as_sum_of_products(node)
+        return _symmetric_product(node)
     return None
+
+
+def _symmetric_product(node: Node) -> Node | None:
+    """A large matrix times its own transpose, in bands of rows up to the diagonal. The rest is their mirror image."""
+    (x, y, *masks), (left, right, out) = node.inputs, node.attrs["subscripts"]
+    if x is not y or masks or x.ndim != 2 or node.ndim != 2 or not isinstance(n := node.shape[0], int):
+        return None
+    axis = 0 if left[0] in out else 1
+    if n < _FEWEST_BANDED_ROWS or left[1 - axis] != right[1 - axis] or left[axis] == right[axis]:
+        return None
+    spans = list(itertools.pairwise(n * i // _BANDS for i in range(_BANDS + 1)))
+    bands, rows = [], []
+    for start, stop in spans:
+        own, earlier = prims.take_slice(x, axis, start, stop - start), prims.take_slice(x, axis, 0, stop)
+        bands.append(prims.dot(own, earlier, left, right, (left[axis], right[axis])))
+    for i, (start, stop) in enumerate(spans):
+        mirrored = (prims.transpose(prims.take_slice(band, 1, start, stop - start), (1, 0)) for band in bands[i + 1 :])
+        rows.append(prims.concat([bands[i], *mirrored], 1))
+    return prims.concat(rows, 0)
 
 
 def _added_in_place(x: Node, term: Node) -> Node | None:
@@ -145,7 +168,8 @@ def _added_in_place(x: Node, term: Node) -> Node | None:
         return None
     (*start, updates, index), axis = scatter.inputs, scatter.attrs["axis"]
     count, length = sizes.estimate(updates.shape[axis]), sizes.estimate(scatter.shape[axis])
-    if length <= max(4 * count, _SHORT_TABLE) or (not start and is_long_sum(x.dtype, most_repeats(scatter))):
+    shortest = _SHORT_FIXED_TABLE if base_of(index).op is prims.constant else _SHORT_TABLE
+    if length <= max(4 * count, shortest) or (not start and is_long_sum(x.dtype, most_repeats(scatter))):
         return None
     table = prims.add_all([prims.reshape(x, scatter.shape), *start])
     assert table is not None

@@ -1,4 +1,4 @@
-"""Solves, factorizations and determinants that are spelled in elementwise primitives, and the factors that they share."""
+"""Solves, factorizations and determinants that are spelled in elementwise primitives, and their shared factors."""
 
 import mpmath as mp
 import numpy as np
@@ -10,6 +10,7 @@ from helpers import assert_close, build, dtypes, random, run
 import staticad as sd
 from staticad import func, prims
 from staticad.compiler.kernels import Map
+from staticad.compiler.legalize import legalize
 from staticad.ir import Graph
 from staticad.transforms.lower import lower
 
@@ -35,7 +36,7 @@ FUNCTIONS = {
     "upper": lambda a, b: linalg.triangular_solve(a, b),
     "unit lower": lambda a, b: linalg.triangular_solve(a, b[..., :1], upper=False, unitriangular=True),
     "cholesky": lambda a, b: linalg.cholesky(a + 3 * np.eye(a.shape[-1], dtype=a.dtype)),
-    "qr": lambda a, b: sd.concat(linalg.qr(sd.concat([a, b.transpose([0, 2, 1])], 1)), 1),
+    "qr": lambda a, b: sd.concat(linalg.qr(a[..., : max(a.shape[-1] - 1, 1)]), 1),
     "det": lambda a, b: linalg.det(a),
     "slogdet": lambda a, b: linalg.slogdet(a).transpose([1, 0]),
     "cofactors": lambda a, b: ad.grad(linalg.det(a[:5]), a),
@@ -114,3 +115,12 @@ def test_the_gradient_through_a_large_cholesky_factor():
 
     weights = np.linalg.solve(k, y)
     assert_close(func.jit(func.grad(likelihood))(k), np.linalg.inv(k) - weights @ weights.T)
+
+
+@pytest.mark.parametrize("equation", ["ik,jk->ij", "ki,kj->ij", "ik,jk->ji"])
+def test_a_large_matrix_times_its_transpose_takes_less_than_a_full_product(equation):
+    x = random(*((259, 40) if equation.startswith("i") else (40, 259)))
+    _, y = build(lambda x: sd.einsum(equation, x, x), x)
+    graph = legalize(Graph.of(lower([y._node], optimize=True)), tiled=True)
+    assert sum(np.prod(node.shape) for node in graph.nodes if node.op is prims.dot) < 0.7 * 259**2
+    assert_close(run(lambda x: sd.einsum(equation, x, x), x), np.einsum(equation, x, x))

@@ -26,7 +26,7 @@ from staticad.prims.matrices.algebra import (
 from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.solving import inverse
 from staticad.prims.matrices.spectra import svd
-from staticad.prims.piecewise import abs, maximum, reduce_max
+from staticad.prims.piecewise import abs, maximum, reduce_max, reduce_min
 from staticad.prims.slicing import concat, take_slice
 
 _Entries = Sequence[Sequence[Node]]  # Each as a stack of 1 x 1 matrices.
@@ -34,6 +34,7 @@ _Entries = Sequence[Sequence[Node]]  # Each as a stack of 1 x 1 matrices.
 # Cofactors up to this size are written out, and larger ones are smooth down to this many lost ranks.
 SMALL_DETERMINANT = 4
 _WELL_CONDITIONED = {FLOAT32: 1e1, FLOAT64: 1e3}  # Each order of derivative by the inverse loses such a factor.
+UNEVEN_ROWS = 2.0**600  # The ratio of the largest row to the smallest, from which on they are rescaled.
 _MODERATE = 1e70  # Four factors between this and its reciprocal have a product that fits.
 
 
@@ -111,18 +112,22 @@ def _expanded_cofactors(entries: _Entries) -> Node:
 
 def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
     """The slopes are the cofactors. Their value comes from pivots, and their derivatives from a smooth formula."""
-    n = a.shape[-1]
+    n, value = a.shape[-1], cofactors(stop_gradient(a))
     if isinstance(n, int) and n <= SMALL_DETERMINANT:
         # float64 holds products of float32 numbers with range and digits to spare for what cancels.
         entries = _entries(cast(a, FLOAT64), n)
         if n < SMALL_DETERMINANT:  # No cofactor has more than two products.
             return _inner(a_dot, cast(_expanded_cofactors(entries), a.dtype))
         smooth = cast(_balanced_cofactors(entries), a.dtype)
+        if a.dtype == FLOAT64:
+            rows = reduce_max(abs(stop_gradient(a)), [a.ndim - 1])
+            is_uneven = reduce_max(rows, [a.ndim - 2]) * (1 / UNEVEN_ROWS) > reduce_min(rows, [a.ndim - 2])
+            value = select(unreduce(is_uneven, a.shape, [a.ndim - 2, a.ndim - 1]), stop_gradient(smooth), value)
     else:
         fixed, axes = stop_gradient(a), [a.ndim - 2, a.ndim - 1]
         condition = reduce_max(abs(fixed), axes) * reduce_max(abs(inverse(fixed)), axes)
         smooth = cofactors_at_any_rank(a, cofactors_by_inverse(a), ~(condition < _WELL_CONDITIONED[a.dtype]))
-    return _inner(a_dot, stand_in(smooth, cofactors(stop_gradient(a))))
+    return _inner(a_dot, stand_in(smooth, value))
 
 
 def cofactors_by_inverse(a: Node) -> Node:
@@ -184,6 +189,16 @@ def _rotated_cofactors(a: Node) -> Node:
     return slopes + select(deficient, pow(zero, k - 0.5), 0)
 
 
+def _det_kernel(a: Array) -> Any:
+    if not a.size:
+        return np.linalg.det(a)
+    wide = a.astype(FLOAT64)
+    exponents = np.frexp(np.abs(wide).max(-1))[1]
+    is_uneven = np.ptp(exponents, -1, keepdims=True) > math.log2(UNEVEN_ROWS)
+    exponents = np.where(is_uneven, exponents - exponents.mean(-1, keepdims=True).astype(int), 0)
+    return np.ldexp(np.linalg.det(np.ldexp(wide, -exponents[..., None])), exponents.sum(-1)).astype(a.dtype)
+
+
 def _cofactors_kernel(a: Array) -> Any:
     if a.ndim > 2:
         return np.reshape([_cofactors_kernel(each) for each in a.reshape(-1, *a.shape[-2:])], a.shape).astype(a.dtype)
@@ -196,5 +211,5 @@ def _cofactors_kernel(a: Array) -> Any:
 
 
 slogdet = MatrixFunction("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), lambda m, n: (2,), _slogdet_jvp)
-det = MatrixFunction("det", np.linalg.det, lambda m, n: (), _det_jvp)
+det = MatrixFunction("det", _det_kernel, lambda m, n: (), _det_jvp)
 cofactors = MatrixFunction("cofactors", _cofactors_kernel, lambda m, n: (m, n))

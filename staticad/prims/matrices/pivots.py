@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from staticad.ir import FLOAT64, Node, sizes
-from staticad.prims.axes import broadcast, full, reduce_sum, reshape, zeros_like
+from staticad.prims.axes import broadcast, full, reduce_sum, reshape, unreduce, zeros_like
 from staticad.prims.elementwise import cast, equal, select
 from staticad.prims.functions import exp, log
 from staticad.prims.gathering import gather
 from staticad.prims.leaves import iota
+from staticad.prims.matrices.determinants import UNEVEN_ROWS
 from staticad.prims.matrices.entries import (
     entries_of,
     exchange,
@@ -60,29 +61,48 @@ def sign_and_logarithm(a: Node) -> tuple[Node, Node]:
 
 
 def determinant_by_pivots(a: Node) -> Node:
+    if is_small(a) and a.shape[-1] and a.dtype == FLOAT64:
+        scales = _row_scales(a)
+        packed = lu(a * unreduce(joined_along([scale for scale, _ in scales], a.ndim - 2), a.shape, [a.ndim - 1]))
+        return _product_in_range(_signed_pivots(packed), total(count for _, count in scales))
     if is_small(a) and a.shape[-1]:
-        return cast(_product_in_range([cast(x, FLOAT64) for x in _signed_pivots(_wide_factors(a))]), a.dtype)
+        return cast(product(cast(x, FLOAT64) for x in _signed_pivots(_wide_factors(a))), a.dtype)
     sign, logarithm = sign_and_logarithm(a)
     return cast(sign * exp(logarithm), a.dtype)
 
 
-def _product_in_range(factors: Sequence[Node]) -> Node:
+def _row_scales(a: Node) -> list[tuple[Node, Node]]:
+    """Rows of vastly different sizes would lose their multipliers to underflow. Each gets a factor and its count."""
+    lengths = [total(map(abs, row)) for row in entries_of(a)]
+    negligible = total(lengths) * (1 / UNEVEN_ROWS)
+    is_uneven = total(length < negligible for length in lengths)
+    return [_rescaling(select(is_uneven, length, 1)) for length in lengths]
+
+
+def _rescaling(x: Node) -> tuple[Node, Node]:
+    """A factor that makes `x` moderate, and the power of `_RESCALING` that it takes out."""
+    is_large, is_tiny, one = abs(x) > _MODERATE, abs(x) < 1 / _MODERATE, full(x.shape, 1, x.dtype)
+    return select(is_large, 1 / _RESCALING, select(is_tiny, _RESCALING, one)), select(
+        is_large, one, select(is_tiny, -one, 0)
+    )
+
+
+def _product_in_range(factors: Sequence[Node], taken_out: Node | None = None) -> Node:
     """It overflows only if the whole product does: powers of two are taken out on the way, and put back last."""
-    if len(factors) <= 2:
-        return product(factors)
-    count = zeros_like(factors[0])
+    counts = [] if taken_out is None else [taken_out]
 
     def moderate(x: Node) -> Node:
-        nonlocal count
-        is_large, is_tiny = abs(x) > _MODERATE, abs(x) < 1 / _MODERATE
-        count = select(is_large, count + 1, select(is_tiny, count - 1, count))
-        return select(is_large, x * (1 / _RESCALING), select(is_tiny, x * _RESCALING, x))
+        scale, count = _rescaling(x)
+        counts.append(count)
+        return x * scale
 
     value = moderate(factors[0])
-    for factor in factors[1:]:
-        value = moderate(value * moderate(factor))
+    for position, factor in enumerate(factors[1:]):
+        value = (moderate(value) if position else value) * moderate(factor)
+    count = total(counts)
+    step = select(count > 0, _RESCALING, full(count.shape, 1 / _RESCALING, count.dtype))
     for least in (1, 2, 3):
-        value = select(count >= least, value * _RESCALING, select(count <= -least, value * (1 / _RESCALING), value))
+        value = select(abs(count) >= least, value * step, value)
     return value
 
 
