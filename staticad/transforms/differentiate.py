@@ -14,7 +14,7 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.expand import expand
 from staticad.transforms.requests import Operands, Request, vjp
 from staticad.transforms.simplify import simplify
-from staticad.transforms.taylor import Family, OrderMatters, Planner, Refused, families_of
+from staticad.transforms.taylor import DriftDoesNotPay, Family, OrderMatters, Planner, Refused, families_of
 
 
 def differentiated(
@@ -23,10 +23,11 @@ def differentiated(
     """Every family of requests is first given to the planner, and taken back if that refuses it."""
     families = families_of(graph.nodes) if optimize else {}
     refused: set[Family] = set()
-    in_order = False
+    in_order, with_drifts = False, True
     while True:
         offered = {node: family for node, family in families.items() if family not in refused}
-        expansion = _Expansion(graph, optimize, prim, Planner(in_order=in_order), offered, notes, kept)
+        planner = Planner(in_order=in_order, with_drifts=with_drifts)
+        expansion = _Expansion(graph, optimize, prim, planner, offered, notes, kept)
         try:
             with building(SharingBuilder(simplify if optimize else None)):
                 return expansion.result()
@@ -35,6 +36,8 @@ def differentiated(
             in_order = False
         except OrderMatters:
             in_order = True
+        except DriftDoesNotPay:
+            with_drifts = False
 
 
 class _Expansion:
@@ -57,6 +60,7 @@ class _Expansion:
 
     def result(self) -> Graph:
         outputs = tuple(self._planner.resolved(self._graph.rewritten(self._visit).outputs))
+        self._planner.carried.require_drifts_to_pay()
         for node in self._planned:
             family = self._families[node]
             self._notes[node] = (

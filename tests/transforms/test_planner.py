@@ -5,7 +5,7 @@ import itertools
 import mpmath as mp
 import numpy as np
 import pytest
-from helpers import assert_close, build, modes, random, run
+from helpers import assert_close, build, feed, modes, random, run
 
 import staticad as sd
 from staticad import func
@@ -204,3 +204,41 @@ def test_a_whole_jacobians_seed_is_never_multiplied(index):
     products = [node for node in plan(f, x, m)[1].nodes if node.op.name == "dot_p"]
     assert len(products) == (1 if index == np.s_[:] else 2)
     assert_close(run(f, x, m), (np.cos(m @ x)[:, None] * m)[index])
+
+
+def heat_like(x, w, equations, layers):
+    """Residuals `u_t + u * u_x - k * u_xx`, one for each diffusivity `k`, and the gradient of their squares."""
+    u = layers(sd.tanh(x @ w[:2]), w)
+    residuals = []
+    for column, k in enumerate(equations):
+        first = sd.autograd.grad(u[:, column], x)
+        residuals.append(first[:, 0] + u[:, column] * first[:, 1] - k * sd.autograd.grad(first[:, 1], x)[:, 1])
+    return [*residuals, sd.autograd.grad(sum(sd.sum(r * r) for r in residuals), w)]
+
+
+LAYERS = {
+    "plain": lambda h, w: sd.sin(h @ w) * h / (2 + h),
+    "scan": lambda h, w: sd.scan(lambda h, _: (sd.tanh(h @ w) * h, None), h, None, length=5)[0],
+    "checkpoint": lambda h, w: sd.func.checkpoint(lambda h, w: sd.exp(-((h @ w) ** 2)))(h, w),
+}
+
+
+@pytest.mark.parametrize("layers", LAYERS)
+@pytest.mark.parametrize(("equations", "values"), [([0.1], 3), ([0.1, 0.1], 3), ([0.1, 0.2, 0.3], 4)])
+def test_a_time_derivative_travels_with_the_second_derivative_where_that_pays(equations, values, layers):
+    arrays = random(7, 2), random(3, 3, low=-1)
+    program, outputs = build(lambda x, w: heat_like(x, w, equations, LAYERS[layers]), *arrays)
+    assert f"{values} values travel forward" in sd.Executor(engine="native").explain(program, outputs)
+    got, want = (sd.Executor(engine=name).run(program, feed(*arrays), outputs) for name in ("native", "numpy"))
+    for one, other in zip(got, want, strict=True):
+        assert_close(one, other)
+
+
+def test_a_residual_with_a_time_derivative_can_be_differentiated_again():
+    def residual_and_slope(x, w):
+        residual, _ = heat_like(x, w, [0.1], LAYERS["plain"])
+        return [residual, sd.autograd.grad(residual, x)]
+
+    got, want = (run(residual_and_slope, random(7, 2), random(3, 3), engine=name) for name in ("native", "numpy"))
+    for one, other in zip(got, want, strict=True):
+        assert_close(one, other)

@@ -5,6 +5,6 @@
 `bodies` for loops, branches and checkpoints, and of `rules` for custom rules.
 """
 
-from staticad.transforms.taylor.carried import OrderMatters
+from staticad.transforms.taylor.carried import DriftDoesNotPay, OrderMatters
 from staticad.transforms.taylor.families import Family, families_of
 from staticad.transforms.taylor.planner import Planner, Refused

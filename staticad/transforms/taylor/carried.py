@@ -11,7 +11,7 @@ import numpy as np
 from staticad.ir import Node
 from staticad.transforms.taylor.operators import Operator
 
-_NARROWEST_BUNDLE = 6
+NARROWEST_BUNDLE = 6
 
 
 class Direction(NamedTuple):
@@ -42,6 +42,10 @@ class OrderMatters(Exception):
     """A mixed partial has met a custom rule, for which it may depend on the order of its directions."""
 
 
+class DriftDoesNotPay(Exception):
+    """With their drifts, more operators travel than would without."""
+
+
 class Carried:
     """Closed under Leibniz's rule. `on_new` hears of each operator, and whether it is in a bundle."""
 
@@ -65,9 +69,16 @@ class Carried:
         monomials = (operator.monomial(*monomial) for monomial, _ in operator.terms)
         return operator not in self._operators and all(map(self._operators.__contains__, monomials))
 
+    def require_drifts_to_pay(self) -> None:
+        """They do not where several equations weight the same derivatives differently."""
+        joined = [operator for operator in self._operators if len(operator.homogeneous_parts) > 1]
+        parts = {part for operator in joined for part in operator.homogeneous_parts}
+        if len(joined) > sum(part not in self._operators and not self.is_sum(part) for part in parts):
+            raise DriftDoesNotPay
+
     def bundle_for(self, operator: Operator) -> Bundle | None:
         """The first derivatives that a wide Laplacian needs."""
-        if len(operator.terms) < _NARROWEST_BUNDLE or not operator.is_diagonal:
+        if len(operator.terms) < NARROWEST_BUNDLE or not operator.is_diagonal:
             return None
         layouts = {self.directions[i]._replace(column=0) for i in operator.directions}
         return Bundle(operator.directions) if len(layouts) == 1 else None

@@ -1,4 +1,8 @@
-"""Differential operators with constant coefficients, as homogeneous polynomials in numbered directions."""
+"""Differential operators with constant coefficients, as homogeneous polynomials in numbered directions.
+
+One that is not differentiated further may also have terms of degree one, its *drift*, as the heat operator has. They
+add nothing to Leibniz's rule but the two terms in which the whole operator acts on one factor.
+"""
 
 from __future__ import annotations
 
@@ -49,9 +53,14 @@ class Operator:
     def __hash__(self) -> int:
         return self._hash
 
-    @property
+    @cached_property
     def degree(self) -> int:
-        return len(self.terms[0][0])
+        return max(len(monomial) for monomial, _ in self.terms)
+
+    @cached_property
+    def homogeneous_parts(self) -> list[Operator]:
+        lengths = {len(monomial) for monomial, _ in self.terms}
+        return [self.of(term for term in self.terms if len(term[0]) == n)[1] for n in sorted(lengths)]
 
     @cached_property
     def directions(self) -> tuple[int, ...]:
@@ -60,7 +69,7 @@ class Operator:
     @cached_property
     def is_diagonal(self) -> bool:
         """Whether it is a weighted Laplacian."""
-        return self.degree == 2 and all(monomial[0] == monomial[1] for monomial, _ in self.terms)
+        return self.degree == 2 and all(monomial == (monomial[0],) * 2 for monomial, _ in self.terms)
 
     @cached_property
     def is_mixed(self) -> bool:

@@ -13,6 +13,7 @@ from staticad.ir import Node, toposort
 from staticad.prims import Masked
 from staticad.transforms.independence import followed
 from staticad.transforms.linear import is_dead, is_plainly_linear, linearize
+from staticad.transforms.taylor.carried import NARROWEST_BUNDLE
 from staticad.transforms.taylor.operators import Operator
 
 
@@ -43,12 +44,16 @@ partial, held = _Partial("partial"), _Held("held")
 
 
 class Sums:
-    """Rewrites a sum so that its partials of one value and one degree are one partial."""
+    """Rewrites a sum so that its partials of one value and one degree are one partial.
 
-    def __init__(self) -> None:
+    If it `allows_drift`, a sum that is not differentiated further joins its first derivatives to its highest.
+    """
+
+    def __init__(self, *, allows_drift: bool) -> None:
+        self._allows_drift = allows_drift
         self._pending: dict[Node, bool] = {}
         self._traces: dict[Node, Sequence[tuple[float, Node]]] = {}
-        self._collapsed: dict[Node, Node] = {}
+        self._collapsed: dict[bool, dict[Node, Node]] = {False: {}, True: {}}
 
     def is_pending(self, root: Node) -> bool:
         """Whether it is, or is computed from, a partial."""
@@ -57,16 +62,17 @@ class Sums:
                 self._pending[node] = node.op is partial or any(self._pending[x] for x in node.inputs)
         return self._pending[root]
 
-    def collapsed(self, node: Node) -> Node:
+    def collapsed(self, node: Node, *, is_final: bool = False) -> Node:
         if node.op not in (prims.add, prims.sub, prims.reduce_sum) or not self.is_pending(node):
             return node
-        if node not in self._collapsed:
-            new = self._collapse(node)
+        known = self._collapsed[with_drift := is_final and self._allows_drift]
+        if node not in known:
+            new = self._collapse(node, with_drift)
             settled = toposort([new], lambda x: [term for _, term in self._terms(x)])
-            self._collapsed.update({x: x for x in settled if self._terms(x)} | {node: new})
-        return self._collapsed[node]
+            known.update({x: x for x in settled if self._terms(x)} | {node: new})
+        return known[node]
 
-    def _collapse(self, total: Node) -> Node:
+    def _collapse(self, total: Node, with_drift: bool) -> Node:
         weights: defaultdict[Node, float] = defaultdict(float, {total: 1})
         groups: defaultdict[Any, list[tuple[float, Node]]] = defaultdict(list)
         for node in reversed(toposort([total], lambda x: [term for _, term in self._terms(x)])):
@@ -75,6 +81,8 @@ class Sums:
             if not self._terms(node):
                 key = (node.inputs[0], node.attrs["operator"].degree) if node.op is partial else node
                 groups[key].append((weights[node], node))
+        if with_drift:
+            _join_drifts(groups)
         if all(len(group) == 1 for group in groups.values()):
             return total
         result = prims.add_all(prims.reshape(_merged(group), total.shape) for group in groups.values())
@@ -114,6 +122,15 @@ class Sums:
         pulled = zip(backward.apply([Masked(prims.full(total.shape, 1, total.dtype))]), leaves, strict=True)
         terms = [(prims.uniform_value(flow.value), x) for flow, x in pulled if flow is not None and not is_dead(flow)]
         return terms if all(weight and math.isfinite(weight) for weight, _ in terms) else ()
+
+
+def _join_drifts(groups: dict[Any, list[tuple[float, Node]]]) -> None:
+    """Move the partials of degree one to the highest group of the same value. A wide Laplacian is better left alone."""
+    highest = {key[0]: key for key in sorted((key for key in groups if isinstance(key, tuple)), key=lambda key: key[1])}
+    for value, key in highest.items():
+        terms = sum(len(node.attrs["operator"].terms) for _, node in groups[key])
+        if key[1] > 1 and terms < NARROWEST_BUNDLE:
+            groups[key] += groups.pop((value, 1), [])
 
 
 def _merged(group: Sequence[tuple[float, Node]]) -> Node:

@@ -48,7 +48,7 @@ class Planner:
     If `in_order`, mixed partials that are taken in different orders are different values.
     """
 
-    def __init__(self, *, in_order: bool) -> None:
+    def __init__(self, *, in_order: bool, with_drifts: bool) -> None:
         self._operator = Ordered if in_order else Operator
         self.uses: Counter[Node] = Counter()
         self.operators: Counter[Family] = Counter()
@@ -57,7 +57,8 @@ class Planner:
         self._directions: list[Direction] = []
         self._numbers: dict[Direction, int] = {}
         self._families: dict[Node, Family] = {}  # By root. No root depends on another.
-        self._propagation = Propagation(Carried(self._directions, self._count), Sums())
+        self.carried = Carried(self._directions, self._count)
+        self._propagation = Propagation(self.carried, Sums(allows_drift=with_drifts and not in_order))
 
     def resolved(self, nodes: Sequence[Node]) -> list[Node]:
         """`nodes` with every partial that they need computed."""

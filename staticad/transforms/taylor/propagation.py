@@ -123,7 +123,7 @@ class Propagation:
             self._carried.add(node.attrs["operator"])
             flow = memoized((node.inputs[0], node.attrs["operator"]), self._apply, self._applied)
             return prims.zeros_like(node) if flow is None else (yield flow.value)
-        if (collapsed := self._sums.collapsed(node)) is not node:
+        if (collapsed := self._sums.collapsed(node, is_final=True)) is not node:
             return (yield collapsed)
         return (yield from _rebuilt(node))
 
