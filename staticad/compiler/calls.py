@@ -12,6 +12,8 @@ from staticad.compiler.kernels import Access, Call, HostKernel, Recurrence
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.maps import add_map
 from staticad.compiler.products import add_product
+from staticad.compiler.routine_calls import add_routine
+from staticad.compiler.routines import ROUTINES
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope, converting
 from staticad.compiler.tilings import Tiling
@@ -71,6 +73,8 @@ class StageWriter:
             self._recurrence(node)
         elif isinstance(node.op, prims.Structured):
             self._structured(node)
+        elif node.op in ROUTINES and scope.has_routines:
+            add_routine(scope, node, self._operands(node))
         elif isinstance(node.op, prims.Primitive) and node.op.on_host:
             self._on_host(node, node.op, scope.results(node, self._results[node]))
         elif node.op is copy:

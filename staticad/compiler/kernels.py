@@ -149,6 +149,21 @@ class Recurrence:
 
 
 @dataclass(frozen=True)
+class Routine:
+    """One of `routines.ROUTINES`, for each matrix of a stack. A sort's matrices have one row.
+
+    The operands are the result, room to work in, and the primitive's own. `extents` is the shape of the last.
+    """
+
+    op: prims.Primitive
+    extents: Shape
+    operands: tuple[Access, ...]
+    lower: bool = False
+    unit: bool = False
+    transposed: bool = False
+
+
+@dataclass(frozen=True)
 class HostKernel:
     """The primitive's own NumPy kernel. The first `results` operands are its results."""
 
@@ -159,7 +174,7 @@ class HostKernel:
     operands: tuple[Access, ...]
 
 
-Kernel: TypeAlias = Map | Product | Recurrence | HostKernel
+Kernel: TypeAlias = Map | Product | Recurrence | Routine | HostKernel
 
 
 @dataclass(frozen=True)

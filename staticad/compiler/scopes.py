@@ -50,6 +50,11 @@ class Scope:
         self.origins: Sequence[Node] = ()  # What the calls that are added now are for.
         self._packed: dict[View, View] = {}
 
+    @property
+    def has_routines(self) -> bool:
+        """A GPU has none. It is the one machine that does not pack."""
+        return self.packs
+
     def add(self, call: Call) -> None:
         self.steps.append(replace(call, origins=self.origins))
 

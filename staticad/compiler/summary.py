@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from staticad.compiler.kernels import Branch, Call, HostKernel, Map, Product, Region, Repeat, Schedule, Step, all_steps
+from staticad.compiler.kernels import Branch, Call, HostKernel, Map, Product, Region, Repeat, Routine, Schedule, Step, all_steps
 from staticad.compiler.views import ROWS
 from staticad.ir import Dim, Source
 
@@ -21,6 +21,8 @@ def kind_of(call: Call) -> str:
     kernel = call.kernel
     if isinstance(kernel, HostKernel):
         return f"NumPy {kernel.op.twin.name}"
+    if isinstance(kernel, Routine):
+        return kernel.op.twin.name
     if isinstance(kernel, Product):
         return "BLAS product" if kernel.for_blas else "product"
     if isinstance(kernel, Map):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
+from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
 from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
 from staticad.ir import Dim, Graph, Node, result, sizes
 from staticad.ir.partition import Partition
@@ -64,6 +65,8 @@ def work(node: Node) -> int:
         return sizes.estimate(node.attrs["length"]) * sum(map(work, filter(is_computed, node.attrs["bodies"][0].nodes)))
     if node.op is result or node.op.multiple_results:
         return 1
+    if node.op in ROUTINES:
+        return routine_work(node)
     if node.op in (prims.gather, *UPDATES) or isinstance(node.op, prims.Scatter):
         return _ADDRESSING * sizes.estimate(*node.inputs[-1].shape)
     cost = node.op.cost if isinstance(node.op, prims.Elementwise) else 1
@@ -99,7 +102,7 @@ class Tilings:
             return self._of_loop(node)
         if node.op is result and node.inputs[0].op is control.loop:
             return [(rows, _of_result(node, tiling)) for rows, tiling in self._of_loop(node.inputs[0])]
-        if not isinstance(node.op, prims.Primitive) or node.op.on_host or node.op.multiple_results:
+        if not isinstance(node.op, prims.Primitive) or not _is_plain(node):
             return []
         return (
             (rows, tiling)
@@ -107,6 +110,7 @@ class Tilings:
             if (sizes.estimate(rows) >= FEWEST_ROWS or (rows in short_rows and not shared_elements(node, tiling)))
             and _shares_little(node, tiling)
             and not _cuts_across(node, tiling)
+            and not _shares_a_matrix(node, tiling)
         )
 
     def _of_loop(self, loop: Node) -> list[tuple[Dim, Tiling]]:
@@ -143,6 +147,8 @@ def _repeats_little(body: TiledBody, rows: Dim) -> bool:
 
 def _is_plain(node: Node) -> bool:
     """Whether any thread can run it."""
+    if node.op in ROUTINES:
+        return runs_in_tiles(node)
     if isinstance(node.op, prims.Primitive) and node.op.on_host:
         return False
     if node.op is control.loop and not node.attrs["tape"]:
@@ -179,6 +185,13 @@ def _cuts_across(node: Node, tiling: Tiling) -> bool:
     ):
         return False
     return sizes.estimate(x.shape[0]) >= sizes.estimate(x.shape[1])
+
+
+def _shares_a_matrix(node: Node, tiling: Tiling) -> bool:
+    """Whether every tile would factorize the same matrix, or go through one that may be large."""
+    if node.op not in ROUTINES or origin(node.inputs[0], tiling.operands[0])[1] is not None:
+        return False
+    return node.op not in SOLVES or not isinstance(node.shape[-2], int)
 
 
 def _shares_little(node: Node, tiling: Tiling) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from staticad.compiler.kernels import Product
 from staticad.engines.native.assembly import I32, POINTER, VOID, Index, Type, Value
-from staticad.engines.native.lanes import Header, KernelCode, stored_element
+from staticad.engines.native.lanes import KernelCode, stored_element
+from staticad.engines.native.routines import linked
 
 _OUT = 0
 
 
-def emit_blas_call(code: KernelCode, kernel: Product) -> None:
+def emit_blas_call(code: KernelCode, kernel: Product, row: int) -> None:
     """Call Fortran's gemm, which takes everything by reference and stores matrices by columns."""
     f, dtype, lead = code.f, kernel.operands[_OUT].dtype, len(kernel.extents) - 3
     extents = [code.size(n) for n in kernel.extents]
@@ -37,7 +38,7 @@ def emit_blas_call(code: KernelCode, kernel: Product) -> None:
     )
     m, n, k = (integer(extents[axis]) for axis in (rows, columns, inner))
     one, zero = (by_reference(f.constant(Type.of(dtype), value)) for value in (1, 0))
-    gemm = Header.field(code.header, Header.SGEMM if dtype.itemsize == 4 else Header.DGEMM, POINTER)
+    gemm, _ = linked(code, row)
 
     def call(offsets: list[Index], _: list[Value]) -> None:
         a, b, c = (code.bases[i].at(offsets[i], stored_element(dtype)) for i in (left, right, _OUT))

@@ -1,4 +1,4 @@
-"""The way from Python into compiled code, and from there to the thread pool and to BLAS."""
+"""The way from Python into compiled code, and from there to the thread pool."""
 
 from __future__ import annotations
 
@@ -63,11 +63,3 @@ def the_pool() -> Pool:
     pool.start()
     os.register_at_fork(after_in_child=pool.start)
     return pool
-
-
-@once
-def gemm_addresses() -> tuple[int, int]:
-    """SciPy's `sgemm` and `dgemm`. They are called outside regions only, so their threads never nest in ours."""
-    from scipy.linalg import cython_blas
-
-    return abi.address_in(cython_blas.__pyx_capi__["sgemm"]), abi.address_in(cython_blas.__pyx_capi__["dgemm"])

@@ -1,4 +1,4 @@
-"""Calls from compiled code back to the NumPy kernels of primitives that have no loop kernel, such as LAPACK's."""
+"""Calls from compiled code back to the NumPy kernels of primitives that have no loop kernel, such as `py_func`."""
 
 from __future__ import annotations
 

@@ -20,6 +20,7 @@ from staticad.engines.native.host import Processor, host_processor, known_code, 
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.pool import Pool
 from staticad.engines.native.program import ENTRY, ProgramCode
+from staticad.engines.native.routines import Link
 from staticad.engines.relocation import Relocation
 from staticad.engines.threads import thread_count
 from staticad.ir import Graph
@@ -60,7 +61,8 @@ class NativeEngine(Storing):
         code = known_code(name, self._processor, ENTRY)
         jobs: Sequence[Any] = needs.callbacks  # Each begins with the name of a tape or of a primitive.
         needs = needs._replace(callbacks=tuple(Relocation(*job) if is_tape(job[0]) else Callback(*job) for job in jobs))
-        return None if code is None else Loaded(code, needs, description.data, failures)
+        needs = needs._replace(links=tuple(Link(*link) for link in needs.links))
+        return None if code is None else Loaded(code, needs, description.data, failures, self._processor)
 
 
 class TimingEngine(NativeEngine):
@@ -85,12 +87,13 @@ class NativeExecutable(Loaded):
             workspace_bytes=schedule.workspace_bytes,
             elements=total(SMALL_RUN if node.op.multiple_results else product(node.shape) for node in graph.nodes),
             threads=machine.threads() if program.has_regions else 0,
-            uses_blas=program.kernels.use_blas,
+            links=tuple(program.kernels.links),
             callbacks=tuple(
                 job if isinstance(job, Relocation) else Callback.of(job) for job in program.kernels.on_host
             ),
         )
-        super().__init__(machine_code(program.source, processor, ENTRY), needs, schedule.constants, failures_of(graph))
+        code = machine_code(program.source, processor, ENTRY)
+        super().__init__(code, needs, schedule.constants, failures_of(graph), processor)
         if timed:
             self.timed_calls, self._alone = program.timed_calls or [], Pool(1, 0)
             self.ticks = np.zeros(len(self.timed_calls), np.int64)

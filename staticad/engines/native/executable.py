@@ -12,14 +12,15 @@ import numpy as np
 
 from staticad.engines.base import Runner
 from staticad.engines.failures import Failures
-from staticad.engines.native.bridge import gemm_addresses, pool_code, the_bridge, the_pool
+from staticad.engines.native.bridge import pool_code, the_bridge, the_pool
 from staticad.engines.native.callbacks import Callback, callback_of
 from staticad.engines.native.growth import grow
-from staticad.engines.native.host import MachineCode
+from staticad.engines.native.host import MachineCode, Processor
 from staticad.engines.native.lanes import Header
 from staticad.engines.native.launch import Plan, shapes_of
 from staticad.engines.native.program import ENTRY
 from staticad.engines.native.recycling import SMALLEST_RECYCLED, aligned_bytes, recycler_for
+from staticad.engines.native.routines import Link, link_table
 from staticad.engines.relocation import Relocation
 from staticad.ir import Array, Dim, TensorType
 from staticad.ir.sizes import evaluate, evaluate_all
@@ -37,15 +38,15 @@ class Needs(NamedTuple):
     workspace_bytes: Dim
     elements: Dim
     threads: int  # Those that its workspace has room for, or 0 if it has no region.
-    uses_blas: bool
+    links: tuple[Link, ...]
     callbacks: tuple[Callback | Relocation, ...]
 
 
 class Loaded:
     """It keeps no node of its graph, and no memory for runs."""
 
-    def __init__(self, code: MachineCode, needs: Needs, constants: bytes | bytearray, failures: Failures) -> None:
-        self.code, self.needs = code, needs
+    def __init__(self, code: MachineCode, needs: Needs, constants: bytes | bytearray, failures: Failures, processor: Processor) -> None:
+        self.code, self.needs, self._processor = code, needs, processor
         self.constants = aligned_bytes(len(constants))
         self.constants[:] = np.frombuffer(constants, np.uint8)
         self._fields = [0] * Header.FIRST_SIZE
@@ -53,12 +54,10 @@ class Loaded:
         if needs.threads:
             self._fields[Header.POOL] = the_pool().address
             self._fields[Header.RUN_CHUNKS] = pool_code().addresses["run_chunks"]
-        if needs.uses_blas:
-            self._fields[Header.SGEMM], self._fields[Header.DGEMM] = gemm_addresses()
         self._failures = failures
 
     def _header(self, sizes: Mapping[str, int]) -> tuple[Array, object]:
-        """The header for `sizes`, and the callbacks that it points at."""
+        """The header for `sizes`, and all that it points at."""
         needs = self.needs
         header = np.array([*self._fields, *evaluate_all(needs.sizes, sizes)], np.int64)
         header[Header.RELEASES_GIL] = evaluate(needs.elements, sizes) > SMALL_RUN
@@ -68,11 +67,12 @@ class Loaded:
             else partial(grow, job, needs.workspace_bytes, self._header)
             for job in needs.callbacks
         )
-        header[Header.CALLBACKS] = id(callbacks)
-        return header, callbacks
+        links = link_table(needs.links, sizes, self._processor)
+        header[Header.CALLBACKS], header[Header.LINKS] = id(callbacks), links.ctypes.data
+        return header, (callbacks, links)
 
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        needs, (header, callbacks) = self.needs, self._header(sizes)
+        needs, (header, kept) = self.needs, self._header(sizes)
         outputs = [(evaluate_all(shape, sizes), dtype) for shape, dtype in needs.outputs]
         workspace_bytes = evaluate(needs.workspace_bytes, sizes)
         result_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in outputs)
@@ -87,7 +87,7 @@ class Loaded:
             make_results=None if result_bytes < SMALLEST_RECYCLED else lambda: [*starmap(recycled, outputs)],
             make_workspace=None if workspace_bytes < SMALLEST_RECYCLED else lambda: recycled((workspace_bytes,), _BYTE),
             fail=self._fail,
-            kept=(self, callbacks),
+            kept=(self, kept),
         )
         return the_bridge().runner(plan)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from staticad.compiler.kernels import HostKernel, Kernel, Map, Recurrence
+from staticad.compiler.kernels import HostKernel, Kernel, Map, Recurrence, Routine
 from staticad.engines.native.assembly import Module
 from staticad.engines.native.blas import emit_blas_call
 from staticad.engines.native.callbacks import emit_callback
@@ -12,6 +12,7 @@ from staticad.engines.native.loop_order import LoopOrder
 from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter
 from staticad.engines.native.recurrence_kernel import emit_recurrence
+from staticad.engines.native.routines import GEMM, Link, emit_routine_call
 from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
 from staticad.engines.relocation import Relocation
 from staticad.ir import Dim
@@ -20,7 +21,7 @@ from staticad.ir import Dim
 class KernelSet:
     def __init__(self, module: Module, processor: Processor) -> None:
         self.on_host: list[HostKernel | Relocation] = []  # In the order of their callbacks.
-        self.use_blas = False
+        self.links: dict[Link, int] = {}  # With their rows in the table of addresses.
         self._module, self._processor = module, processor
         self._functions: dict[Kernel, tuple[str, list[Dim]]] = {}
         self._names: dict[str, str] = {}  # By their code.
@@ -40,6 +41,9 @@ class KernelSet:
             function = self._functions[kernel] = first, list(code.sizes)
         return function
 
+    def _row_of(self, link: Link) -> int:
+        return self.links.setdefault(link, len(self.links))
+
     def _emit(self, code: KernelCode, kernel: Kernel, loops: LoopOrder | None) -> None:
         if isinstance(kernel, Map):
             if axes := transposed_axes(kernel):
@@ -53,8 +57,9 @@ class KernelSet:
         elif isinstance(kernel, HostKernel):
             emit_callback(code, len(self.on_host))
             self.on_host.append(kernel)
+        elif isinstance(kernel, Routine):
+            emit_routine_call(code, kernel, self._row_of(Link.of(kernel)))
         elif kernel.for_blas:
-            self.use_blas = True
-            emit_blas_call(code, kernel)
+            emit_blas_call(code, kernel, self._row_of(Link(GEMM, kernel.operands[0].dtype)))
         else:
             ProductEmitter(code, kernel).emit()

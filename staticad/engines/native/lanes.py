@@ -15,7 +15,7 @@ from staticad.ir import Dim, DType
 class Header:
     """The integers that the host passes with each call: a few fixed fields, then every symbolic size used."""
 
-    ENTRY, RELEASES_GIL, POOL, RUN_CHUNKS, SGEMM, DGEMM, CALLBACKS, TICKS, FIRST_SIZE = range(9)
+    ENTRY, RELEASES_GIL, POOL, RUN_CHUNKS, LINKS, CALLBACKS, TICKS, FIRST_SIZE = range(8)
 
     def __init__(self) -> None:
         self.sizes: dict[Dim, int] = {}
