@@ -153,6 +153,7 @@ class Routine:
     """One of `routines.ROUTINES`, for each matrix of a stack. A sort's matrices have one row.
 
     The operands are the result, room to work in, and the primitive's own. `extents` is the shape of the last.
+    If the matrices are `side_by_side`, the last axis of the stack has stride 1.
     """
 
     op: prims.Primitive
@@ -161,6 +162,7 @@ class Routine:
     lower: bool = False
     unit: bool = False
     transposed: bool = False
+    side_by_side: bool = False
 
 
 @dataclass(frozen=True)

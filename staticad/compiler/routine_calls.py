@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 
 from staticad import prims
 from staticad.compiler.kernels import Access, Call, Routine
-from staticad.compiler.routines import SOLVES, needs_library, room_for
+from staticad.compiler.routines import SOLVES, needs_library, room_for, room_side_by_side, suits_lanes
 from staticad.compiler.scopes import Scope
 from staticad.compiler.views import TILE_ROWS, View
 from staticad.ir import Node, sizes
@@ -67,14 +68,20 @@ def _is_dense(view: View) -> bool:
 def _add_call(scope: Scope, node: Node, out: View, *operands: View) -> None:
     op, target, (rows, columns) = node.op, out, operands[-1].shape[-2:]
     assert isinstance(op, prims.Primitive)
-    if op in (*SOLVES, prims.matrices.cholesky) and needs_library(op, sizes.estimate(rows), sizes.estimate(columns)):
-        # These work in place.
+    longest = (n if isinstance(n, int) else sys.maxsize for n in (rows, columns))
+    if op in (*SOLVES, prims.matrices.cholesky) and needs_library(op, *longest):  # It works in place.
         if not _is_dense(out):
             target = scope.allocate(out.shape, node.dtype, len(out.shape) - 1)
         if op in SOLVES and not _is_dense(matrix := operands[0]):
             operands = scope.copy(matrix, scope.allocate(matrix.shape, node.dtype, len(out.shape) - 1)), operands[1]
-    room = replace(scope.allocate((room_for(op, rows, columns),), node.dtype), shape=(), strides=())
-    views = (target, room.spread(out.shape, []), *operands)
+    views = [target, *operands]
+    lanes = [axis for axis, n in enumerate(out.shape[:-2]) if n != 1 and all(x.strides[axis] == 1 for x in views)]
+    side_by_side = bool(lanes) and suits_lanes(node)
+    if side_by_side:
+        views = [view.pick(prims.moved_order(len(out.shape), lanes[0], len(out.shape) - 3)) for view in views]
+    count = room_side_by_side(*operands[0].shape[-2:]) if side_by_side else room_for(op, rows, columns)
+    views.insert(1, scope.allocate((count,), node.dtype).pick([]).spread(views[0].shape, []))
     flags = {name: bool(value) for name, value in node.attrs.items() if name != "axis"}
-    scope.add(Call(Routine(op, operands[-1].shape, tuple(map(Access.of, views)), **flags), views))
+    kernel = Routine(op, views[-1].shape, tuple(map(Access.of, views)), **flags, side_by_side=side_by_side)
+    scope.add(Call(kernel, tuple(views)))
     scope.copy(target, out)

@@ -14,6 +14,7 @@ SHORTEST_RUN = 16  # Of a sort, which then merges the runs.
 
 _LARGEST_ORDER = 128
 _LARGEST_QR = (256, 64)
+_LARGEST_SIDE_BY_SIDE = 20
 _FEW_COLUMNS = 8  # BLAS would take longer to pack the matrix than to solve for these.
 
 
@@ -36,6 +37,12 @@ def runs_in_tiles(node: Node) -> bool:
     return not needs_library(node.op, *(n if isinstance(n, int) else 0 for n in node.inputs[0].shape[-2:]))
 
 
+def suits_lanes(node: Node) -> bool:
+    """Whether its matrices are best computed side by side."""
+    shape = node.inputs[0].shape[-2:]
+    return node.op in (lu, cholesky, *SOLVES) and all(sizes.at_most(n, _LARGEST_SIDE_BY_SIDE) for n in shape)
+
+
 def routine_work(node: Node) -> int:
     """A rough time, in additions."""
     elements = sizes.estimate(*node.inputs[-1].shape)
@@ -55,6 +62,11 @@ def lapack_room(op: prims.Primitive, rows: Dim, columns: Dim) -> Dim:
     if op is svd:
         return 4 * columns * columns + 256 * columns + rows
     return 64 * columns if op is qr else 0
+
+
+def room_side_by_side(rows: Dim, columns: Dim) -> Dim:
+    """By the shape of the first operand."""
+    return rows * (columns + 2) * PADDING
 
 
 def room_for(op: prims.Primitive, rows: Dim, columns: Dim) -> Dim:

@@ -6,7 +6,19 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from staticad.compiler.kernels import Branch, Call, HostKernel, Map, Product, Region, Repeat, Routine, Schedule, Step, all_steps
+from staticad.compiler.kernels import (
+    Branch,
+    Call,
+    HostKernel,
+    Map,
+    Product,
+    Region,
+    Repeat,
+    Routine,
+    Schedule,
+    Step,
+    all_steps,
+)
 from staticad.compiler.views import ROWS
 from staticad.ir import Dim, Source
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from staticad import prims
 from staticad.compiler.calls import stored_values
 from staticad.compiler.kernels import Machine
-from staticad.compiler.routines import ROUTINES
+from staticad.compiler.routines import ROUTINES, suits_lanes
 from staticad.compiler.rows import Stage, splits_its_result
 from staticad.compiler.tilings import FEWEST_ROWS, Tiling, origin, shared_elements, work
 from staticad.compiler.unrolling import Block
@@ -104,8 +104,8 @@ def _has_wide_rows(stage: Stage, unrolled: set[Node], *, is_large: bool) -> bool
         by_result = node.op is prims.dot or tiling.operands[-1] is None
         x, axis = (node, tiling.output) if by_result else (node.inputs[-1], tiling.operands[-1])
         wide = axis != x.ndim - 1 and _fills_vectors(sizes.estimate(*x.shape[-1:]), enough)
-        if node.op in ROUTINES:  # They take one matrix at a time, and the columns that share it side by side.
-            wide = origin(node.inputs[0], tiling.operands[0])[1] is not None
+        if node.op in ROUTINES:  # Columns that share a matrix go side by side at any size.
+            wide = origin(node.inputs[0], tiling.operands[0])[1] is not None and not suits_lanes(node)
         balance += work(node) if wide and node not in unrolled else -work(node)
     return balance > 0
 

@@ -45,7 +45,9 @@ class Needs(NamedTuple):
 class Loaded:
     """It keeps no node of its graph, and no memory for runs."""
 
-    def __init__(self, code: MachineCode, needs: Needs, constants: bytes | bytearray, failures: Failures, processor: Processor) -> None:
+    def __init__(
+        self, code: MachineCode, needs: Needs, constants: bytes | bytearray, failures: Failures, processor: Processor
+    ) -> None:
         self.code, self.needs, self._processor = code, needs, processor
         self.constants = aligned_bytes(len(constants))
         self.constants[:] = np.frombuffer(constants, np.uint8)

@@ -10,19 +10,21 @@ from staticad.engines.native.strided import (
     BELOW,
     LOWER,
     UPPER,
+    WHOLE,
     Matrix,
     RoutineCode,
     copy_row,
     each,
     either,
     only_if,
+    triangle_of,
 )
 
 _SOLVED_AT_ONCE = 8  # Rows.
 
 
 def _eliminate(lower: Matrix, x: Matrix, first: Value, count: int, j: Index, stop: Value, unit: Value | None) -> None:
-    """Forward substitution in the vectors at column `j` of `x`: finish `count` rows, and take them from those up to `stop`.
+    """In the vectors at column `j` of `x`, solve for `count` rows, and subtract them from the rows up to `stop`.
 
     Without `unit` the diagonal is ones in any case.
     """
@@ -142,12 +144,7 @@ def emit_cholesky(code: RoutineCode) -> None:
 def start_solve(code: RoutineCode, *, is_triangle: bool) -> Matrix:
     """The square matrix, which is then known to be finite and regular."""
     f, a = code.f, replace(code.a, columns=code.rows)
-    if is_triangle:
-        first_above = code.unit.convert("zext", I64)
-        band = code.lower.select(LOWER[0], first_above), code.lower.select(1 - first_above, UPPER[1])
-        code.give_nan_unless(code.is_finite(a, band), code.out)
-    else:
-        code.give_nan_unless(code.is_finite(a), code.out)
+    code.give_nan_unless(code.is_finite(a, triangle_of(code) if is_triangle else WHOLE), code.out)
     pivots = code.unit.select(0, code.rows)
     [regular] = f.loop(0, pivots, 1, lambda i, so_far: [so_far[0] & a[i, i].differs(0)], [f.constant(I1, 1)])
     code.give_nan_unless(regular, code.out)
@@ -166,8 +163,8 @@ def copy_rows(code: RoutineCode, source: Matrix, target: Matrix, *, gathers: boo
 
 
 def _substitute(code: RoutineCode, a: Matrix, x: Matrix, lower: Value, unit: Value) -> None:
-    """Solve in place for the one vector of columns that `x` has. An upper triangle is a lower one seen from its end."""
-    a, x = a.upside_down_if(~lower).transposed.upside_down_if(~lower).transposed, x.upside_down_if(~lower)
+    """Solve in place for the one vector of columns that `x` has."""
+    a, x = a.as_lower(x, lower)
     arguments = [*a.words, *x.words, unit]
     if "substitute" not in code.module.functions:
         f = code.module.function("substitute", VOID, [value.type for value in arguments])

@@ -15,11 +15,11 @@ from staticad import prims
 from staticad.compiler.kernels import Routine
 from staticad.compiler.routines import lapack_room, needs_library
 from staticad.compiler.views import ROWS
-from staticad.engines.native import abi, lapack, matrix_loops, sorting
+from staticad.engines.native import abi, lapack, matrix_lanes, matrix_loops, sorting
 from staticad.engines.native.assembly import I1, POINTER, VOID, Index, Value
 from staticad.engines.native.host import MachineCode, Processor, machine_code
 from staticad.engines.native.lanes import Header, KernelCode, stored_element
-from staticad.engines.native.strided import ENTRY, RoutineCode
+from staticad.engines.native.strided import ENTRY, RoutineCode, each
 from staticad.ir import Array, DType, Shape, sizes
 from staticad.lazy import once
 from staticad.prims import matrices
@@ -46,6 +46,12 @@ _METHODS: dict[prims.Primitive, _Methods] = {
     matrices.svd: _Methods(None, lapack.emit_svd, ("gesdd",)),
     prims.argsort: _Methods(sorting.emit_argsort),
 }
+_SIDE_BY_SIDE: dict[prims.Primitive, Callable[[RoutineCode], None]] = {
+    matrices.lu: matrix_lanes.emit_lu,
+    matrices.cholesky: matrix_lanes.emit_cholesky,
+    matrices.triangular_solve: matrix_lanes.emit_triangular_solve,
+    matrices.lu_solve: matrix_lanes.emit_lu_solve,
+}
 
 
 class Link(NamedTuple):
@@ -54,11 +60,12 @@ class Link(NamedTuple):
     name: str
     dtype: DType
     shape: Shape = ()
+    side_by_side: bool = False
 
     @classmethod
     def of(cls, kernel: Routine) -> Link:
         shape = tuple(sizes.substitute(n, {ROWS: 1}) for n in kernel.extents[-2:])
-        return cls(kernel.op.twin.name, kernel.operands[-1].dtype, shape)
+        return cls(kernel.op.twin.name, kernel.operands[-1].dtype, shape, kernel.side_by_side)
 
 
 def linked(code: KernelCode, row: int) -> tuple[Value, Value]:
@@ -72,15 +79,23 @@ def emit_routine_call(code: KernelCode, kernel: Routine, row: int) -> None:
     *batch, rows, columns = (f.index(code.size(n)) for n in kernel.extents)
     flags = [f.constant(I1, flag) for flag in (kernel.lower, kernel.unit, kernel.transposed)]
 
-    def call(offsets: list[Index], _: list[Value]) -> None:
-        arguments = [library, rows, columns, *flags]
+    def call(offsets: list[Index], count: Index) -> None:
+        arguments = [library, f.index(count), rows, columns, *flags]
         for i in (0, 1, 2, -1):
             start = code.bases[i].at(offsets[i], stored_element(kernel.operands[i].dtype))
             arguments += [start, *map(f.index, code.strides[i][-2:])]
         f.call(function, VOID, arguments)
 
+    def call_by_vectors(offsets: list[Index], _: list[Value]) -> None:
+        axis, width = len(batch) - 1, code.processor.lanes(kernel.operands[0].dtype)
+        each(f, 0, batch[axis], lambda i: call(code.moved(offsets, axis, i), batch[axis] - i), width)
+
     def call_all() -> None:
-        code.nest(list(enumerate(batch)), [0] * len(kernel.operands), call)
+        loops, starts = list(enumerate(batch)), list[Index]([0] * len(kernel.operands))
+        if kernel.side_by_side:
+            code.nest(loops[:-1], starts, call_by_vectors)
+        else:
+            code.nest(loops, starts, lambda offsets, _: call(offsets, 1))
 
     # Even without columns, `lu` gives the order of the rows.
     f.when(rows > 0 if kernel.op is matrices.lu else (rows > 0) & (columns > 0), call_all)
@@ -109,7 +124,7 @@ def _addresses(link: Link, values: Mapping[str, int], processor: Processor) -> l
     if link.name == GEMM:
         return [_in_scipy(GEMM, link.dtype)]
     op, (rows, columns) = PRIMITIVES[link.name], sizes.evaluate_all(link.shape, values)
-    emit, calls = _METHODS[op].loops, list[int]()
+    emit, calls = _SIDE_BY_SIDE[op] if link.side_by_side else _METHODS[op].loops, list[int]()
     if needs_library(op, rows, columns):
         if max(rows, columns, sizes.evaluate(lapack_room(op, rows, columns), {})) > _LONGEST:
             raise ValueError(f"{op.name}: a matrix of {rows} x {columns} is too large for LAPACK's 32-bit lengths")

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from staticad.compiler.routines import SHORTEST_RUN
 from staticad.engines.native.assembly import I1, I64, POINTER, Index, Type, Value
 from staticad.engines.native.lanes import stored_element
-from staticad.engines.native.strided import RoutineCode, each, either, finish_if, first_lanes, masked_load
+from staticad.engines.native.strided import RoutineCode, each, either, finish_if, first_lanes, masked_load, masked_store
 
+_BLOCK = 16
 _LARGEST = (1 << 63) - 1
 
 
@@ -36,8 +37,11 @@ class _Pairs(NamedTuple):
         self.keys.put(i, key)
         self.positions.put(i, position)
 
-    def take(self, i: Index, source: _Pairs, k: Index) -> None:
-        self.put(i, source.keys.get(k), source.positions.get(k))
+    def take_block(self, i: Index, source: _Pairs, k: Index, count: Value) -> None:
+        """Up to `count` of them."""
+        mask = first_lanes(count, _BLOCK)
+        for own, other in zip(self, source, strict=True):
+            masked_store(own.place(i), masked_load(other.place(k), Type("i64", _BLOCK), mask), mask)
 
 
 def _key(code: RoutineCode, i: Index) -> Value:
@@ -114,51 +118,75 @@ def _make_runs(keys: _Integers, n: Value, ranks: _Integers, target: _Pairs, edge
 
 
 def _merge(source: _Pairs, target: _Pairs, start: Value, middle: Value, stop: Value) -> None:
-    """The run from `middle` on may be empty."""
+    """A block at a time: as it is if it all comes from one run, and else without a branch."""
     f, keys = start.f, source.keys
 
-    def keep(state: list[Value]) -> list[Value]:
-        [i] = state
-        target.take(i, source, i)
-        return [(i + 1 < middle) & (keys.get(i + 1) <= keys.get(middle)), i + 1]
-
-    def step(state: list[Value]) -> list[Value]:
-        i, j = state
+    def step(heads: list[Value]) -> list[Value]:
+        i, j = heads
         a, b = keys.get(i), keys.get(j)
         moved = (b < a).convert("zext", I64)
         target.put(i + j - middle, a.intrinsic("smin", b), source.positions.get(i + ((j - i) & -moved)))
-        i, j = i + (1 - moved), j + moved
+        return [i + (1 - moved), j + moved]
+
+    def block(heads: list[Value]) -> list[Value]:
+        i, j = heads
+        last_i, last_j = (i + _BLOCK).intrinsic("smin", middle) - 1, (j + _BLOCK).intrinsic("smin", stop) - 1
+        from_first = keys.get(last_i) <= keys.get(j)
+
+        def move() -> list[Value]:
+            first, last = from_first.select(i, j), from_first.select(last_i, last_j)
+            target.take_block(i + j - middle, source, first, last + 1 - first)
+            return [from_first.select(last + 1, i), from_first.select(j, last + 1)]
+
+        def interleave(heads: list[Value]) -> list[Value]:
+            i, j = step(heads)
+            return [(i <= last_i) & (j <= last_j), i, j]
+
+        is_apart = from_first | (keys.get(last_j) < keys.get(i))
+        moved = f.when(is_apart, move, heads)
+        i, j = f.when(~is_apart, lambda: f.repeat(heads, interleave), moved)
         return [(i < middle) & (j < stop), i, j]
 
-    def both() -> list[Value]:
-        # Where the keys are nearly in order, most of the first run stays as it is.
-        [i] = f.when(keys.get(start) <= keys.get(middle), lambda: f.repeat([start], keep), [start])
-        return f.when(i < middle, lambda: f.repeat([i, middle], step), [i, middle])
+    i, j = f.when(middle < stop, lambda: f.repeat([start, middle], block), [start, middle])
+    each(f, i, middle, lambda k: target.take_block(k + j - middle, source, k, middle - k), _BLOCK)
+    each(f, j, stop, lambda k: target.take_block(k, source, k, stop - k), _BLOCK)
 
-    i, j = f.when(middle < stop, both, [start, middle])
-    each(f, i, middle, lambda k: target.take(k + j - middle, source, k))
-    each(f, j, stop, lambda k: target.take(k, source, k))
+
+def _finish_if_monotonic(code: RoutineCode, out: _Integers) -> None:
+    f, n = code.f, code.columns
+    first = _key(code, 0)
+    falls = _key(code, n - 1) < first
+
+    def check(is_falling: bool) -> None:
+        def advance(state: list[Value]) -> list[Value]:
+            i, before, _ = state
+            key = _key(code, i)
+            out.put(n - 1 - i if is_falling else i, i)
+            holds = key < before if is_falling else key >= before
+            return [holds & (i + 1 < n), i + 1, key, holds]
+
+        out.put(n - 1 if is_falling else 0, 0)
+        true = f.constant(I1, 1)
+        finish_if(f.when(n > 1, lambda: f.repeat([f.index(1), first, true], advance)[2:], [true])[0], lambda: None)
+
+    either(falls, lambda: check(True), lambda: check(False))
 
 
 def emit_argsort(code: RoutineCode) -> None:
     f, n = code.f, code.columns
-    out, ranks = _Integers(code.out.start, code.out.across), _Integers(f.emit(POINTER, f"alloca i64, i32 {SHORTEST_RUN}"))
+    out, ranks = (
+        _Integers(code.out.start, code.out.across),
+        _Integers(f.emit(POINTER, f"alloca i64, i32 {SHORTEST_RUN}")),
+    )
     keys, *others, edges = (_Integers(code.reserve(n, "i64")) for _ in range(5))
 
-    def rises(i: Index, state: list[Value]) -> list[Value]:
-        key = _key(code, i)
-        out.put(i, i)
-        return [(state[0] <= key) & (i + 1 < n), i + 1, key, state[0] <= key]
-
-    lowest = f.index(-_LARGEST - 1)
-    is_sorted = f.repeat([f.index(0), lowest, f.constant(I1, 1)], lambda state: rises(state[0], state[1:]))[2]
-    finish_if(is_sorted, lambda: None)
+    _finish_if_monotonic(code, out)
 
     def read(i: Index, bounds: list[Value]) -> list[Value]:
         keys.put(i, key := _key(code, i))
         return [bounds[0].intrinsic("smin", key), bounds[1].intrinsic("smax", key)]
 
-    least, most = f.loop(0, n, 1, read, [f.index(_LARGEST), lowest])
+    least, most = f.loop(0, n, 1, read, [f.index(_LARGEST), f.index(-_LARGEST - 1)])
     span = most - least  # It wraps around to a negative number if it is huge.
     finish_if((span >= 0) & (span < 3 * n), lambda: _count(keys, n, least, span, others[0], out))
     count = _make_runs(keys, n, ranks, _Pairs(others[1], others[2]), edges)

@@ -103,8 +103,14 @@ class Matrix:
         pairs = zip(self.transposed.words[1:], self.words[1:], strict=True)
         return Matrix(self.start, self.type, *(flag.select(a, b) for a, b in pairs))
 
-    def upside_down_if(self, flag: Value) -> Matrix:
-        return replace(self, start=self.place(flag.select(self.rows - 1, 0), 0), down=flag.select(-self.down, self.down))
+    def _upside_down_if(self, flag: Value) -> Matrix:
+        return replace(
+            self, start=self.place(flag.select(self.rows - 1, 0), 0), down=flag.select(-self.down, self.down)
+        )
+
+    def as_lower(self, sides: Matrix, lower: Value) -> tuple[Matrix, Matrix]:
+        """This triangle and its right-hand sides. An upper triangle is a lower one seen from its end."""
+        return self._upside_down_if(~lower).transposed._upside_down_if(~lower).transposed, sides._upside_down_if(~lower)
 
     @property
     def words(self) -> list[Value]:
@@ -119,13 +125,15 @@ class RoutineCode:
     """A module whose entry takes the arguments that `routines.emit_routine_call` passes.
 
     `a` is the first operand and `b` the last. Both have the shape of the last, and `out` has at least one element.
+    Where matrices lie side by side, `count` of them are left.
     """
 
     def __init__(self, dtype: DType, processor: Processor) -> None:
         self.module, self.dtype, self.width = processor.new_module(), dtype, processor.lanes(dtype)
         self.scalar, self.vector = Type.of(dtype), Type.of(dtype, self.width)
-        self.f = self.module.function(ENTRY, VOID, [POINTER, I64, I64, I1, I1, I1, *[POINTER, I64, I64] * 4])
-        self.library, self.rows, self.columns, self.lower, self.unit, self.transposed, *rest = self.f.parameters
+        self.f = self.module.function(ENTRY, VOID, [POINTER, I64, I64, I64, I1, I1, I1, *[POINTER, I64, I64] * 4])
+        self.library, self.count, self.rows, self.columns, *rest = self.f.parameters
+        self.lower, self.unit, self.transposed, *rest = rest
         self.out, room, self.a, self.b = (
             Matrix(start, self.vector, self.rows, self.columns, down, across)
             for start, down, across in zip(rest[::3], rest[1::3], rest[2::3], strict=True)
@@ -154,10 +162,8 @@ class RoutineCode:
         each(self.f, 0, whole.rows * whole.columns, lambda j: whole.place(0, j).store(zeros), self.width)
         return whole.part(0, 0, rows, columns)
 
-    def _shared(
-        self, emit: Callable[..., Value | None], matrices: list[Matrix], band: Band, *others: Value
-    ) -> Value:
-        """Call a function that `emit` writes once. It sees the matrices turned so that the first is best read by rows."""
+    def _shared(self, emit: Callable[..., Value | None], matrices: list[Matrix], band: Band, *others: Value) -> Value:
+        """Call a function that `emit` writes once. It may get them all transposed, to walk the first by rows."""
         words = [word for matrix in matrices for word in matrix.words]
         arguments, name = [*words, *map(self.f.index, band), *others], emit.__name__
         result = I1 if emit is _is_finite else VOID
@@ -182,6 +188,12 @@ class RoutineCode:
 
     def give_nan_unless(self, condition: Value, out: Matrix) -> None:
         finish_if(~condition, lambda: self.fill(out, np.nan))
+
+
+def triangle_of(code: RoutineCode) -> Band:
+    """What a triangular solve reads."""
+    first_above = code.unit.convert("zext", I64)
+    return code.lower.select(code.f.index(-_FAR), first_above), code.lower.select(1 - first_above, _FAR)
 
 
 def copy_row(source: Matrix, i: Index, target: Matrix, k: Index, start: Index, stop: Value) -> None:
