@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tools.bench import scaling
+from tools.bench import scaling, small_matrices
 from tools.bench.isolation import ROOT, Failure, apart
 from tools.bench.libraries import title
 from tools.bench.race import agree, duration
@@ -71,6 +71,16 @@ def leaks(referee, scale):
     yield f"{_megabytes(growth)} over {programs:,} programs built and dropped"
 
 
+def matrices(referee, scale):
+    """How many times as fast as NumPy a batch of solves is, and one of Choleskys"""
+    [elements] = _counts(scale, 1_000_000)
+    for n, speed_ups in apart(small_matrices.speed_ups, elements, timeout=referee.timeout).items():
+        if speed_ups is None:
+            referee.fault("`matrices`", f"the results at {n} x {n} differ from NumPy's")
+        else:
+            yield f"{speed_ups[0]:.1f} and {speed_ups[1]:.1f} at {n} x {n}"
+
+
 def _python(*arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -90,7 +100,9 @@ def growth(referee, scale):
         yield " ".join(line.split())
 
 
-PARTS = {part.__name__: part for part in (call, func, steps, memory, checkpoint, chain, leaks, startup, growth)}
+PARTS = {
+    part.__name__: part for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, startup, growth)
+}
 ONLY_ON_LINUX = {"memory", "checkpoint", "leaks", "growth"}  # They read /proc.
 
 
