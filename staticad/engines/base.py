@@ -19,7 +19,7 @@ _DLPACK_GPUS = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 class Executable(Protocol):
     def specialize(self, sizes: Mapping[str, int]) -> Runner:
-        """Do the work that depends on the symbolic sizes but not on the data. It compiles nothing."""
+        """Do the work that depends on the symbolic sizes but not on the data. It compiles at most a shared routine."""
 
 
 class Engine(Protocol):

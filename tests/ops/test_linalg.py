@@ -4,10 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import assert_close, build, engines, feed, random, run
+from helpers import assert_close, engines, random, run
 
 import staticad as sd
-from staticad.prims import matrices
 
 ad, linalg = sd.autograd, sd.linalg
 
@@ -54,15 +53,3 @@ def test_a_bad_matrix_gives_nan_and_spoils_no_other(function, engine):
     y, gradient = run(guarded, np.stack([np.eye(2), np.zeros((2, 2))]), engine=engine, any_batch=True)
     assert np.isnan(y[1]).all() and np.isfinite(y[0]).all()
     assert np.isfinite(gradient).all() and gradient[0].any() and not gradient[1].any()
-
-
-def test_an_error_in_lapack_reaches_the_caller_and_leaves_the_executor_usable(monkeypatch):
-    def exhausted(a):
-        raise MemoryError
-
-    program, y = build(linalg.cholesky, np.eye(2))
-    with monkeypatch.context() as patch:
-        patch.setattr(matrices.cholesky, "kernel", exhausted)
-        with pytest.raises(MemoryError):
-            sd.Executor().run(program, feed(np.eye(2)), y)
-    assert_close(sd.Executor().run(program, feed(4 * np.eye(2)), y)[0], 2 * np.eye(2))

@@ -58,7 +58,7 @@ CASES = {
     "loop": (grad(product), X, X.prod() / X),
     "tape": (grad(grown), np.array(1.01), 463 * 1.01**462),
     "indices": (lambda x: x[np.array([4, 0, 0])], X, X[[4, 0, 0]]),
-    "callbacks": (lambda m: sd.sort(sd.linalg.inv(m), axis=0), M, np.sort(scipy.linalg.inv(M), axis=0)),
+    "routines": (lambda m: sd.sort(sd.linalg.inv(m), axis=0), M, np.sort(scipy.linalg.inv(M), axis=0)),
     "threads": (lambda x: sd.sum(sd.exp(x)), np.linspace(0, 1, 100_000), np.exp(np.linspace(0, 1, 100_000)).sum()),
 }
 
