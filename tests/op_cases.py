@@ -93,6 +93,20 @@ def factors(op, reference, x, **attrs):
     return case(op, lambda x: np.concatenate([np.square(part).ravel() for part in reference(x)]), x, call=call)
 
 
+def joined(op, reference, *arrays, **attrs):
+    """All the floating-point results of an op that has several."""
+
+    def call(*xs):
+        parts = getattr(sd.linalg, op)(*xs, **attrs)
+        return sd.concat([sd.flatten(part) for part in parts if part.dtype == xs[0].dtype])
+
+    return case(op, lambda *xs: np.concatenate([np.ravel(part) for part in reference(*xs)]), *arrays, call=call)
+
+
+def unpacked_lu(x):
+    return sd.concat([sd.flatten(part) for part in sd.linalg.lu_unpack(*sd.linalg.lu(x))])
+
+
 def sampled(op, draw, mean):
     """Only the mean of many draws is known. It is checked to one decimal, and their law in test_sampling.py."""
     return case(
@@ -139,6 +153,27 @@ CASES = [
     *(factors("svd", lambda x: np.linalg.svd(x, full_matrices=False), x) for x in (WIDE, WIDE.T, WIDE[:, :3])),
     case("svdvals", np.linalg.svdvals, WIDE),
     *(case("norm", lambda x, p=p: np.linalg.norm(x, p), WIDE, p=p, axis=[0, 1]) for p in ("nuc", 2, -1, np.inf)),
+    case("cholesky_solve", lambda b, a: scipy.linalg.cho_solve((a, True), b), COLUMN, np.tril(SQUARE)),
+    joined("lu", lambda x: scipy.linalg.lu_factor(x)[:1], WIDE[::-1]),
+    case("lu_unpack", lambda x: np.concatenate([p.ravel() for p in scipy.linalg.lu(x)]), TALL, call=unpacked_lu),
+    case(
+        "lu_solve",
+        lambda b, a: scipy.linalg.lu_solve((a, [2, 2, 2]), b, 1),
+        COLUMN,
+        SQUARE,
+        call=lambda b, a: sd.linalg.lu_solve(b, a, [3, 3, 3], "T"),
+    ),
+    case("pinv", np.linalg.pinv, WIDE[:2, :3]),
+    joined("lstsq", lambda a, b: np.linalg.lstsq(a, b)[:2], WIDE[:2, :3].T, COLUMN, driver="gels"),
+    case("matrix_rank", np.linalg.matrix_rank, WIDE * [[1], [0], [1]], smooth=False),
+    case("matrix_exp", scipy.linalg.expm, WIDE[:2, :2]),
+    case("matrix_power", lambda x: np.linalg.matrix_power(x, -3), SQUARE, n=-3),
+    case("cond", np.linalg.cond, WIDE[:2, :2]),
+    case("multi_dot", lambda a, b, c: a @ b @ c, ROW[:3], X, TALL, call=lambda *xs: sd.linalg.multi_dot(xs)),
+    case("cov", np.cov, X),
+    case("corrcoef", lambda x: np.corrcoef(x, rowvar=False), TALL, rowvar=False, terms=1),
+    case("matrix_norm", np.linalg.matrix_norm, CUBE),
+    case("vector_norm", lambda x: np.linalg.vector_norm(x, ord=4, axis=(0, 2)), CUBE, p=4, axis=[0, 2]),
     case("sort", lambda x: -np.sort(-x, 0), X, axis=0, descending=True),
     case("argsort", lambda x: np.argsort(-x, stable=True), X.round(), descending=True, smooth=False),
     case("topk", lambda x: -np.sort(-x)[:, :2], X, call=lambda x: sd.topk(x, 2)[0]),

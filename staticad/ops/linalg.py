@@ -59,7 +59,7 @@ def _order(terms: Sequence[_Term], out: Sequence[Hashable], lengths: dict[Hashab
     return order
 
 
-def _contract(terms: Sequence[_Term], out: list[Hashable], stretchable: set[Hashable]) -> Node:
+def contract(terms: Sequence[_Term], out: list[Hashable], stretchable: set[Hashable]) -> Node:
     """The einsum of `terms`, two at a time."""
     pending, lengths = _fit(terms, stretchable)
 
@@ -92,7 +92,7 @@ def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = Fals
     left, right = labels(x, "mk", transpose_x), labels(y, "kn", transpose_y)
     batch = range(2 - max(x.ndim, y.ndim), 0)
     out: list[Hashable] = [*batch, *(label for label in "mn" if label in left + right)]
-    return _contract([(x, left), (y, right)], out, set(batch))
+    return contract([(x, left), (y, right)], out, set(batch))
 
 
 @original()
@@ -107,7 +107,7 @@ def dot(x: Node, y: Node) -> Node:
     if x.ndim != y.ndim or x.ndim not in (1, 2):
         raise ValueError(f"expected two vectors or two matrices, got {show_shape(x.shape)} and {show_shape(y.shape)}")
     labels: list[Hashable] = list(range(x.ndim))
-    return _contract([(operand, labels) for operand in promote(x, y)], labels[:-1], set())
+    return contract([(operand, labels) for operand in promote(x, y)], labels[:-1], set())
 
 
 @original()
@@ -140,4 +140,18 @@ def einsum(equation: str, *operands: Node) -> Node:
     out = labels(output if arrow else implicit, sum(isinstance(label, int) for label in every))
     if len(set(out)) < len(out) or not every.issuperset(out):
         raise ValueError(f"each output subscript of {equation!r} must stand once, and in an input too")
-    return _contract(terms, out, every)
+    return contract(terms, out, every)
+
+
+@original(namespaces=("linalg",))
+def multi_dot(x: Sequence[Node]) -> Node:
+    """The product of two or more matrices, in a cheap order. The first and the last may be vectors."""
+    if len(x) < 2 or any(a.ndim < 2 for a in x[1:-1]) or not x[0].ndim or not x[-1].ndim:
+        shapes = ", ".join(show_shape(a.shape) for a in x)
+        raise ValueError(f"expected two or more matrices, with vectors only at the ends, got shapes {shapes}")
+    batch, terms = range(2 - max(a.ndim for a in x), 0), []
+    for i, a in enumerate(promote(*x)):
+        labels: list[Hashable] = [*range(2 - a.ndim, 0), i, i + 1] if a.ndim > 1 else [max(i, 1)]
+        terms.append((a, labels))
+    ends = [label for label, a in ((0, x[0]), (len(x), x[-1])) if a.ndim > 1]
+    return contract(terms, [*batch, *ends], set(batch))

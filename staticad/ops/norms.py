@@ -12,8 +12,9 @@ from staticad import prims
 from staticad.ir import Array, Node, sizes
 from staticad.ops import reductions
 from staticad.ops.arguments import as_float, keep_dims, some_axes
-from staticad.ops.factorizations import svdvals
-from staticad.ops.original import Axes, original
+from staticad.ops.arithmetic import cast
+from staticad.ops.factorizations import any_matrices, inv, svdvals
+from staticad.ops.original import Axes, DTypeLike, original
 
 
 def _nonzero_scale(largest: Node) -> Node:
@@ -61,7 +62,16 @@ def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool
         return keep_dims(_matrix_norm(x, p, axes), x.shape, axes, keepdim)
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"p must be a number, 'fro' or 'nuc', got {p!r}")
-    if p is None or isinstance(p, str) or p == 2:
+    return vector_norm(x, 2 if p is None or isinstance(p, str) else p, axes, keepdim)
+
+
+@original(namespaces=("linalg",))
+def vector_norm(x: Node, p: float = 2.0, axis: Axes = None, keepdim: bool = False, *, dtype: DTypeLike = None) -> Node:
+    """The `p`-norm of the elements along `axis`, taken as one vector, after any cast to `dtype`."""
+    if not isinstance(p, int | float):
+        raise ValueError(f"p must be a number, got {p!r}")
+    x, axes = as_float(x if dtype is None else cast(x, dtype)), some_axes(axis, x.ndim)
+    if p == 2:
         reduced = euclidean_norm(x, axes)
     elif p == 0:
         reduced = reductions.sum(prims.cast(x, np.dtype(bool)), axes, x.dtype)
@@ -73,6 +83,24 @@ def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool
         powers = prims.reduce_sum(prims.pow(prims.abs(x / prims.unreduce(scale, x.shape, axes)), p), axes)
         reduced = prims.select(prims.equal(powers, 0), 0, scale * prims.pow(powers, 1 / p))
     return keep_dims(reduced, x.shape, axes, keepdim)
+
+
+@original(namespaces=("linalg",))
+def matrix_norm(x: Node, p: float | str = "fro", axis: Sequence[int] = (-2, -1), keepdim: bool = False) -> Node:
+    """The norm "fro", "nuc", 1, 2 or inf of the matrices in two axes. A negative `p` takes minima for maxima."""
+    if not isinstance(axis, Sequence) or len(axis) != 2:
+        raise ValueError(f"a matrix norm needs two axes, got {axis!r}")
+    return norm(any_matrices(x), p, axis, keepdim)
+
+
+@original(namespaces=("linalg",))
+def cond(x: Node, p: float | str | None = None) -> Node:
+    """The condition number: `matrix_norm` of `x` times that of its inverse. The 2-norms take any shape."""
+    if p not in (None, 2, -2):
+        return matrix_norm(x, p) * matrix_norm(inv(x), p)
+    values = svdvals(x)
+    largest, least = reductions.max(values, -1), reductions.min(values, -1)
+    return least / largest if p == -2 else largest / least
 
 
 @original()

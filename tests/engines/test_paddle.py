@@ -138,8 +138,21 @@ def test_a_matrix_without_an_answer_gives_nan_and_spares_the_others():
         [[[2, 1], [1, 3]], [[1, 1], [1, 1]], [[1, 2], [2, 1]], [[1, 0], [0, np.nan]], [[np.inf, 0], [0, 1]]]
     )
     linalg = sd.linalg
-    functions = [linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.svdvals, linalg.slogdet]
+    functions = [linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.svdvals, linalg.slogdet, linalg.matrix_exp]
+    functions += [lambda a: linalg.lu(a)[0], lambda a: linalg.lu(a)[1]]
+    functions += [lambda a, unit=unit: linalg.triangular_solve(a - 1, np.eye(2), False, False, unit) for unit in (0, 1)]
     assert_engines_agree(lambda a: [function(a) for function in functions], stack)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_solving_with_lu_factors(transposed):
+    a, b = random(4, 5, 5, low=-1), random(4, 5, 2)
+    a[1, :, 2], a[2, 0, 0] = 0, np.nan
+    inputs = tuple(placeholder(TensorType(x.shape, x.dtype)) for x in (a, b))
+    x = prims.matrices.lu_solve(prims.matrices.lu(inputs[0]), inputs[1], transposed=transposed)
+    [got] = get_engine("paddle").compile(Graph(inputs, (x,))).specialize({})([a, b])
+    assert np.isnan(got[1:3]).all()
+    assert_close(got[::3], np.linalg.solve((a.mT if transposed else a)[::3], b[::3]))
 
 
 def test_sorting_is_stable_with_nan_last():

@@ -14,6 +14,7 @@ from staticad.compiler.kernels import Repeat
 from staticad.engines.cuda.device import Gemm, Matrices
 from staticad.engines.cuda.frames import Address, Base, Frame
 from staticad.engines.cuda.grids import Grid
+from staticad.engines.cuda.matrices import device_kernel
 from staticad.ir import BOOL, INT64, DType
 from staticad.prims.matrices import MatrixFunction
 
@@ -162,11 +163,12 @@ class LibraryCall:
         if not isinstance(op, MatrixFunction):
             out[...] = op.evaluate(*arrays, **self.attrs)
             return True
-        if not np.isfinite(arrays[0]).all():
+        kernel = device_kernel(op, arrays[0])
+        if kernel is None or not np.isfinite(arrays[0]).all():
             return False
         try:
             with device.raising():
-                out[...] = op.kernel(*arrays, **self.attrs)
+                out[...] = kernel(*arrays, **self.attrs)
         except np.linalg.LinAlgError:
             return False
         return True

@@ -13,6 +13,7 @@ from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Kernel, Value, filled_like, where
 from staticad.ir import FLOAT64, Node, sizes
 from staticad.prims import matrices
+from staticad.prims.matrices import exponential
 
 
 def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usable: Node | None = None) -> Value:
@@ -26,16 +27,20 @@ def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usab
     return emitter.value(stack)
 
 
-def _guarded(function: Callable[..., Value]) -> Kernel:
-    """The kernel for a `function` of the column numbers and finite stacks. Any other matrix gives NaN throughout."""
+def _guarded(function: Callable[..., Value], used: Callable[..., Node] = lambda a, **attrs: a) -> Kernel:
+    """The kernel for a `function` of the column numbers and finite stacks. Any other matrix gives NaN throughout.
+
+    It sees only the part of the first operand that is `used`.
+    """
 
     def kernel(emitter: Emitter, node: Node, *operands: Value) -> Value:
         a, *others = node.inputs
+        a = used(a, **node.attrs)
         batch = range(a.ndim - 2)
         finite = prims.reduce_min(prims.abs(a) < np.inf, [a.ndim - 2, a.ndim - 1])
         stacks = [_stack_of(emitter, a, matrices.identity_like, finite)]
         stacks += [_stack_of(emitter, x, prims.zeros_like) for x in others]
-        results = function(emitter.value(prims.iota(a.shape[-1])), *stacks)
+        results = function(emitter.value(prims.iota(a.shape[-1])), *stacks, **node.attrs)
         results = paddle.slice(results, [0], [0], emitter.shape([sizes.product(a.shape[:-2])]))
         result = paddle.cast(reshaped(emitter, results, node.shape), node.dtype.name)
         return where(emitter.value(prims.broadcast(finite, node.shape, batch)), result, filled_like(result, np.nan))
@@ -56,6 +61,60 @@ def _solve(positions: Value, a: Value, b: Value) -> Value:
     y = paddle.linalg.triangular_solve(lower, paddle.matmul(permutation, b, transpose_x=True), upper=False)
     diagonal = paddle.diagonal(packed, 0, 1, 2)
     return _nan_where(paddle.abs(diagonal) <= filled_like(diagonal, 0), paddle.linalg.triangular_solve(upper, y))
+
+
+def _lu(positions: Value, a: Value) -> Value:
+    both, pivots = paddle.linalg.lu(a)
+    column = filled_like(paddle.slice(a, [2], [0], [1]), 1)
+    rows = paddle.cumsum(column, 1) - column
+    order = paddle.matmul(paddle.linalg.lu_unpack(both, pivots)[0], rows, transpose_x=True)
+    steps = paddle.cast(paddle.unsqueeze(pivots, 2), "float64")
+    unmoved = paddle.slice(rows, [1], [paddle.shape(pivots)[1]], [paddle.shape(a)[1]])
+    return paddle.concat([both, order, paddle.concat([steps - filled_like(steps, 1), unmoved], 1)], 2)
+
+
+def _used_triangle(a: Node, *, lower: bool, unit: bool) -> Node:
+    triangle = matrices.triangle(a, lower=lower, strict=unit)
+    return triangle + matrices.identity_like(a) if unit else triangle
+
+
+def _triangular_solve(positions: Value, a: Value, b: Value, *, lower: bool, unit: bool) -> Value:
+    diagonal = paddle.diagonal(a, 0, 1, 2)
+    is_singular = paddle.abs(diagonal) <= filled_like(diagonal, 0)
+    return _nan_where(is_singular, paddle.linalg.triangular_solve(a, b, upper=not lower))
+
+
+def _lu_solve(emitter: Emitter, node: Node, *operands: Value) -> Value:
+    (packed, b), axis = node.inputs, node.ndim - 2
+    both, order, _ = matrices.Factors.of(packed)
+    rows, transposed = prims.unreduce(order, b.shape, [axis + 1]), node.attrs["transposed"]
+    both, b = (matrices.swapped(both), b) if transposed else (both, prims.gather(b, rows, axis))
+    halfway = matrices.triangular_solve(both, b, lower=True, unit=not transposed)
+    x = matrices.triangular_solve(both, halfway, lower=False, unit=transposed)
+    return emitter.value(prims.scatter_add(x, rows, axis, b.shape[axis]) if transposed else x)
+
+
+def _matrix_exp(positions: Value, a: Value) -> Value:
+    """As the primitive's own kernel. Paddle's function loses the slow modes of a matrix of large norm."""
+    zeros = filled_like(a, 0)
+    identity = zeros + paddle.cast(paddle.equal(*(paddle.unsqueeze(positions, i) for i in (0, 1))), "float64")
+    norms = paddle.max(paddle.sum(paddle.abs(a), 1, keepdim=True), 2, keepdim=True)
+    squarings = zeros + paddle.ceil(paddle.log2(paddle.maximum(norms, filled_like(norms, 1))))
+    small, rest = a * paddle.pow(filled_like(a, 0.5), squarings), zeros
+    for k in range(exponential.TAYLOR_DEGREE, 0, -1):
+        rest = (small + paddle.matmul(small, rest)) / filled_like(a, k)
+
+    def step(done: Value, rest: Value, ones: Value) -> list[Value]:
+        dropped = where(rest < filled_like(rest, -0.5), ones, zeros)
+        rest, ones = rest + dropped, ones - dropped
+        squared = paddle.matmul(rest, rest) + rest * (
+            paddle.sum(ones, 1, keepdim=True) + paddle.sum(ones, 2, keepdim=True)
+        )
+        return [done + filled_like(done, 1), where(squarings > zeros + done, squared, rest), ones]
+
+    most, start = paddle.max(squarings), [paddle.full([], 0, "float64"), rest, paddle.assign(identity)]
+    _, rest, ones = paddle.static.nn.while_loop(lambda done, rest, ones: done < most, step, start)
+    return rest + ones
 
 
 def _determinant_factors(positions: Value, a: Value) -> Value:
@@ -101,6 +160,10 @@ def _svd(positions: Value, a: Value) -> Value:
 
 KERNELS |= {
     matrices.solve: _guarded(_solve),
+    matrices.lu: _guarded(_lu),
+    matrices.lu_solve: _lu_solve,
+    matrices.triangular_solve: _guarded(_triangular_solve, _used_triangle),
+    exponential.matrix_exp: _guarded(_matrix_exp),
     matrices.cholesky: _guarded(_cholesky),
     matrices.eigh: _guarded(_eigh),
     matrices.qr: _guarded(lambda positions, a: paddle.concat(list(paddle.linalg.qr(a)), 1)),

@@ -11,43 +11,24 @@ from typing import Any
 import numpy as np
 
 from staticad.ir import FLOAT32, FLOAT64, Array, Node
-from staticad.prims.axes import reduce_sum, reshape
-from staticad.prims.elementwise import equal, select, stop_gradient
-from staticad.prims.matrices.algebra import (
-    diagonal_offsets,
-    matrix_product,
-    stacked,
-    stacked_parts,
-    swapped,
-)
+from staticad.prims.axes import reshape
+from staticad.prims.elementwise import stop_gradient
+from staticad.prims.matrices.algebra import matrix_product, stacked, stacked_parts, swapped
 from staticad.prims.matrices.base import MatrixFunction
-from staticad.prims.piecewise import abs, nan_unless, reduce_max
+from staticad.prims.matrices.resolvents import column_sums, resolvent, singular_resolvent
+from staticad.prims.piecewise import abs, reduce_max
 
 # How many times its estimated error a gap must be. A derivative that divides by it is then good to about six digits,
 # or in float32 to two: the spectrum of a large matrix has true gaps that are not much wider.
 _MARGIN = {FLOAT32: 16, FLOAT64: 2**18}
 
 
-def _diagonal_as_row(a: Node) -> Node:
-    total = reduce_sum(select(equal(diagonal_offsets(a.shape), 0), a, 0), [a.ndim - 2])
-    return reshape(total, (*a.shape[:-2], 1, a.shape[-1]))
-
-
-def _off_diagonal(a: Node) -> Node:
-    return select(equal(diagonal_offsets(a.shape), 0), 0, a)
-
-
-def _uncertainty(a: Node, right: Node, images: Node) -> Node:
+def uncertainty(a: Node, right: Node, images: Node) -> Node:
     """A row of bounds on the error of each computed value, given that `a @ right` should be `images`."""
     a, right, images = map(stop_gradient, (a, right, images))
     rounding = float(np.finfo(a.dtype).eps) * matrix_product(abs(a), abs(right))
     worst = reduce_max(abs(matrix_product(a, right) - images) + rounding, [a.ndim - 2])
     return reshape(_MARGIN[a.dtype] * worst, (*a.shape[:-2], 1, right.shape[-1]))
-
-
-def _inverse_gap(gap: Node, uncertainty: Node) -> Node:
-    """A gap that may be rounding alone counts as none: dividing by it would give derivatives that are noise."""
-    return nan_unless(abs(gap) > uncertainty, gap.dtype) / gap
 
 
 def _eigh_kernel(a: Array) -> Any:
@@ -57,10 +38,8 @@ def _eigh_kernel(a: Array) -> Any:
 
 def _eigh_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
     values, vectors = stacked_parts(packed, [1, a.shape[-1]])
-    rotated = matrix_product(swapped(vectors), a_dot, vectors)
-    error = _uncertainty(a, vectors, vectors * values)
-    turn = _off_diagonal(rotated * _inverse_gap(values - swapped(values), error + swapped(error)))
-    return stacked(_diagonal_as_row(rotated), matrix_product(vectors, turn))
+    moved, errors = matrix_product(a_dot, vectors), uncertainty(a, vectors, vectors * values)
+    return stacked(column_sums(vectors * moved), resolvent(a, values, errors, vectors, moved))
 
 
 def _svd_kernel(a: Array) -> Any:
@@ -72,15 +51,9 @@ def _svd_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
     m, n = a.shape[-2:]
     u, s, v = stacked_parts(packed, [m, 1, n])
     moved = matrix_product(a_dot, v)
-    rotated = matrix_product(swapped(u), moved)
-    error = _uncertainty(a, v, u * s)
-    pair_error = error + swapped(error)
-    common = _off_diagonal((rotated + swapped(rotated)) * (0.5 * _inverse_gap(s - swapped(s), pair_error)))
-    opposite = _off_diagonal((rotated - swapped(rotated)) * (0.5 * _inverse_gap(s + swapped(s), pair_error)))
-    u_dot = matrix_product(u, common + opposite)
-    if m != n:
-        u_dot = u_dot + (moved - matrix_product(u, rotated)) * _inverse_gap(s, error)
-    return stacked(u_dot, _diagonal_as_row(rotated), matrix_product(v, common - opposite))
+    sides = stacked(moved, matrix_product(swapped(a_dot), u))
+    u_dot, v_dot = stacked_parts(singular_resolvent(a, s, uncertainty(a, v, u * s), stacked(u, v), sides), [m, n])
+    return stacked(u_dot, column_sums(u * moved), v_dot)
 
 
 # `eigh` takes symmetric matrices, and `svd` ones that are not wider than they are tall.

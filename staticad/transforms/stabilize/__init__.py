@@ -18,6 +18,7 @@ from staticad.transforms.stabilize import cancellation, kinks, logarithms, overf
 from staticad.transforms.stabilize.boundaries import Boundaries
 from staticad.transforms.stabilize.curvature import Curvature
 from staticad.transforms.stabilize.matching import Facts, Rewrite, chosen, known, peeled
+from staticad.transforms.stabilize.spectral import MatrixFunctions
 from staticad.transforms.stabilize.unsharing import spelled_out, unshared
 
 _RULES: dict[Op, Sequence[Callable[[Node, Facts], Iterator[Rewrite]]]] = {
@@ -102,12 +103,13 @@ def _patched(outputs: Sequence[Node], facts: Facts, order: int) -> dict[Node, No
     """With the changes that only derivatives notice. They come last, since they would hide patterns from the rules."""
     if order == 0:
         return {node: node for node in toposort(outputs)}
-    curvature = Curvature(outputs, facts, order)
+    curvature, matrix_functions = Curvature(outputs, facts, order), MatrixFunctions(order)
 
     def visit(node: Node, operands: list[Node]) -> Node:
         if overflow.is_flat_at_overflow(node):
             operands = [overflow.without_infinite_slope(node.op, *operands)]
         new = node if tuple(operands) == node.inputs else Node(node.op, tuple(operands), node.attrs, node.source)
+        new = matrix_functions.smoothed(new)
         return curvature.restored(node, new) if order > 1 else new
 
     return rewrite(toposort(outputs, curvature.needs), visit)

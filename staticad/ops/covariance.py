@@ -1,0 +1,64 @@
+"""Covariance and correlation matrices."""
+
+from __future__ import annotations
+
+from staticad import prims
+from staticad.ir import Node, show_shape
+from staticad.ops.arguments import agree, as_float
+from staticad.ops.norms import euclidean_norm
+from staticad.ops.original import original
+from staticad.ops.shapes import squeeze
+from staticad.prims.matrices import matrix_product, swapped
+from staticad.prims.matrices.models import modelled
+from staticad.prims.piecewise import nan_unless
+
+
+def _variables(x: Node, rowvar: bool) -> Node:
+    """A row for each. A single row is one variable either way."""
+    if x.ndim not in (1, 2):
+        raise ValueError(f"expected a vector or a matrix, got shape {show_shape(x.shape)}")
+    x = as_float(x if x.ndim == 2 else prims.reshape(x, (1, *x.shape)))
+    return x if rowvar or x.shape[0] == 1 else swapped(x)
+
+
+def _weights(given: Node, x: Node, name: str, *, whole: bool) -> Node:
+    fitted = agree(given, x.shape[1:])
+    if fitted is None:
+        raise ValueError(f"{name} must have shape {show_shape(x.shape[1:])}, got {show_shape(given.shape)}")
+    weights = prims.cast(fitted, x.dtype)
+    is_valid = (weights >= 0) & prims.equal(weights, prims.floor(weights)) if whole else weights >= 0
+    return weights * nan_unless(is_valid, x.dtype)
+
+
+def _centered(x: Node, weights: Node) -> Node:
+    return x - prims.unreduce(prims.reduce_sum(x * weights, [1]) / prims.reduce_sum(weights, [0]), x.shape, [1])
+
+
+@original(namespaces=("linalg",))
+def cov(
+    x: Node, rowvar: bool = True, ddof: bool = True, fweights: Node | None = None, aweights: Node | None = None
+) -> Node:
+    """The covariances of the rows of `x`, or without `rowvar` of its columns. With `ddof` they are unbiased.
+
+    `fweights` count how often each observation occurred, and `aweights` weigh them. A negative weight, or a count
+    that is not whole, gives NaN.
+    """
+    x = _variables(x, rowvar)
+    ones = prims.full(x.shape[1:], 1, x.dtype)
+    counts = ones if fweights is None else _weights(fweights, x, "fweights", whole=True)
+    importance = ones if aweights is None else _weights(aweights, x, "aweights", whole=False)
+    weights = counts * importance
+    total, centered = prims.reduce_sum(weights, [0]), _centered(x, weights)
+    freedom = total - int(ddof) * (1 if aweights is None else prims.reduce_sum(weights * importance, [0]) / total)
+    return squeeze(matrix_product(centered * weights, swapped(centered)) / prims.maximum(freedom, 0))
+
+
+@original(namespaces=("linalg",))
+def corrcoef(x: Node, rowvar: bool = True) -> Node:
+    """The correlations of the rows of `x`, or without `rowvar` of its columns. Those of a constant one are NaN."""
+    x = _variables(x, rowvar)
+    centered = _centered(x, prims.full(x.shape[1:], 1, x.dtype))
+    units = centered / prims.unreduce(euclidean_norm(centered, [1]), x.shape, [1])
+    cosines = matrix_product(units, swapped(units))
+    # Only rounding takes a cosine past one, so the limits must not flatten its derivatives.
+    return squeeze(modelled(prims.minimum(prims.maximum(cosines, -1), 1), cosines))
