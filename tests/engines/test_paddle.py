@@ -44,7 +44,8 @@ def test_every_primitive_is_covered():
         "psum",
         "replicate",
     }
-    spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)} | {prims.after}
+    spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
+    spelled |= {prims.PRIMITIVES[name] for name in ("after", "exp_slope", "resolvent", "singular_resolvent")}
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
     compilers_own = {"add_at", "copy", "pick", "shifted"}
     assert left <= lowered_away | compilers_own
@@ -65,7 +66,7 @@ def test_derivatives_of_a_network_to_fourth_order(dtype, prim):
 def elementwise_calls():
     for name, op in prims.PRIMITIVES.items():
         if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy"):
-            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else op is prims.random_uniform
+            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else name in ("random_uniform", "modelled")
             for dtype in ("float32", "float64", "int32", "int64", "bool"):
                 if np.dtype(dtype).kind in op._kinds and not isinstance(op, prims.Check):
                     yield pytest.param(op, 1 + two, np.dtype(dtype), id=f"{name}-{dtype}")

@@ -38,8 +38,15 @@ SYMMETRIC = random(4, 4, seed=1) + random(4, 4, seed=1).T
 def test_values_that_differ_by_rounding_alone(values, dtype, engine):
     at = with_spectrum([1, 1, 1, 3], dtype)
     _, first, second = along(lambda a: sd.sum(values(a) ** 2), at, SYMMETRIC, 2, engine)
+    each = along(lambda a: sd.sort(values(a)), at, SYMMETRIC, 2, engine)[2]
     assert first == pytest.approx(2 * np.sum(at * SYMMETRIC), rel=1e-5)
-    assert np.isnan(second)
+    assert second == pytest.approx(2 * np.sum(SYMMETRIC**2), rel=1e-5)
+    assert np.isnan(each).tolist() == [True, True, True, False]
+
+
+def test_a_sum_that_splits_a_tie_has_only_the_conventional_slope():
+    _, first, second = along(lambda a: sd.sum(linalg.eigvalsh(a)[:2]), np.diag([1.0, 2, 2, 3]), np.eye(4), 2, "numpy")
+    assert first == 2 and np.isnan(second)
 
 
 @engines
@@ -61,7 +68,7 @@ def test_close_values_that_can_be_told_apart_keep_their_derivatives(at):
 def test_a_narrow_gap_gives_no_noise(gap):
     at = with_spectrum([1, 1 + gap, 2, 3])
     second = along(lambda a: sd.sum(linalg.eigvalsh(a) ** 3), at, SYMMETRIC, 2, "numpy")[2]
-    assert np.isnan(second) or second == pytest.approx(6 * np.trace(at @ SYMMETRIC @ SYMMETRIC), rel=1e-6)
+    assert second == pytest.approx(6 * np.trace(at @ SYMMETRIC @ SYMMETRIC), rel=1e-6)
 
 
 def test_the_nuclear_norm_of_a_tall_matrix_that_has_lost_a_rank():

@@ -66,6 +66,7 @@ SPELLINGS = {
     "constant eye": lambda w, v: sd.matmul(v @ (np.eye(4) * w[:, None] ** -0.5), v, transpose_y=True),
     "halves": lambda w, v: (v * w**-0.25) @ (v * w**-0.25).T,
     "sum": lambda w, v: sd.sum(v[:, None, :] * v[None, :, :] * w**-0.5, -1),
+    "descending": lambda w, v: (v[:, ::-1] * w[::-1] ** -0.5) @ v.T[::-1],
     "applied": lambda w, v: sd.stack([v @ ((v.T @ b) / sd.sqrt(w)) for b in np.eye(4)]),
 }
 
@@ -132,6 +133,35 @@ def test_a_function_with_a_parameter_that_moves_too():
     at = with_spectrum([1, 1, 2, 2])
     got = derivatives(lambda a: scaled(lambda w: w ** a[0, 0])(a), at, 2)
     assert_close(got, exact(lambda a: of_spectrum(lambda w: w ** a[0, 0])(a), at, 2), 1e-12)
+
+
+def test_a_trace_and_a_function_that_is_scaled_by_one():
+    def theirs(a):
+        power = mp.expm(a)
+        return power / sum(power[i, i] for i in range(4))
+
+    at = with_spectrum([1, 1, 2, 2])
+    got = derivatives(scaled(lambda w: w**3 / sd.sum(w**3)), at, 2)
+    assert_close(got, exact(lambda a: a**3 / sum((a**3)[i, i] for i in range(4)), at, 2), 1e-12)
+    assert_close(derivatives(scaled(sd.nn.functional.softmax), at, 1), exact(theirs, at, 1), 1e-12)
+
+
+SINGULAR = {
+    "polar": (lambda u, s, vh: u @ vh, lambda u, s, vh: u * vh),
+    "left": (lambda u, s, vh: (u * s) @ u.T, lambda u, s, vh: u * mp.diag(s) * u.T),
+    "right": (lambda u, s, vh: vh[:2].T @ vh[:2], lambda u, s, vh: vh[:2, :].T * vh[:2, :]),
+    "truncated": (lambda u, s, vh: u[:, :2] * s[:2] @ vh[:2], lambda u, s, vh: u[:, :2] * mp.diag(s[:2]) * vh[:2, :]),
+    "nuclear": (lambda u, s, vh: sd.sum(s), lambda u, s, vh: mp.matrix([sum(s)])),
+}
+
+
+@pytest.mark.parametrize("name", SINGULAR)
+@pytest.mark.parametrize("values", [[3, 3, 1], [3, 2, 1]])
+def test_functions_of_singular_values(name, values):
+    (ours, theirs), direction = SINGULAR[name], DIRECTION[:, :3]
+    at = ROTATION[:, :3] * values @ np.linalg.qr(random(3, 3))[0]
+    got = derivatives(lambda a: ours(*linalg.svd(a)), at, 2, direction=direction)
+    assert_close(got, exact(lambda a: theirs(*mp.svd_r(a)), at, 2, direction), 1e-12)
 
 
 def test_a_gradient_by_the_factors_themselves():

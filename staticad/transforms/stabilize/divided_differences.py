@@ -16,6 +16,7 @@ from staticad.prims import abs, select
 from staticad.prims.matrices import diagonal_offsets, matrix_product, swapped
 from staticad.prims.piecewise import nan_unless
 
+HIGHEST_ORDER = 2
 _ROUNDINGS = 16  # That computing `f` may commit.
 
 
@@ -41,7 +42,7 @@ def _are_near(w: Node, f: Node, slope: Node, bend: Node, limit: Node, are_tied: 
 
 
 def expansion(w: Node, f: Node, slope: Node, bend: Node, are_tied: Node, change: Node, order: int) -> Node:
-    """Up to `order` 1 or 2, from rows of the values, and of `f` and its first two derivatives there.
+    """Up to `order` or `HIGHEST_ORDER`, from rows of the values, and of `f` and its first two derivatives there.
 
     Where `f` is not smooth across values that `are_tied`, it has NaN.
     """

@@ -19,6 +19,13 @@ class Axis(NamedTuple):
     label: int
     length: Dim
     start: Dim = 0
+    is_reversed: bool = False
+
+    def of(self, x: Node, axis: int) -> Node:
+        """Those places along an `axis` of `x`, in the index's order."""
+        if (self.start, self.length) != (0, x.shape[axis]):
+            x = prims.take_slice(x, axis, self.start, self.length)
+        return prims.flip(x, axis) if self.is_reversed else x
 
 
 class Factor(NamedTuple):
@@ -33,8 +40,8 @@ class Factor(NamedTuple):
         """With just the places that the indices run over, and an axis for each of its `labels`."""
         x = self.node
         for i, axis in enumerate(self.axes):
-            if axis and (axis.start, axis.length) != (0, x.shape[i]):
-                x = prims.take_slice(x, i, axis.start, axis.length)
+            if axis:
+                x = axis.of(x, i)
         return prims.reshape(x, [axis.length for axis in self.axes if axis])
 
     def unmoved(self, is_leaf: Callable[[Node], bool]) -> Factor:
@@ -53,8 +60,12 @@ def _axes_before(node: Node, axes: Sequence[Axis | None]) -> Sequence[Axis | Non
         return [axes[i] for i in attrs["axes"]]
     if op is prims.transpose:
         return [axes[attrs["order"].index(i)] for i in range(node.ndim)]
-    if op is prims.take_slice and attrs["step"] == 1 and (axis := axes[attrs["axis"]]):
-        return prims.replaced(axes, attrs["axis"], axis._replace(start=axis.start + attrs["start"]))
+    if op is prims.take_slice and attrs["step"] in (1, -1) and (axis := axes[attrs["axis"]]):
+        if attrs["step"] == 1:
+            axis = axis._replace(start=attrs["start"] + axis.start)
+        else:
+            axis = axis._replace(start=attrs["start"] - axis.start - axis.length + 1, is_reversed=not axis.is_reversed)
+        return prims.replaced(axes, attrs["axis"], axis)
     if op is prims.reshape and [n for n in node.shape if n != 1] == [n for n in node.inputs[0].shape if n != 1]:
         long = filter(None, axes)
         return [None if n == 1 else next(long) for n in node.inputs[0].shape]
@@ -92,8 +103,9 @@ class Einsum:
     """`root` as a sum of products of `factors`. It looks into what `is_open`, and into diagonal matrices."""
 
     def __init__(self, root: Node, is_open: Callable[[Node], bool], is_leaf: Callable[[Node], bool]) -> None:
-        self._is_open, self._is_leaf, self._labels = is_open, is_leaf, itertools.length()
+        self._is_open, self._is_leaf, self._labels = is_open, is_leaf, itertools.count()
         self._equal: list[tuple[Axis, Axis]] = []
+        self._dtype = root.dtype
         self.lengths: dict[int, Dim] = {}
         self.factors: list[Factor] = []
         whole = Factor(root, [self._new_axis(n) for n in root.shape])
@@ -143,8 +155,8 @@ class Einsum:
         """Let one index stand for two that a diagonal makes equal. If neither is summed, it stays a factor."""
         kept, gone = sorted((first.label, second.label))  # The result's labels are the lowest.
         if gone in self.out:
-            ones = prims.matrices.identity_like(prims.full((first.length, first.length), 0, self.factors[0].node.dtype))
-            self.factors.append(Factor(ones, [first._replace(start=0), second._replace(start=0)]))
+            ones = prims.matrices.identity_like(prims.full((first.length, first.length), 0, self._dtype))
+            self.factors.append(Factor(ones, [Axis(label, first.length) for label in (kept, gone)]))
         elif gone != kept:
 
             def renamed(axis: Axis) -> Axis:
