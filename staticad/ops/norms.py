@@ -86,8 +86,12 @@ def vector_norm(x: Node, p: float = 2.0, axis: Axes = None, keepdim: bool = Fals
 
 
 @original(namespaces=("linalg",))
-def matrix_norm(x: Node, p: float | str = "fro", axis: Sequence[int] = (-2, -1), keepdim: bool = False) -> Node:
-    """The norm "fro", "nuc", 1, 2 or inf of the matrices in two axes. A negative `p` takes minima for maxima."""
+def matrix_norm(x: Node, p: float | str = "fro", axis: Axes = None, keepdim: bool = False) -> Node:
+    """The norm "fro", "nuc", 1, 2 or inf of the matrices in two axes, by default the last.
+
+    A negative `p` takes minima in place of maxima.
+    """
+    axis = (-2, -1) if axis is None else axis
     if not isinstance(axis, Sequence) or len(axis) != 2:
         raise ValueError(f"a matrix norm needs two axes, got {axis!r}")
     return norm(any_matrices(x), p, axis, keepdim)

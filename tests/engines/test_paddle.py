@@ -15,6 +15,7 @@ import staticad as sd
 from staticad import prims
 from staticad.engines import get_engine
 from staticad.ir import Graph, TensorType, placeholder
+from staticad.prims.matrices import exponential, resolvents
 
 paddle = pytest.importorskip("paddle")
 pytestmark = pytest.mark.filterwarnings("ignore:no variable in your model")  # Exported parameters are constants.
@@ -45,7 +46,13 @@ def test_every_primitive_is_covered():
         "replicate",
     }
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
-    spelled |= {prims.PRIMITIVES[name] for name in ("after", "exp_slope", "resolvent", "singular_resolvent")}
+    spelled |= {
+        prims.after,
+        prims.overwrite,
+        exponential.exp_slope,
+        resolvents.resolvent,
+        resolvents.singular_resolvent,
+    }
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
     compilers_own = {"add_at", "copy", "pick", "shifted"}
     assert left <= lowered_away | compilers_own

@@ -76,6 +76,12 @@ def _scale(e: Node) -> Node:
     return unreduce(select(largest > 0, largest, 1), e.shape, axes)
 
 
+class _Exp(MatrixFunction):
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
+        is_finite = np.isfinite(arrays[0]).all((-2, -1), keepdims=True)
+        return np.where(is_finite, self.kernel(np.where(is_finite, arrays[0], 0)), np.nan)
+
+
 class _ExpSlope(MatrixFunction):
     """The derivative of the exponential at its first operand, along its second."""
 
@@ -98,4 +104,4 @@ class _ExpSlope(MatrixFunction):
 
 
 exp_slope = _ExpSlope("exp_slope", _slope_kernel, lambda m, n: (m, n))
-matrix_exp = MatrixFunction("matrix_exp", _exp_kernel, lambda m, n: (m, n), lambda a_dot, y, a: exp_slope(a, a_dot))
+matrix_exp = _Exp("matrix_exp", _exp_kernel, lambda m, n: (m, n), lambda a_dot, y, a: exp_slope(a, a_dot))

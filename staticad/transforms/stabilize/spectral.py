@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.ir import INPUT, Node, derive_from, placeholder, toposort
 from staticad.ops import Original
+from staticad.ops.exponential import logsumexp, softmax
 from staticad.ops.linalg import contract
 from staticad.prims.matrices.models import modelled
 from staticad.transforms.decompose import decompose
@@ -66,6 +67,9 @@ class _Function:
         if part_of(node) is Part.VALUES and node.inputs == part.inputs and list(axes) == [*batch, None, column]:
             return self.argument
         if self._labels[-1] in factor.labels:
+            if node.op is softmax:  # Its own decomposition singles out the largest element.
+                x, axis = node.inputs[0], node.attrs.get("axis", -1)
+                return self._rebuilt(Factor(prims.exp(x - logsumexp(x, axis, keepdim=True)), axes))
             if isinstance(node.op, Original) and node.op.jvp_rule is not None:
                 return self._rebuilt(Factor(decompose(node, node.inputs), axes))
             if isinstance(node.op, prims.Elementwise) and node.op is not prims.stop_gradient:
