@@ -159,3 +159,25 @@ def test_empty_matrices():
 def test_what_does_not_fit_is_an_error_at_the_users_line(call):
     with sd.program_guard(sd.Program()), pytest.raises(ValueError, match=r"test_linalg_names\.py"):
         call(sd.data("a", [2, 3], "float64"))
+
+
+TALL, SIDES = signed(2, 4, 3), signed(2, 4, 2, seed=1)
+CALLS = {
+    "lu": lambda linalg, a, b: linalg.lu(a, get_infos=True),
+    "lu_unpack": lambda linalg, a, b: linalg.lu_unpack(*linalg.lu(a)),
+    "lu_solve": lambda linalg, a, b: [linalg.lu_solve(b[:, :3], *linalg.lu(a[:, :3]), trans) for trans in "NT"],
+    "lstsq": lambda linalg, a, b: [y for driver in (None, "gels", "gelsd") for y in linalg.lstsq(a, b, driver=driver)],
+    "pinv": lambda linalg, a, b: [linalg.pinv(a, 0.5), linalg.pinv(a[:, :3], hermitian=True)],
+    "matrix_rank": lambda linalg, a, b: [linalg.matrix_rank(a, 1.0), linalg.matrix_rank(a, rtol=0.5)],
+    "multi_dot": lambda linalg, a, b: [linalg.multi_dot([b[0, :, 0], a[0], a[1, 0]])],
+    "cov": lambda linalg, a, b: [linalg.cov(a[0, :1], False), linalg.cov(a[0], False, aweights=b[0, :, 0] ** 2)],
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_have_paddles_values_shapes_and_dtypes(name):
+    paddle = pytest.importorskip("paddle")
+    theirs = CALLS[name](paddle.linalg, paddle.to_tensor(TALL), paddle.to_tensor(SIDES))
+    for got, want in zip(CALLS[name](linalg, TALL, SIDES), theirs, strict=True):
+        assert got.dtype == want.numpy().dtype
+        assert_close(got, want.numpy())
