@@ -15,6 +15,7 @@ import staticad as sd
 from staticad import prims
 from staticad.engines import get_engine
 from staticad.ir import Graph, TensorType, placeholder
+from staticad.prims.matrices import exponential, resolvents
 
 paddle = pytest.importorskip("paddle")
 pytestmark = pytest.mark.filterwarnings("ignore:no variable in your model")  # Exported parameters are constants.
@@ -44,7 +45,14 @@ def test_every_primitive_is_covered():
         "psum",
         "replicate",
     }
-    spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)} | {prims.after}
+    spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
+    spelled |= {
+        prims.after,
+        prims.overwrite,
+        exponential.exp_slope,
+        resolvents.resolvent,
+        resolvents.singular_resolvent,
+    }
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
     compilers_own = {"add_at", "copy", "pick", "shifted"}
     assert left <= lowered_away | compilers_own
@@ -65,7 +73,7 @@ def test_derivatives_of_a_network_to_fourth_order(dtype, prim):
 def elementwise_calls():
     for name, op in prims.PRIMITIVES.items():
         if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy"):
-            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else op is prims.random_uniform
+            two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else name in ("random_uniform", "modelled")
             for dtype in ("float32", "float64", "int32", "int64", "bool"):
                 if np.dtype(dtype).kind in op._kinds and not isinstance(op, prims.Check):
                     yield pytest.param(op, 1 + two, np.dtype(dtype), id=f"{name}-{dtype}")
@@ -138,8 +146,21 @@ def test_a_matrix_without_an_answer_gives_nan_and_spares_the_others():
         [[[2, 1], [1, 3]], [[1, 1], [1, 1]], [[1, 2], [2, 1]], [[1, 0], [0, np.nan]], [[np.inf, 0], [0, 1]]]
     )
     linalg = sd.linalg
-    functions = [linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.svdvals, linalg.slogdet]
+    functions = [linalg.inv, linalg.cholesky, linalg.eigvalsh, linalg.svdvals, linalg.slogdet, linalg.matrix_exp]
+    functions += [lambda a: linalg.lu(a)[0], lambda a: linalg.lu(a)[1]]
+    functions += [lambda a, unit=unit: linalg.triangular_solve(a - 1, np.eye(2), False, False, unit) for unit in (0, 1)]
     assert_engines_agree(lambda a: [function(a) for function in functions], stack)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_solving_with_lu_factors(transposed):
+    a, b = random(4, 5, 5, low=-1), random(4, 5, 2)
+    a[1, :, 2], a[2, 0, 0] = 0, np.nan
+    inputs = tuple(placeholder(TensorType(x.shape, x.dtype)) for x in (a, b))
+    x = prims.matrices.lu_solve(prims.matrices.lu(inputs[0]), inputs[1], transposed=transposed)
+    [got] = get_engine("paddle").compile(Graph(inputs, (x,))).specialize({})([a, b])
+    assert np.isnan(got[1:3]).all()
+    assert_close(got[::3], np.linalg.solve((a.mT if transposed else a)[::3], b[::3]))
 
 
 def test_sorting_is_stable_with_nan_last():
