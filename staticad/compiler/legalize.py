@@ -18,6 +18,7 @@ from staticad.prims.matrices.elimination import spelled_if_small
 from staticad.transforms import control
 from staticad.transforms.precision import is_long_sum, most_repeats
 from staticad.transforms.simplify import simplify
+from staticad.transforms.simplify.broadcasts import core
 
 _LARGEST_MULTIPLIED_POWER = 8
 _FEWEST_BANDED_ROWS, _BANDS = 256, 4
@@ -34,18 +35,18 @@ _KERNELS = {
 }
 
 
-def legalize(graph: Graph, *, tiled: bool) -> Graph:
-    """`tiled` says whether the graph may be run in tiles of rows."""
-
+def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
     def spelled(node: Node, operands: list[Node]) -> Node:
         if node.op is control.loop and (values := written_out(node, operands, spelled)) is not None:
             return values
+        if for_gpu and node.op is prims.matrices.lu_solve and (whole := _whole_solve(node, *operands)) is not None:
+            return whole
         return node.with_inputs(operands)
 
     def with_legal_bodies(node: Node, operands: list[Node]) -> Node:
         if not isinstance(node.op, prims.Structured):
             return node if all(map(operator.is_, operands, node.inputs)) else node.with_inputs(operands)
-        bodies = tuple(legalize(body, tiled=tiled) for body in node.attrs["bodies"])
+        bodies = tuple(legalize(body, for_gpu=for_gpu) for body in node.attrs["bodies"])
         return node.op.bind(*operands, **{**node.attrs, "bodies": bodies})
 
     with building(SharingBuilder(lambda node: _cheaper(node) or _spelled(node) or simplify(node))):
@@ -53,7 +54,7 @@ def legalize(graph: Graph, *, tiled: bool) -> Graph:
     with building(Builder()):
         if any(isinstance(node.op, prims.Structured) for node in graph.nodes):
             graph = graph.rewritten(with_legal_bodies)
-            graph = with_shared_results_apart(graph) if tiled else graph
+            graph = graph if for_gpu else with_shared_results_apart(graph)
         return _with_own_outputs(with_stencils_fused(_without_long_chains(graph)))
 
 
@@ -140,6 +141,15 @@ def _cheaper(node: Node) -> Node | None:
             return prims.as_sum_of_products(node)
         return _symmetric_product(node)
     return None
+
+
+def _whole_solve(node: Node, packed: Node, b: Node) -> Node | None:
+    """A GPU's library solves in one call, and does not hand out its factors."""
+    factors, axes = core(packed)
+    if factors.op is not prims.matrices.lu:
+        return None
+    a = prims.broadcast(factors.inputs[0], (*b.shape[:-1], b.shape[-2]), axes)
+    return prims.matrices.solve(prims.matrices.swapped(a) if node.attrs["transposed"] else a, b)
 
 
 def _symmetric_product(node: Node) -> Node | None:

@@ -35,7 +35,7 @@ def make_schedule(graph: Graph, machine: Machine) -> Schedule:
         for place, node in enumerate((*graph.inputs, *graph.outputs))
     ]
     scheduler, count = _Scheduler(machine), len(graph.inputs)
-    plan = scheduler.plan(legalize(graph, tiled=not machine.is_gpu))
+    plan = scheduler.plan(legalize(graph, for_gpu=machine.is_gpu))
     steps = scheduler.steps(plan, arguments[:count], arguments[count:])
     return Schedule(steps, scheduler.constants, place_buffers(steps, Space.WORKSPACE, STATUS_BYTES))
 

@@ -9,7 +9,6 @@ from staticad.ops.norms import euclidean_norm
 from staticad.ops.original import original
 from staticad.ops.shapes import squeeze
 from staticad.prims.matrices import matrix_product, swapped
-from staticad.prims.matrices.models import modelled
 from staticad.prims.piecewise import nan_unless
 
 
@@ -61,4 +60,4 @@ def corrcoef(x: Node, rowvar: bool = True) -> Node:
     units = centered / prims.unreduce(euclidean_norm(centered, [1]), x.shape, [1])
     cosines = matrix_product(units, swapped(units))
     # Only rounding takes a cosine past one, so the limits must not flatten its derivatives.
-    return squeeze(modelled(prims.minimum(prims.maximum(cosines, -1), 1), cosines))
+    return squeeze(prims.modelled(prims.minimum(prims.maximum(cosines, -1), 1), cosines))

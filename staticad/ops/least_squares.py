@@ -11,7 +11,6 @@ from staticad.ops.factorizations import any_matrices, eigvalsh, svd, svdvals, sy
 from staticad.ops.original import original
 from staticad.prims import matrices
 from staticad.prims.matrices import identity_like, matrix_product, swapped
-from staticad.prims.matrices.models import modelled
 
 _LINALG = ("linalg",)
 _NOISE = 64  # A singular value up to this many roundings of the largest one is a zero that rounding has moved.
@@ -69,7 +68,7 @@ def _least_solution(a: Node, b: Node | None, rcond: Operand) -> tuple[Node, Node
     else:  # Cutting off more than noise is another function, which only the singular vectors describe.
         cuts_off = prims.reduce_max(is_dropped & (s > _as_column(_as_column(noise * _largest(values)))), [s.ndim - 1])
         model = prims.select(_as_column(cuts_off), plain, smooth)
-    return modelled(plain, model), values, _count(values > _as_column(cutoffs))
+    return prims.modelled(plain, model), values, _count(values > _as_column(cutoffs))
 
 
 @original(namespaces=_LINALG, keeps_dtypes=True)

@@ -96,7 +96,7 @@ from staticad.prims.functions import (
 )
 from staticad.prims.gamma import digamma, lgamma
 from staticad.prims.gathering import Scatter, check_index, gather, scatter_add, scatter_max
-from staticad.prims.identities import Identity, afresh, after, gate, mark, stand_in
+from staticad.prims.identities import Identity, afresh, after, gate, mark, modelled
 from staticad.prims.leaves import constant, iota, size_value
 from staticad.prims.masks import swept
 from staticad.prims.ordering import argsort

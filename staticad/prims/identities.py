@@ -57,5 +57,6 @@ gate = Identity("gate")
 after = _After("after")
 # What is computed from afresh(x) is not shared with the same computed from `x`, which can then be freed early.
 afresh = Elementwise("afresh", lambda x: x, lambda y, x: [1], kinds="fib", linear_in=[(0,)], spelling=lambda x: x)
-# stand_in(smooth, value) is `value` with the derivatives of `smooth`, which is the same but for rounding.
-stand_in = Elementwise("stand_in", lambda _, value: value, lambda y, *_: [1, None], spelling=lambda _, value: value)
+# modelled(value, model) is `value`, with the derivatives of `model`. A model may hold the factors of a matrix fixed, and
+# so be smooth where they are not.
+modelled = Elementwise("modelled", lambda value, _: value, lambda y, *_: [None, 1], spelling=lambda value, _: value)

@@ -89,10 +89,8 @@ def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:
         return decompose(node, operands, keep_composites=not prim and not optimize)
 
     def improved(node: Node) -> Node:
-        if node.op in (prims.mark, prims.replicate, prims.stop_gradient):
+        if node.op in (prims.mark, prims.replicate, prims.stop_gradient, prims.modelled):
             return node.inputs[0]
-        if node.op is prims.stand_in:
-            return node.inputs[1]
         return factored(node) or simplify(node) if optimize else node
 
     with building(SharingBuilder(improved)):

@@ -44,6 +44,7 @@ def test_every_primitive_is_covered():
         "pmax",
         "psum",
         "replicate",
+        *("solve", "det", "slogdet", "cofactors"),
     }
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
     spelled |= {

@@ -121,6 +121,6 @@ def test_the_gradient_through_a_large_cholesky_factor():
 def test_a_large_matrix_times_its_transpose_takes_less_than_a_full_product(equation):
     x = random(*((259, 40) if equation.startswith("i") else (40, 259)))
     _, y = build(lambda x: sd.einsum(equation, x, x), x)
-    graph = legalize(Graph.of(lower([y._node], optimize=True)), tiled=True)
+    graph = legalize(Graph.of(lower([y._node], optimize=True)), for_gpu=False)
     assert sum(np.prod(node.shape) for node in graph.nodes if node.op is prims.dot) < 0.7 * 259**2
     assert_close(run(lambda x: sd.einsum(equation, x, x), x), np.einsum(equation, x, x))

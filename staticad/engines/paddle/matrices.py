@@ -55,14 +55,6 @@ def _nan_where(bad: Value, x: Value) -> Value:
     return x + paddle.reshape(where(count > zero, filled_like(count, np.nan), zero), [-1, 1, 1])
 
 
-def _solve(positions: Value, a: Value, b: Value) -> Value:
-    packed, pivots = paddle.linalg.lu(a)
-    permutation, lower, upper = paddle.linalg.lu_unpack(packed, pivots)
-    y = paddle.linalg.triangular_solve(lower, paddle.matmul(permutation, b, transpose_x=True), upper=False)
-    diagonal = paddle.diagonal(packed, 0, 1, 2)
-    return _nan_where(paddle.abs(diagonal) <= filled_like(diagonal, 0), paddle.linalg.triangular_solve(upper, y))
-
-
 def _lu(positions: Value, a: Value) -> Value:
     both, pivots = paddle.linalg.lu(a)
     column = filled_like(paddle.slice(a, [2], [0], [1]), 1)
@@ -117,20 +109,6 @@ def _matrix_exp(positions: Value, a: Value) -> Value:
     return rest + ones
 
 
-def _determinant_factors(positions: Value, a: Value) -> Value:
-    """The pivots of an LU factorization, each negated if rows were exchanged for it."""
-    packed, pivots = paddle.linalg.lu(a)
-    diagonal = paddle.diagonal(packed, 0, 1, 2)
-    exchanged = paddle.cast(pivots, "int64") > positions + filled_like(positions, 1)
-    return where(exchanged, filled_like(diagonal, 0) - diagonal, diagonal)
-
-
-def _slogdet(positions: Value, a: Value) -> Value:
-    """Paddle's own takes the logarithm of a determinant that may have overflowed."""
-    factors = _determinant_factors(positions, a)
-    return paddle.stack([paddle.prod(paddle.sign(factors), 1), paddle.sum(paddle.log(paddle.abs(factors)), 1)], 1)
-
-
 def _cholesky(positions: Value, a: Value) -> Value:
     """Column by column, because only factorizing a matrix tells whether Paddle's own would raise."""
     rows, columns = paddle.reshape(positions, [-1, 1]), paddle.reshape(positions, [1, -1])
@@ -159,7 +137,6 @@ def _svd(positions: Value, a: Value) -> Value:
 
 
 KERNELS |= {
-    matrices.solve: _guarded(_solve),
     matrices.lu: _guarded(_lu),
     matrices.lu_solve: _lu_solve,
     matrices.triangular_solve: _guarded(_triangular_solve, _used_triangle),
@@ -168,6 +145,4 @@ KERNELS |= {
     matrices.eigh: _guarded(_eigh),
     matrices.qr: _guarded(lambda positions, a: paddle.concat(list(paddle.linalg.qr(a)), 1)),
     matrices.svd: _guarded(_svd),
-    matrices.slogdet: _guarded(_slogdet),
-    prims.PRIMITIVES["det"]: _guarded(lambda positions, a: paddle.prod(_determinant_factors(positions, a), 1)),
 }

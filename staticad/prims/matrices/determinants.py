@@ -14,7 +14,7 @@ from staticad.ir import FLOAT32, FLOAT64, Array, Node
 from staticad.prims.axes import full, reduce_sum, reshape, unreduce
 from staticad.prims.elementwise import cast, equal, select, stop_gradient, whole_power
 from staticad.prims.functions import pow, sqrt
-from staticad.prims.identities import stand_in
+from staticad.prims.identities import modelled
 from staticad.prims.matrices.algebra import (
     diagonal_offsets,
     identity_like,
@@ -127,7 +127,7 @@ def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
         fixed, axes = stop_gradient(a), [a.ndim - 2, a.ndim - 1]
         condition = reduce_max(abs(fixed), axes) * reduce_max(abs(inverse(fixed)), axes)
         smooth = cofactors_at_any_rank(a, cofactors_by_inverse(a), ~(condition < _WELL_CONDITIONED[a.dtype]))
-    return _inner(a_dot, stand_in(smooth, value))
+    return _inner(a_dot, modelled(value, smooth))
 
 
 def cofactors_by_inverse(a: Node) -> Node:

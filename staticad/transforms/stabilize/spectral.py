@@ -15,7 +15,6 @@ from staticad.ir import INPUT, Node, derive_from, placeholder, toposort
 from staticad.ops import Original
 from staticad.ops.exponential import logsumexp, softmax
 from staticad.ops.linalg import contract
-from staticad.prims.matrices.models import modelled
 from staticad.transforms.decompose import decompose
 from staticad.transforms.stabilize.products import Axis, Einsum, Factor, is_product
 from staticad.transforms.stabilize.spectral_models import Part, Spectrum, part_of
@@ -144,7 +143,7 @@ class MatrixFunctions:
         except _NoMatch:
             return node
         derive_from(node)
-        return modelled(node, prims.reshape(model, node.shape))
+        return prims.modelled(node, prims.reshape(model, node.shape))
 
     def _trace_model(self, einsum: Einsum) -> Node:
         functions = [x for x in einsum.factors if x.node in self._steps]
