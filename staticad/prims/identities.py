@@ -57,6 +57,6 @@ gate = Identity("gate")
 after = _After("after")
 # What is computed from afresh(x) is not shared with the same computed from `x`, which can then be freed early.
 afresh = Elementwise("afresh", lambda x: x, lambda y, x: [1], kinds="fib", linear_in=[(0,)], spelling=lambda x: x)
-# modelled(value, model) is `value`, with the derivatives of `model`. A model may hold the factors of a matrix fixed, and
-# so be smooth where they are not.
+# modelled(value, model) is `value`, with the derivatives of `model`. A model may hold the factors of a matrix fixed,
+# and so be smooth where they are not.
 modelled = Elementwise("modelled", lambda value, _: value, lambda y, *_: [None, 1], spelling=lambda value, _: value)

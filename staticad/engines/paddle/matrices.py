@@ -57,7 +57,7 @@ def _nan_where(bad: Value, x: Value) -> Value:
 
 def _lu(positions: Value, a: Value) -> Value:
     both, pivots = paddle.linalg.lu(a)
-    column = filled_like(paddle.slice(a, [2], [0], [1]), 1)
+    column = filled_like(paddle.sum(a, 2, keepdim=True), 1)
     rows = paddle.cumsum(column, 1) - column
     order = paddle.matmul(paddle.linalg.lu_unpack(both, pivots)[0], rows, transpose_x=True)
     steps = paddle.cast(paddle.unsqueeze(pivots, 2), "float64")
