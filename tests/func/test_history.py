@@ -12,6 +12,7 @@ from helpers import assert_close
 
 import staticad as sd
 from staticad import func
+from staticad.ir import Literal
 
 X, RATE = np.array([1.0, 2.0]), 2.0
 
@@ -175,7 +176,7 @@ def test_a_sparse_jacobian_keeps_the_zeros_of_a_changing_matrix():
 def test_a_dropped_function_takes_its_large_constants_along():
     f = func.jit(lambda x: x[np.arange(100_000) % 2].sum())
     assert f(X) == 150_000
-    kept = [weakref.ref(x.array) for x in gc.get_objects() if type(x).__name__ == "Literal" and x.array.size == 100_000]
+    kept = [weakref.ref(x.array) for x in gc.get_objects() if type(x) is Literal and x.array.size == 100_000]
     del f
     gc.collect()
     assert kept and not any(reference() is not None for reference in kept)
