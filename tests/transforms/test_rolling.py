@@ -258,6 +258,37 @@ def test_only_long_chains_of_small_arrays_become_scans(count, shape, any_batch, 
     assert any(node.op is loop for node in lowered([y])) == has_loop
 
 
+def diffused(u, count, every=None):
+    snapshots = []
+    for k in range(count):
+        u = u + 0
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2]) * (1 + u[1:-1] ** 2)
+        if every and k % every == 0:
+            snapshots.append(u)
+    return sd.stack([*snapshots, u])
+
+
+@pytest.mark.parametrize(
+    ("shape", "any_batch", "every", "has_loop"),
+    [
+        ((10**5,), False, None, True),
+        ((50, 40), False, 1, True),
+        ((9,), True, None, True),
+        ((10**5,), False, 30, False),
+        ((40, 10**4), False, None, False),
+    ],
+    ids=["large", "all snapshots", "unknown rows", "few snapshots", "independent columns"],
+)
+def test_the_steps_of_a_stencil_become_a_scan_at_any_size(shape, any_batch, every, has_loop):
+    _, y = build(lambda u: diffused(u, 100, every), np.zeros(shape), any_batch=any_batch)
+    assert any(node.op is loop for node in lowered([y])) == has_loop
+
+
+@pytest.mark.parametrize("rows", [2, 11])
+def test_a_stencil_on_an_unknown_number_of_rows(rows, eager):
+    rolled_results(with_gradient(lambda u: diffused(u, N)), random(rows, 2), any_batch=True)
+
+
 def test_large_operands_are_not_copied_into_stacks(eager):
     arrays = [np.zeros((100, 100)) for _ in range(N)]
     _, y = build(lambda x, *ws: sum(sd.tanh(w @ x) for w in ws), np.zeros(100), *arrays)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.ir import Node, TensorType, sizes
 from staticad.transforms.rolling.plans import Plan
-from staticad.transforms.rolling.repeats import FEWEST_PASSES, SMALL, Repeat
+from staticad.transforms.rolling.repeats import FEWEST_PASSES, SMALL, Repeat, is_large
 
 FEWEST_NODES = 400  # That a repeat has to have, with at least the usual number of passes.
 _USUAL_PASSES = 8
@@ -34,7 +34,8 @@ def may_repeat(source: Sequence[Node]) -> bool:
     calls = Counter([(node.op, node.source, node.types) for node in source if node.inputs])
     counts = [n for (_, _, types), n in calls.items() if n >= FEWEST_PASSES and _elements(types) <= _LARGEST]
     return (
-        _PRIMITIVES_PER_OP * sum(n for n in counts if n >= _USUAL_PASSES) >= FEWEST_NODES
+        _PRIMITIVES_PER_OP * sum(n for n in calls.values() if n >= _USUAL_PASSES) >= _FEWEST_NODES_OF_SCAN
+        or _PRIMITIVES_PER_OP * sum(n for n in counts if n >= _USUAL_PASSES) >= FEWEST_NODES
         or _PRIMITIVES_PER_OP * sum(counts) >= _FEWEST_NODES_IN_FEW_PASSES
     )
 
@@ -64,17 +65,38 @@ def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
     operands = [x for node in steps if node.op is not prims.dot for x in node.inputs]
     largest = max((_elements(x.types) for x in (*moving, *operands)), default=0)
     copied = sum(_elements(x.types) for x in _copied(plan))
-    if largest > _LARGEST or copied > _COPIES_PER_NODE * len(moving):
+    is_grid = _steps_a_grid(plan)
+    if (largest > _LARGEST and not is_grid) or copied > _COPIES_PER_NODE * len(moving):
         return None
     has_chain = any(map(plan.carries, plan.stages))
     if largest > SMALL and (has_chain or count * largest > _LARGEST_MAPPED):
-        if count * largest > _LARGEST_HISTORY:
+        if count * largest > _LARGEST_HISTORY and not is_grid:
             return None
         plan, has_chain = Plan(repeat, in_turn=True), True
-    fewest = _FEWEST_NODES_OF_SCAN if largest <= SMALL else _FEWEST_NODES_OF_LARGE_SCAN
+    fewest = _FEWEST_NODES_OF_SCAN if largest <= SMALL or is_grid else _FEWEST_NODES_OF_LARGE_SCAN
     if has_chain and (count < shortest_scan or repeat.escapes.size < fewest or not is_long(plan)):
         return None
     return plan
+
+
+def _steps_a_grid(plan: Plan) -> bool:
+    """Whether the passes hand on a large array whose rows read each other, as those of a stencil do.
+
+    No tile can then pass through all steps, so the unrolled ones keep as much as a scan does.
+    """
+    chained = [plan.steps[j] for stage in plan.stages if plan.carries(stage) for j in stage]
+    if not any(map(_reads_other_rows, chained)):
+        return False
+    # A scan stacks a value of all passes, even if only a few snapshots are read.
+    reads = plan.repeat.escapes[:-1].sum(axis=0).tolist()
+    return not any(0 < 2 * n < plan.count and is_large(x) for n, x in zip(reads, plan.steps, strict=True))
+
+
+def _reads_other_rows(node: Node) -> bool:
+    if node.op not in (prims.take_slice, prims.gather) or not is_large(node):
+        return False
+    lengths = [sizes.estimate(n) for n in node.inputs[0].shape]
+    return bool(node.attrs["axis"] == lengths.index(max(lengths)))
 
 
 def _is_at_hand(x: Node) -> bool:

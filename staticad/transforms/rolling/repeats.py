@@ -109,7 +109,7 @@ def _labels(order: Sequence[Node], ties: Mapping[Node, Sequence[Node]], pinned: 
     return [label if able[label] else -1 - i for i, label in enumerate(labels)]
 
 
-def _is_large(x: Node) -> bool:
+def is_large(x: Node) -> bool:
     return any(sizes.estimate(*type.shape) > SMALL for type in x.types)
 
 
@@ -253,7 +253,7 @@ class Listing:
     def _restarts(self, start: int, period: int, count: int) -> set[int]:
         """The passes that turn to another array, where most keep the last. A stack would repeat each many times."""
         steps = self.listed[start : start + period]
-        is_whole = [node.op is prims.take_slice or _is_large(x) for node in steps for x in node.inputs]
+        is_whole = [node.op is prims.take_slice or is_large(x) for node in steps for x in node.inputs]
         changes = np.diff(self._edges(self._operands, start, period, count)[:, is_whole], axis=0) != 0
         is_rare = FEWEST_PASSES * changes.sum(axis=0) < count
         return {k + 1 for k in np.flatnonzero(changes[:, is_rare].any(axis=1)).tolist()}
