@@ -7,6 +7,8 @@ from helpers import assert_close, build, engines, random, run
 import staticad as sd
 from staticad import func
 from staticad.static.nn import cond, while_loop
+from staticad.transforms.sparse import blocks
+from staticad.transforms.sparse.assembly import assembled
 
 POINTS, ELEMENTS = 40, 34
 
@@ -164,6 +166,22 @@ def test_wide_elements_of_few_variables_are_coloured():
         return sd.tanh(x[np.random.default_rng(0).integers(0, 3, (50, 20))] @ random(20, 20))
 
     assert "column colouring: 3 forward" in plan_of(lambda x: sd.Jacobian(f, x), random(3))
+
+
+def test_blocks_are_given_up_before_many_steps_in_time_fill_memory(monkeypatch):
+    def misfit(u):
+        for _ in range(12):
+            u = u + 0.1 * (sd.roll(u, 1) - 2 * u + sd.roll(u, -1)) + 0.01 * u * (1 - u)
+        return sd.sum(u**2)
+
+    def counted(tables, terms, *rest):
+        counts.append(len(terms.targets))
+        return assembled(tables, terms, *rest)
+
+    counts = []
+    monkeypatch.setattr(blocks, "assembled", counted)
+    assert "colouring" in plan_of(lambda x: sd.Hessian(misfit, x), random(200))
+    assert sum(counts) < 40 * (49 * 200)  # The band is 49 wide.
 
 
 def test_a_stencil_keeps_its_slots():

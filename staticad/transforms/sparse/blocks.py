@@ -57,7 +57,10 @@ def sweep_cost(steps: Sequence[Node]) -> int:
 
 
 class Blocks:
-    """Raises `TooDense` if some value's derivative has over `most` entries, as that of `x - mean(x)` may."""
+    """Raises `TooDense` if some value's derivative has over `most` entries, as that of `x - mean(x)` may.
+
+    So it does if those that are handed from one function to the next have more in all, as over many steps in time.
+    """
 
     def __init__(self, linear: LinearMap, functions: Sequence[Elements], known: Known, dtype: DType, most: int) -> None:
         self.cost = 0
@@ -65,6 +68,7 @@ class Blocks:
         self._linear, self._known, self._dtype, self._most = linear, known, dtype, most
         self._tables: list[Masked] = []
         self._filled = 0  # The sources in all tables.
+        self._handed_on = 0
         self._width = self._atoms = sum(map(size_of, linear.inputs))
         self._columns, self._sources = [np.arange(self._width)], [np.full(self._width, NO_SOURCE)]
         own = parts(units(0, self._width).astype(float), list(map(size_of, linear.inputs)))
@@ -152,6 +156,9 @@ class Blocks:
         weights = weights.copy()
         weights.data[weights.indices < self._width] = 0
         weights.eliminate_zeros()
+        self._handed_on += weights.nnz
+        if self._handed_on > self._most:
+            raise TooDense
         columns = np.concatenate(self._columns)[weights.indices]
         pattern = links(row_of_each_entry(weights), columns, (weights.shape[0], self._width))
         terms = self._terms(weights, pattern)
