@@ -97,6 +97,24 @@ def test_a_carried_counter_and_a_table_count_exactly():
     assert np.array_equal(pattern_of(f, 40).toarray(), want)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("is_steered", [False, True], ids=["known", "steered by data"])
+def test_the_position_in_a_ring_buffer_counts_exactly_unless_data_move_it(reverse, is_steered):
+    def f(x):
+        def step(carry, given):
+            (ring, head, tail, is_odd), (own, stride) = carry, given
+            y = own + sd.where(is_odd, ring[head], ring[tail])
+            ring[head] = y
+            stride = stride + (own > 0.5) if is_steered else stride
+            return (ring, (head + stride) % 7, head, ~is_odd), y
+
+        return sd.scan(step, (np.zeros(7), 0, 3, np.False_), (x, 1 + np.arange(30) % 3), reverse=reverse)[1]
+
+    dense, matrix = func.jacobian(f)(random(30)), func.jacobian(f, sparse=True)(random(30))
+    assert_close(matrix.toarray(), dense)
+    assert (matrix.nnz == np.count_nonzero(dense)) != is_steered
+
+
 PLACES = {
     "in_a_loop": lambda g, x: sd.scan(lambda c, _: (g(c), None), x, length=1)[0],
     "in_a_branch": lambda g, x: cond(x[1] > 0, lambda: g(x), lambda: x),

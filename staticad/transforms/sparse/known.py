@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from staticad import prims
-from staticad.ir import Array, Node, Shape, TensorType, sizes, toposort
+from staticad.ir import INPUT, Array, Node, Shape, TensorType, sizes, toposort
 from staticad.transforms.control import is_tape
 from staticad.transforms.sizing import attribute_symbols, substitute_attrs
 
@@ -123,6 +123,40 @@ class Known:
         starts = itertools.accumulate(map(size_of, operands), initial=0)
         places = [positions(x) + start for x, start in zip(operands, starts, strict=False)]
         return operands, _evaluate(node, *places) if index is None else _evaluate(node, *places, index)
+
+
+def followed(
+    carries: Mapping[Node, Node], first: Mapping[Node, Array], stacks: Mapping[Node, Array], turns: Array
+) -> dict[Node, Array]:
+    """The values in all steps of those `carries` of a loop whose next ones follow from what is known.
+
+    Some binders have known `first` values, and others known `stacks`. `turns` are the steps in the order they run.
+    """
+
+    def is_known(node: Node, among: Collection[Node]) -> bool:
+        if node.op is INPUT:
+            return node in among if node in carries else node in first or node in stacks
+        return _is_pure(node) and not attribute_symbols(node)
+
+    needs, own = {x: toposort([y]) for x, y in carries.items()}, [x for x in carries if x in first]
+    while (fewer := [x for x in own if all(is_known(node, own) for node in needs[x])]) != own:
+        own = fewer
+    if not own:
+        return {}
+    order = [node for node in toposort(carries[x] for x in own) if node.op is not INPUT]
+    values, found = dict(first), {x: np.empty((len(turns), *shape_of(x)), x.dtype) for x in own}
+    try:
+        with np.errstate(all="ignore"):
+            for turn in turns.tolist():
+                for x in own:
+                    found[x][turn] = values[x]
+                values |= {x: stack[turn, ...] for x, stack in stacks.items()}
+                for node in order:
+                    values[node] = _evaluate(node, *(values[x] for x in node.inputs)).astype(node.dtype, copy=False)
+                values |= {x: values[carries[x]] for x in own}
+    except (ArithmeticError, IndexError, ValueError):  # It is for the run to report.
+        return {}
+    return found
 
 
 def _is_pure(node: Node) -> bool:

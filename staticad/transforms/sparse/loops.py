@@ -10,13 +10,14 @@ import numpy as np
 from staticad import prims
 from staticad.ir import BOOL, Array, Graph, Node, TensorType, depending_on, placeholder, result
 from staticad.transforms.batching import Batcher
-from staticad.transforms.sparse.known import Known, positions, shape_of, size_of
+from staticad.transforms.sparse.known import Known, followed, positions, shape_of, size_of
 from staticad.transforms.sparse.patterns import Inputs, Pattern, empty, joined, links, parts, stacked, units
 from staticad.transforms.sparse.stepping import Reads, equal_steps, unequal_steps
 
 Detect: TypeAlias = Callable[[Sequence[Node], Sequence[Node]], Pattern]  # The pattern of outputs by inputs.
 
 _LARGEST_UNROLLED = 1 << 23  # Elements of one value in all steps together.
+_MOST_FOLLOWED = 1 << 18  # The same, of a carry that has to be computed in Python.
 
 
 class Loop:
@@ -103,7 +104,30 @@ class Loop:
         for i in range(1 + node.attrs["carries"], self._own):
             if node.inputs[i].dtype.kind != "f" and self._known.value(node.inputs[i]) is not None:
                 counters[i] = node.inputs[i]
-        return counters
+        return counters | self._followed(counters)
+
+    def _followed(self, counters: dict[int, Node]) -> dict[int, Node]:
+        """The further ones that `counters` and constants decide, such as the position in a ring buffer."""
+        node, graph = self._node, self._graph
+        carries = {
+            i: following
+            for i, following in enumerate(graph.outputs[: node.attrs["carries"]], 1)
+            if i not in counters and following.dtype.kind != "f" and self._steps * size_of(following) <= _MOST_FOLLOWED
+        }
+        if not carries:
+            return {}
+
+        def values(nodes: dict[int, Node]) -> dict[Node, Array]:
+            return {graph.inputs[i]: value for i, x in nodes.items() if (value := self._known.value(x)) is not None}
+
+        captured = {i: x for i, x in enumerate(node.inputs) if i >= self._own and x.dtype.kind != "f"}
+        stacks = followed(
+            {graph.inputs[i]: following for i, following in carries.items()},
+            values({i: node.inputs[i] for i in carries} | captured),
+            values(counters),
+            self._turns(),
+        )
+        return {i: prims.constant(stacks[graph.inputs[i]]) for i in carries if graph.inputs[i] in stacks}
 
     def _steps_differ(self) -> bool:
         """Whether a step indexes or chooses by the counters, and there is room to look at all steps at once."""
