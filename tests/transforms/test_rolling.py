@@ -258,6 +258,20 @@ def test_only_long_chains_of_small_arrays_become_scans(count, shape, any_batch, 
     assert any(node.op is loop for node in lowered([y])) == has_loop
 
 
+def test_a_loop_that_skips_a_part_now_and_then_is_rolled(eager):
+    def filtered(readings):
+        state = readings[0]
+        for k in range(len(readings)):
+            state = 0.9 * sd.sin(state)
+            if k % 7 != 3:
+                state = state + 0.3 * sd.tanh(readings[k] - state)
+        return state
+
+    rolled_results(with_gradient(filtered), random(70, 2))
+    short, long = (len(lowered([build(filtered, random(count, 2))[1]])) for count in (70, 210))
+    assert short == long
+
+
 def diffused(u, count, every=None):
     snapshots = []
     for k in range(count):

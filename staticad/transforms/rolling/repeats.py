@@ -120,6 +120,25 @@ def _shortest_period(labels: Array) -> int:
     return next(fitting, len(labels))
 
 
+def _steady_gaps(labels: Array, most_calls: int) -> list[Array]:
+    """The distances between equal `labels` that come twice in a row."""
+    places = np.argsort(labels, kind="stable")
+    labels, found, is_explained = labels[places], [], np.zeros(len(places), bool)
+    for n in range(1, most_calls + 1):  # A pass may have each of its nodes `n` times, in calls of one function.
+        gaps = places[n:] - places[:-n]
+        is_steady = (labels[2 * n :] == labels[: -2 * n]) & (gaps[n:] == gaps[:-n]) & ~is_explained[2 * n :]
+        is_explained[2 * n :] |= is_steady
+        found.append(gaps[n:][is_steady])
+    return found
+
+
+def _with_gaps(labels: Array) -> Array:
+    """Labels that also tell how far back the last equal one stands."""
+    places, gaps = np.argsort(labels, kind="stable"), np.zeros(len(labels), int)
+    gaps[places[1:]] = np.diff(places) * (np.diff(labels[places]) == 0)
+    return labels * len(labels) + gaps
+
+
 class Listing:
     """Of `nodes`, which are sorted by age, those that have several like them are `listed`.
 
@@ -175,13 +194,8 @@ class Listing:
 
     def _periods(self) -> list[int]:
         """The steady distances between like nodes, longest first."""
-        places = np.argsort(self._labels, kind="stable")
-        labels, found, is_explained = self._labels[places], [], np.zeros(len(places), bool)
-        for n in range(1, _MOST_CALLS + 1):  # A pass may have each of its nodes `n` times, in calls of one function.
-            gaps = places[n:] - places[:-n]
-            is_steady = (labels[2 * n :] == labels[: -2 * n]) & (gaps[n:] == gaps[:-n]) & ~is_explained[2 * n :]
-            is_explained[2 * n :] |= is_steady
-            found.append(gaps[n:][is_steady])
+        # A loop that skips a part now and then has no node that is rare, but it has a rare gap between like ones.
+        found = [*_steady_gaps(self._labels, _MOST_CALLS), *_steady_gaps(_with_gaps(self._labels), 1)]
         periods, counts = np.unique(np.concatenate(found), return_counts=True)
         return sorted(periods[np.argsort(-periods * counts, kind="stable")[:_MOST_PERIODS]].tolist(), reverse=True)
 
