@@ -272,6 +272,17 @@ def test_a_loop_that_skips_a_part_now_and_then_is_rolled(eager):
     assert short == long
 
 
+@pytest.mark.parametrize("any_batch", [False, True])
+def test_a_loop_that_looks_up_in_a_large_table_is_rolled(any_batch, eager):
+    def tracked(speeds):
+        place = speeds[0]
+        for _ in range(N):
+            place = place + speeds[sd.cast(1000 * sd.abs(place), "int64") % 40_000]
+        return place
+
+    rolled_results(with_gradient(tracked), random(40_000), any_batch=any_batch)
+
+
 def diffused(u, count, every=None):
     snapshots = []
     for k in range(count):

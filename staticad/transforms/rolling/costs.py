@@ -60,16 +60,15 @@ def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
         return None
     plan = Plan(repeat, in_turn=False)
     moving = [node for j, node in enumerate(plan.steps) if j not in plan.fixed]
-    # A map gives each pass its own copy of an operand, or of its cotangent. Only a product does without.
-    steps = [plan.steps[j] for stage in plan.stages for j in stage]
-    operands = [x for node in steps if node.op is not prims.dot for x in node.inputs]
+    operands, tables = _operands_and_tables(plan)
     largest = max((_elements(x.types) for x in (*moving, *operands)), default=0)
+    mapped = max([largest, *(_elements(x.types) for x in tables)])
     copied = sum(_elements(x.types) for x in _copied(plan))
     is_grid = _steps_a_grid(plan)
     if (largest > _LARGEST and not is_grid) or copied > _COPIES_PER_NODE * len(moving):
         return None
     has_chain = any(map(plan.carries, plan.stages))
-    if largest > SMALL and (has_chain or count * largest > _LARGEST_MAPPED):
+    if mapped > SMALL and (has_chain or mapped > _LARGEST or count * mapped > _LARGEST_MAPPED):
         if count * largest > _LARGEST_HISTORY and not is_grid:
             return None
         plan, has_chain = Plan(repeat, in_turn=True), True
@@ -77,6 +76,22 @@ def planned(repeat: Repeat, shortest_scan: float) -> Plan | None:
     if has_chain and (count < shortest_scan or repeat.escapes.size < fewest or not is_long(plan)):
         return None
     return plan
+
+
+def _operands_and_tables(plan: Plan) -> tuple[list[Node], list[Node]]:
+    """What a map would give each pass its own copy of, or of its cotangent. Only a product does without.
+
+    The tables are those in which all passes look something up. A scan pays only for the parts that they read.
+    """
+    operands, tables = [], []
+    for j in (j for stage in plan.stages for j in stage):
+        node = plan.steps[j]
+        if node.op is prims.gather and plan.is_fixed(plan.edges[j][0]):
+            tables.append(node.inputs[0])
+            operands.append(node.inputs[1])
+        elif node.op is not prims.dot:
+            operands.extend(node.inputs)
+    return operands, tables
 
 
 def _steps_a_grid(plan: Plan) -> bool:
