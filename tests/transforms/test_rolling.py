@@ -272,6 +272,15 @@ def test_a_loop_that_skips_a_part_now_and_then_is_rolled(eager):
     assert short == long
 
 
+def test_many_points_that_only_look_up_in_a_table_stay_in_tiles(eager):
+    def tracked(places, speeds):
+        for _ in range(N):
+            places = places + speeds[sd.cast(places, "int64")]
+        return places
+
+    assert not any(node.op is loop for node in lowered([build(tracked, np.zeros(10**5), np.zeros(50))[1]]))
+
+
 @pytest.mark.parametrize("any_batch", [False, True])
 def test_a_loop_that_looks_up_in_a_large_table_is_rolled(any_batch, eager):
     def tracked(speeds):

@@ -99,8 +99,8 @@ def _steps_a_grid(plan: Plan) -> bool:
 
     No tile can then pass through all steps, so the unrolled ones keep as much as a scan does.
     """
-    chained = [plan.steps[j] for stage in plan.stages if plan.carries(stage) for j in stage]
-    if not any(map(_reads_other_rows, chained)):
+    chained = [j for stage in plan.stages if plan.carries(stage) for j in stage]
+    if not any(_reads_other_rows(plan.steps[j]) and not plan.is_fixed(plan.edges[j][0]) for j in chained):
         return False
     # A scan stacks a value of all passes, even if only a few snapshots are read.
     reads = plan.repeat.escapes[:-1].sum(axis=0).tolist()

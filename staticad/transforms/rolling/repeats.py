@@ -136,7 +136,8 @@ def _with_gaps(labels: Array) -> Array:
     """Labels that also tell how far back the last equal one stands."""
     places, gaps = np.argsort(labels, kind="stable"), np.zeros(len(labels), int)
     gaps[places[1:]] = np.diff(places) * (np.diff(labels[places]) == 0)
-    return labels * len(labels) + gaps
+    gaps += labels * len(labels)
+    return gaps
 
 
 class Listing:
