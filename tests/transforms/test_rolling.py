@@ -258,6 +258,71 @@ def test_only_long_chains_of_small_arrays_become_scans(count, shape, any_batch, 
     assert any(node.op is loop for node in lowered([y])) == has_loop
 
 
+def test_a_loop_that_skips_a_part_now_and_then_is_rolled(eager):
+    def filtered(readings):
+        state = readings[0]
+        for k in range(len(readings)):
+            state = 0.9 * sd.sin(state)
+            if k % 7 != 3:
+                state = state + 0.3 * sd.tanh(readings[k] - state)
+        return state
+
+    rolled_results(with_gradient(filtered), random(70, 2))
+    short, long = (len(lowered([build(filtered, random(count, 2))[1]])) for count in (70, 210))
+    assert short == long
+
+
+def test_many_points_that_only_look_up_in_a_table_stay_in_tiles(eager):
+    def tracked(places, speeds):
+        for _ in range(N):
+            places = places + speeds[sd.cast(places, "int64")]
+        return places
+
+    assert not any(node.op is loop for node in lowered([build(tracked, np.zeros(10**5), np.zeros(50))[1]]))
+
+
+@pytest.mark.parametrize("any_batch", [False, True])
+def test_a_loop_that_looks_up_in_a_large_table_is_rolled(any_batch, eager):
+    def tracked(speeds):
+        place = speeds[0]
+        for _ in range(N):
+            place = place + speeds[sd.cast(1000 * sd.abs(place), "int64") % 40_000]
+        return place
+
+    rolled_results(with_gradient(tracked), random(40_000), any_batch=any_batch)
+
+
+def diffused(u, count, every=None):
+    snapshots = []
+    for k in range(count):
+        u = u + 0
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2]) * (1 + u[1:-1] ** 2)
+        if every and k % every == 0:
+            snapshots.append(u)
+    return sd.stack([*snapshots, u])
+
+
+@pytest.mark.parametrize(
+    ("shape", "any_batch", "every", "has_loop"),
+    [
+        ((10**5,), False, None, True),
+        ((50, 40), False, 1, True),
+        ((9,), True, None, True),
+        ((10**5,), False, 30, False),
+        ((40, 10**4), False, None, False),
+    ],
+    ids=["large", "all snapshots", "unknown rows", "few snapshots", "independent columns"],
+)
+def test_the_steps_of_a_stencil_become_a_scan_at_any_size(shape, any_batch, every, has_loop):
+    _, y = build(lambda u: diffused(u, 100, every), np.zeros(shape), any_batch=any_batch)
+    assert any(node.op is loop for node in lowered([y])) == has_loop
+
+
+@pytest.mark.parametrize("rows", [2, 11])
+def test_a_stencil_on_an_unknown_number_of_rows(rows, eager):
+    rolled_results(with_gradient(lambda u: diffused(u, N)), random(rows, 2), any_batch=True)
+
+
 def test_large_operands_are_not_copied_into_stacks(eager):
     arrays = [np.zeros((100, 100)) for _ in range(N)]
     _, y = build(lambda x, *ws: sum(sd.tanh(w @ x) for w in ws), np.zeros(100), *arrays)

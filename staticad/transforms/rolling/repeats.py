@@ -109,7 +109,7 @@ def _labels(order: Sequence[Node], ties: Mapping[Node, Sequence[Node]], pinned: 
     return [label if able[label] else -1 - i for i, label in enumerate(labels)]
 
 
-def _is_large(x: Node) -> bool:
+def is_large(x: Node) -> bool:
     return any(sizes.estimate(*type.shape) > SMALL for type in x.types)
 
 
@@ -118,6 +118,26 @@ def _shortest_period(labels: Array) -> int:
     shifts = np.flatnonzero(labels[1:] == labels[0]) + 1
     fitting = (n for n in shifts[len(labels) % shifts == 0].tolist() if (labels[n:] == labels[:-n]).all())
     return next(fitting, len(labels))
+
+
+def _steady_gaps(labels: Array, most_calls: int) -> list[Array]:
+    """The distances between equal `labels` that come twice in a row."""
+    places = np.argsort(labels, kind="stable")
+    labels, found, is_explained = labels[places], [], np.zeros(len(places), bool)
+    for n in range(1, most_calls + 1):  # A pass may have each of its nodes `n` times, in calls of one function.
+        gaps = places[n:] - places[:-n]
+        is_steady = (labels[2 * n :] == labels[: -2 * n]) & (gaps[n:] == gaps[:-n]) & ~is_explained[2 * n :]
+        is_explained[2 * n :] |= is_steady
+        found.append(gaps[n:][is_steady])
+    return found
+
+
+def _with_gaps(labels: Array) -> Array:
+    """Labels that also tell how far back the last equal one stands."""
+    places, gaps = np.argsort(labels, kind="stable"), np.zeros(len(labels), int)
+    gaps[places[1:]] = np.diff(places) * (np.diff(labels[places]) == 0)
+    gaps += labels * len(labels)
+    return gaps
 
 
 class Listing:
@@ -175,13 +195,8 @@ class Listing:
 
     def _periods(self) -> list[int]:
         """The steady distances between like nodes, longest first."""
-        places = np.argsort(self._labels, kind="stable")
-        labels, found, is_explained = self._labels[places], [], np.zeros(len(places), bool)
-        for n in range(1, _MOST_CALLS + 1):  # A pass may have each of its nodes `n` times, in calls of one function.
-            gaps = places[n:] - places[:-n]
-            is_steady = (labels[2 * n :] == labels[: -2 * n]) & (gaps[n:] == gaps[:-n]) & ~is_explained[2 * n :]
-            is_explained[2 * n :] |= is_steady
-            found.append(gaps[n:][is_steady])
+        # A loop that skips a part now and then has no node that is rare, but it has a rare gap between like ones.
+        found = [*_steady_gaps(self._labels, _MOST_CALLS), *_steady_gaps(_with_gaps(self._labels), 1)]
         periods, counts = np.unique(np.concatenate(found), return_counts=True)
         return sorted(periods[np.argsort(-periods * counts, kind="stable")[:_MOST_PERIODS]].tolist(), reverse=True)
 
@@ -253,7 +268,7 @@ class Listing:
     def _restarts(self, start: int, period: int, count: int) -> set[int]:
         """The passes that turn to another array, where most keep the last. A stack would repeat each many times."""
         steps = self.listed[start : start + period]
-        is_whole = [node.op is prims.take_slice or _is_large(x) for node in steps for x in node.inputs]
+        is_whole = [node.op is prims.take_slice or is_large(x) for node in steps for x in node.inputs]
         changes = np.diff(self._edges(self._operands, start, period, count)[:, is_whole], axis=0) != 0
         is_rare = FEWEST_PASSES * changes.sum(axis=0) < count
         return {k + 1 for k in np.flatnonzero(changes[:, is_rare].any(axis=1)).tolist()}
