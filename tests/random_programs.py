@@ -277,3 +277,100 @@ class ShapedProgram(RandomProgram):
         *(RandomProgram.unary, RandomProgram.binary, RandomProgram.masked, RandomProgram.linear),
         *(RandomProgram.reduce, RandomProgram.transpose, RandomProgram.slice, RandomProgram.join),
     )
+
+
+class CarryingProgram(RandomProgram):
+    """Loops and branches whose carries, all of one shape, swap places, overwrite each other and are read askew."""
+
+    SHAPES = (
+        *((2, 2), (3, 3), (6, 6), (12, 12), (40, 40), (12, 1), (300, 3), (3, 300), (70, 20)),
+        *((None, 3), (None, 70), (3, None), (70, None)),
+    )
+
+    def __init__(self, seed, dtype="float64"):
+        self.rng, self.dtype = np.random.default_rng(seed), dtype
+        self.shape, self.rows = self.pick(self.SHAPES), self.pick([2, 3, 37, 600])
+        self.program, self.feed, self.inputs = sd.Program(), {}, []
+        with sd.program_guard(self.program, sd.Program()):
+            whole = self.input([3, *self.shape])
+            self.outputs = self.repeated([sd.sin(whole[0]), whole[1], whole[2] * 2][: self.pick([1, 2, 3])], None, 0)
+            if self.pick([False, True]):
+                self.outputs += sd.autograd.grad([sd.sin(y) for y in self.outputs], self.inputs)
+
+    def changed(self, values, i, depth):
+        """As many values again."""
+        pool = list(values)
+        for _ in range(self.rng.integers(1, 6)):
+            if depth < 2 and self.rng.random() < 0.2:
+                pool += self.pick([self.repeated, self.branched])(pool[-2:], i, depth + 1)
+            else:
+                pool.append(self.pick(self.STEPS)(self, self.pick(pool), self.pick(pool), i))
+        return [self.pick([pool[-1 - k], pool[-1 - k], self.pick(pool)]) for k in range(len(values))]
+
+    def traced_alike(self, depth):
+        """`changed`, with the same choices however often it is traced."""
+        seed = self.rng.integers(1 << 30)
+
+        def changed(values, i):
+            self.rng = np.random.default_rng(seed)
+            return self.changed(values, i, depth)
+
+        return changed
+
+    def repeated(self, values, _, depth):
+        kind, steps = self.pick(["scan", "scan", "stacked", "while"]), self.pick([2, 5, 6])
+        reverse, changed = self.pick([False, False, True]), self.traced_alike(depth)
+        if kind == "while":
+            start = [sd.zeros([], "int64"), *values]
+            return sd.static.nn.while_loop(lambda i, *_: i < steps, lambda i, *x: [i + 1, *changed(x, i)], start)[1:]
+        last, stack = sd.scan(lambda x, i: (changed(x, i), x[0]), list(values), np.arange(steps), reverse=reverse)
+        return [last[0] + stack[1] * stack[-1] * 0.1, *last[1:]] if kind == "stacked" else list(last)
+
+    def branched(self, values, i, depth):
+        first, second = self.traced_alike(depth), self.pick([self.traced_alike(depth), lambda x, _: list(x)])
+        return sd.static.nn.cond(i % 2 == 0, lambda: first(values, i), lambda: second(values, i))
+
+    def fixed_axis(self):
+        return self.pick([axis for axis, n in enumerate(self.shape) if n is not None])
+
+    def mixed(self, x, y, _):
+        return self.pick([x * 0.5 + y * 0.3, sd.sin(x) * sd.cos(y), x * y * 0.2])
+
+    def askew(self, x, y, _):
+        views = [x[::-1], x[:, ::-1], x[:1], x[:, -1:], sd.roll(x, 1, self.axis(x))]
+        view = self.pick([*views, x.T, x.T] if self.shape[0] == self.shape[1] else views)
+        return self.pick([0.5 * (view + y), sd.broadcast_to(view, y.shape) if None not in self.shape else view * y])
+
+    def centred(self, x, y, _):
+        return y - sd.tanh(sd.sum(x, self.pick([0, 1, None]), keepdim=True) * 0.01)
+
+    def written(self, x, y, i):
+        axis, x = self.fixed_axis(), x * 1
+        at, source = ((np.s_[:],) * axis + (k % self.shape[axis],) for k in (i, self.pick([i + 1, i, 0])))
+        x[at] = self.pick([y[source], sd.cos(y[source]), x[at] + 0.5 * y[source]])
+        return x
+
+    def rejoined(self, x, y, _):
+        axis = self.axis(x)
+        parts = self.pick([(np.s_[:1], np.s_[1:]), (np.s_[:2], np.s_[1:-1]), (np.s_[-1:], np.s_[:-1])])
+        first, rest = ((np.s_[:],) * axis + (part,) for part in parts)
+        pieces = [self.pick([x[first], sd.sin(x[first])]), self.pick([y[rest], y[rest] * 0.5])]
+        return sd.concat(pieces[:: self.pick([1, -1])], axis)
+
+    def multiplied(self, x, y, _):
+        axis = self.fixed_axis()
+        n = self.shape[axis]
+        matrix = (self.rng.uniform(-1, 1, (n, n)) * (self.rng.random((n, n)) < 1.5 / n)).astype(self.dtype)
+        if self.shape[0] == self.shape[1] and self.pick([False, True]):
+            return sd.tanh(x @ y / n)
+        return x @ matrix if axis else sd.matmul(matrix, x)
+
+    def by_lines(self, x, y, _):
+        axis = self.fixed_axis()
+        n = self.shape[axis]
+        if n > 70:
+            return sd.cumsum(x, axis) / n
+        xs, ys = ([z[:, k] if axis else z[k] for k in range(n)] for z in (x, y))
+        return sd.stack([xs[k - 1] * 0.5 + ys[k] * 0.4 for k in range(n)], axis)
+
+    STEPS = (mixed, mixed, askew, askew, centred, written, written, rejoined, multiplied, by_lines)

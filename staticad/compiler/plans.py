@@ -104,7 +104,7 @@ class Plan:
         if turn != self._turns[y]:
             return False
         if isinstance(group, Block):
-            return group.is_one_kernel
+            return group.can_overwrite(base_of(operand))
         is_direct = past_reshape(operand) is base_of(operand) and squeeze(operand.shape) == squeeze(y.shape)
         return is_mapped(y) and is_direct and reader.op not in (prims.gather, shifted)
 

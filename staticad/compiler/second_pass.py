@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from staticad import prims
+from staticad.compiler.rounding import behind_extremes, behind_masks
 from staticad.compiler.rows import Stage
 from staticad.compiler.tilings import origin, work
 from staticad.compiler.views import base_of, is_view
@@ -21,11 +22,10 @@ _MOST_PASSES = 2  # Beyond the first. Each computes all that came before it.
 def with_second_passes(graph: Graph, stages: Sequence[Stage]) -> Graph | None:
     """The graph with copies of what is better computed again by a later stage, or None if nothing is."""
     stage_of = {node: stage for stage in stages for node in stage.nodes}
-    kept = set(graph.outputs)
+    kept = {*graph.outputs, *behind_extremes(graph.nodes)}
     for node, stage in stage_of.items():
         kept.update(base for base, is_local in _reads(node, stage, stage_of) if not is_local)
-        if node.op in (prims.reduce_max, prims.reduce_min):  # A copy might round otherwise, and no longer equal it.
-            kept.add(base_of(node.inputs[0]))
+    kept.update(behind_masks(node for node in kept if not node.op.multiple_results))
 
     def is_repeatable(node: Node) -> bool:
         is_plain = node in stage_of and isinstance(node.op, prims.Primitive) and not node.op.multiple_results
@@ -39,7 +39,9 @@ def with_second_passes(graph: Graph, stages: Sequence[Stage]) -> Graph | None:
         bases = (base_of(x) for node in stage.nodes for x in node.inputs)
         handed = list(dict.fromkeys(x for x in bases if is_repeatable(x) and x not in stage.nodes))
         if handed and not _is_too_much(stage, handed):
-            handed = [x for x in handed if costs[x] < _COST_OF_KEEPING * sizes.estimate(*x.shape)]
+            costly = {x for x in handed if costs[x] >= _COST_OF_KEEPING * sizes.estimate(*x.shape)}
+            kept.update(behind_masks(costly))
+            handed = [x for x in handed if x not in costly and x not in kept]
             handed = handed if _bytes(handed) > _CACHED_BYTES else []
         if handed:
             repeated.append((stage, toposort(handed, lambda y: filter(is_repeatable, map(base_of, y.inputs)))))

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from staticad import prims
 from staticad.compiler.internal import copy, pick, shifted
+from staticad.compiler.rounding import behind_extremes
 from staticad.compiler.views import is_view
 from staticad.ir import INPUT, Graph, Node, Shape, SharingBuilder, building, derive_from, sizes
 from staticad.transforms.simplify.layout import LONG_AXIS, inside_of_padding
@@ -148,11 +149,12 @@ def _boxes_to_compute(graph: Graph) -> tuple[dict[Node, list[_Box]], set[Node]]:
     """The nodes that are computed for each box that is asked of them; and those that are read from memory."""
     asked: defaultdict[Node, dict[_Box, None]] = defaultdict(dict)
     in_memory, compared, costs, chosen = set(graph.outputs), set[Node](), _costs(graph), dict[Node, list[_Box]]()
+    extremes = set(behind_extremes(graph.nodes))
     for node in reversed(graph.nodes):
         if node.op in _COMPARISONS or (node in compared and (node in costs or is_view(node))):
             compared.update(node.inputs)
-        boxes = list(asked.pop(node, ()))
-        if node in costs and node not in in_memory and _is_worth_repeating(node, boxes, costs[node], node in compared):
+        boxes, is_compared = list(asked.pop(node, ())), node in compared or node in extremes
+        if node in costs and node not in in_memory and _is_worth_repeating(node, boxes, costs[node], is_compared):
             chosen[node] = boxes
             wanted = [pair for box in boxes for pair in _operand_boxes(node, box) if pair[0] not in _edges(node)]
             in_memory.update(_edges(node))

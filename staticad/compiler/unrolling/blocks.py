@@ -14,7 +14,7 @@ from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.scopes import Scope
 from staticad.compiler.unrolling.elements import Elements
 from staticad.compiler.unrolling.scalars import Input, bundled
-from staticad.compiler.views import TILE_ROWS, View
+from staticad.compiler.views import TILE_ROWS, View, base_of
 from staticad.ir import BOOL, Array, Dim, DType, Literal, Node, sizes
 
 _MOST_OPERATIONS = 200  # In one kernel. LLVM's time grows faster than a kernel's length.
@@ -49,9 +49,10 @@ class Block(list[Node]):
         """Of the memory through which its kernels hand values on."""
         return sum(count * dtype.itemsize for dtype, count in self._slot_counts.items())
 
-    @property
-    def is_one_kernel(self) -> bool:
-        return len(self._operations) <= _MOST_OPERATIONS and self._test is None
+    def can_overwrite(self, x: Node) -> bool:
+        """Whether it loads each element of `x` before it stores there, which takes one kernel and one view of `x`."""
+        is_one_kernel = len(self._operations) <= _MOST_OPERATIONS and self._test is None
+        return is_one_kernel and all(source is x for source, _ in self._sources if base_of(source) is x)
 
     def _assign_slots(self) -> None:
         last_reader = {x: self._kernel_of[y] for y, operation in self._operations.items() for x in operation.arguments}

@@ -17,7 +17,7 @@ from staticad.compiler.unrolling.scalars import Scalars
 from staticad.ir import BOOL, FLOAT32, FLOAT64
 
 _BITS_FOR_A_ROOT = {FLOAT32: 24, FLOAT64: 100}  # Roots up to 2 to this power should pass.
-_ROUNDING = 1.001
+_ROUNDING = 0.002  # Bits.
 
 
 class _Bound(NamedTuple):
@@ -65,4 +65,6 @@ def _bound_of(op: prims.Elementwise, terms: Sequence[_Bound]) -> _Bound | None:
         return _Bound(0, 0)
     if op not in (prims.add, prims.sub, prims.neg, prims.abs):
         return None
-    return _Bound(math.log2(sum(2**x.bits for x in terms) * _ROUNDING), max(x.degree for x in terms))
+    most = max(x.bits for x in terms)
+    bits = most + math.log2(sum(2 ** (x.bits - most) for x in terms))
+    return _Bound(bits + _ROUNDING, max(x.degree for x in terms))
