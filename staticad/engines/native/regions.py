@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -45,6 +46,9 @@ def emit_region(
     rows, tiles, chunks = (
         f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
     )
+    has_loops = any(isinstance(step, Repeat) for step in region.per_tile)
+    if has_loops:  # They have to run on no rows too, as they may divide an empty sum by zero.
+        tiles = tiles.intrinsic("smax", 1)
     tile_rows = site.size(region.tile)
     start, stop = (tiles * edge // chunks * tile_rows for edge in (chunk, chunk + 1))
     run_rows = region.runs.tiles * tile_rows
@@ -71,14 +75,13 @@ def emit_region(
         f.loop(first_row, stop.intrinsic("smin", first_row + run_rows), tile_rows, tile)
         if_several_runs(region.runs.after_each)
 
-    if any(isinstance(step, Repeat) for step in region.per_tile):
-        status.fill_up(scratch, polls=thread.equals(0))
     emit_steps(site, region.per_chunk)
     if_several_runs(region.runs.opening)
-    if region.runs.after_each:
-        f.loop(start, stop, run_rows, run)
-    else:
-        f.loop(start, stop, tile_rows, tile)
+    with status.fuelled(site.workspace, scratch, polls=thread.equals(0)) if has_loops else nullcontext():
+        if region.runs.after_each:
+            f.loop(start, stop, run_rows, run)
+        else:
+            f.loop(start, stop, tile_rows, tile)
     if_several_runs(region.runs.closing)
     if region.streams:
         streaming.finish_sending(f, processor)

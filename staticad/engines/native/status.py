@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from staticad.engines.native.assembly import I32, I64, VOID, Index, Value
 
@@ -16,9 +17,14 @@ def clear(status: Value) -> None:
     status.at(_FUEL).store(status.f.index(_WORK_BETWEEN_POLLS))
 
 
-def fill_up(tank: Value, polls: Value) -> None:
-    """A loop in a region counts its work at the start of its thread's scratch. Only the calling thread `polls`."""
-    tank.at(_FUEL).store(polls.select(tank.f.index(_WORK_BETWEEN_POLLS), 1 << 62))
+@contextmanager
+def fuelled(status: Value, tank: Value, polls: Value) -> Iterator[None]:
+    """Loops in a region count their work in their thread's `tank`. The calling thread `polls`, on the run's fuel."""
+    f = tank.f
+    tank.at(_FUEL).store(f.index(1 << 62))
+    f.when(polls, lambda: move_fuel(status, tank))
+    yield
+    f.when(polls, lambda: move_fuel(tank, status))
 
 
 def move_fuel(source: Value, target: Value) -> None:
