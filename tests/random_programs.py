@@ -362,7 +362,7 @@ class CarryingProgram(RandomProgram):
         n = self.shape[axis]
         matrix = (self.rng.uniform(-1, 1, (n, n)) * (self.rng.random((n, n)) < 1.5 / n)).astype(self.dtype)
         if self.shape[0] == self.shape[1] and self.pick([False, True]):
-            return sd.tanh(x @ y / n)
+            return sd.tanh(x @ self.pick([y, y.T]) / n)
         return x @ matrix if axis else sd.matmul(matrix, x)
 
     def by_lines(self, x, y, _):

@@ -85,3 +85,41 @@ def test_unrolled_code_reads_a_carry_before_it_overwrites_it(width, rows_interac
         return sd.concat([y[:2] * 0.5, y[1:-1] * 0.7]), z - sd.mean(z) if rows_interact else z
 
     checked_schedule(lambda x: last_of(step, (x.T * 1.5, x[:, 0])), random(70, width), rows=[1, 70])
+
+
+def factor_updated(x, weight):
+    old = sd.sin(weight)
+    new = old * 1
+    new[(x[0, 0] * 5).astype("int64")] = sd.mean(x @ old.T, 0)
+    return [new, x @ new.T]
+
+
+def factor_carried(x, weight):
+    def step(old, t):
+        new = old / t - sd.mean(x @ old.T) * 1e-2
+        return new, sd.sum(x @ new.T, 0)
+
+    return sd.scan(step, weight, TIMES)
+
+
+def factor_summed(x, weight):
+    def step(old, t):
+        new = (sd.cos(x * sd.mean(x @ old.T) * 1e-2) * 1e-3).T @ x
+        return new, sd.sum(x @ new.T, 0)
+
+    return sd.scan(step, weight, TIMES)
+
+
+factors = pytest.mark.parametrize("function", [factor_updated, factor_carried, factor_summed])
+
+
+@factors
+@pytest.mark.parametrize(("rows", "width"), [(30, 20), (600, 128)])
+def test_a_factor_is_packed_again_once_it_is_overwritten(function, rows, width):
+    checked_schedule(function, random(rows, width), random(width, width))
+
+
+@factors
+@pytest.mark.sampled("gpu")
+def test_a_gpu_copies_a_factor_again_once_it_is_overwritten(function, gpu):
+    checked_schedule(function, random(300, 100), random(100, 100), executor=gpu)
