@@ -41,7 +41,7 @@ def assert_agrees(executor, made, runs=2):
 
 
 @kinds
-@seeds(0, 5, 40)
+@seeds(0, 5, 35)
 def test_as_they_are(kind, seed):
     assert_agrees(sd.Executor(engine="native"), kind(seed))
 
