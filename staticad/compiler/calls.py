@@ -73,7 +73,7 @@ class StageWriter:
             self._recurrence(node)
         elif isinstance(node.op, prims.Structured):
             self._structured(node)
-        elif node.op in ROUTINES and scope.has_routines:
+        elif node.op in ROUTINES and not scope.is_gpu:
             add_routine(scope, node, self._operands(node))
         elif isinstance(node.op, prims.Primitive) and node.op.on_host:
             self._on_host(node, node.op, scope.results(node, self._results[node]))

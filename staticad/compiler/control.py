@@ -103,7 +103,7 @@ def _placed(
         if value.op is copy and value.inputs[0] is x and not node.attrs["reverse"] and _can_grow(stack):
             stack.buffer.count += stack.strides[0]
             return _Carry(*(_row(stack, i) for i in (0, index, index + 1, steps)))
-    if not scope.packs or plan.can_overwrite(x, y):
+    if scope.is_gpu or plan.can_overwrite(x, y):
         return in_result
     pair, odd = scope.allocate((2, *final.shape), x.dtype), sizes.symbol(parity_of(position))
     first, last = (steps + 1, 1) if node.attrs["reverse"] else (0, steps)

@@ -249,7 +249,7 @@ class Repeat:
     """Run `steps` up to `count` times, and while `go` is true if there is one. Both are scalars in memory.
 
     The number of the step is the size called `position`, and is kept in `counter`. If there is a `tape`,
-    the run is given up when the position reaches that size. `work` is a step's time, in additions.
+    it has to grow when the position reaches that size. `work` is a step's time, in additions.
     """
 
     count: View

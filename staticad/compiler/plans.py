@@ -98,7 +98,10 @@ class Plan:
         return is_alike and axis is not None and axis == stage.nodes[writer].output and writer not in self._guests
 
     def _reads_first(self, reader: Node, position: int, y: Node) -> bool:
-        """Whether a reader in the kernel that writes `y` has each element before that is written."""
+        """Whether a reader in the kernel that writes `y` has each element before that is written.
+
+        Equal views are one operand of a kernel, and a kernel loads an operand's element before it stores it.
+        """
         turn, operand = self._turns[reader], reader.inputs[position]
         group = self.groups[turn.stage][turn.group]
         if turn != self._turns[y]:

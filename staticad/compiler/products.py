@@ -69,7 +69,7 @@ def _multiply(scope: Scope, out: View, a: View, b: View, accumulate: bool, subsc
         return
     lanes = next(axis for axis, stride in enumerate(out.strides) if stride == 1 and out.shape[axis] != 1)
     is_long = is_long_sum(out.buffer.dtype, scope.terms((out.shape[axis] for axis in roles[3]), in_lanes=False))
-    parts = _in_panels(scope, out, a, b, lanes) if scope.packs else [(out, a, b)]
+    parts = [(out, a, b)] if scope.is_gpu else _in_panels(scope, out, a, b, lanes)
     for views in parts:
         _add_product(scope, views, lanes, accumulate=accumulate, is_long=is_long)
 
@@ -124,7 +124,7 @@ def _call_blas(scope: ProgramScope, out: View, a: View, b: View, roles: Sequence
             else:
                 scope.copy(own, dense)
         views.append(matrices.spread(space, axes))
-    if scope.packs and views[0].buffer.dtype == FLOAT32:  # A GPU's engine cuts long products by itself.
+    if not scope.is_gpu and views[0].buffer.dtype == FLOAT32:  # A GPU's engine cuts long products by itself.
         _gemm_in_runs(scope, views)
     else:
         scope.add(_gemm(views))

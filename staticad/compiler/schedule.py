@@ -51,7 +51,7 @@ class _Scheduler:
     def steps(self, plan: Plan, inputs: Sequence[View], outputs: Sequence[View]) -> list[Step]:
         """Those that compute the plan's graph into `outputs`, which are dense."""
         graph, scope = plan.graph, ProgramScope(self.constants, plan.homes)
-        scope.packs = not self._machine.is_gpu
+        scope.is_gpu = self._machine.is_gpu
         outputs = [
             View(view.buffer, y.shape, dense_strides(y.shape), view.offset)
             for y, view in zip(graph.outputs, outputs, strict=True)

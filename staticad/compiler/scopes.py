@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -40,7 +41,7 @@ class Scope:
 
     capacity = 0  # The rows of a full tile, if kernels may run past the end of a short one.
     tile: Dim = 0  # The same, in any case.
-    packs = True  # Whether a product's kernel needs its factors dense along the lanes.
+    is_gpu = False  # Then factors stay in the order they have, and there are no routines.
 
     def __init__(self, homes: Mapping[Node, Home]) -> None:
         self.steps: list[Step] = []
@@ -48,12 +49,8 @@ class Scope:
         self._places: dict[Node, list[View]] = {}
         self.views: dict[tuple[Node, int | None], View] = {}
         self.origins: Sequence[Node] = ()  # What the calls that are added now are for.
-        self._packed: dict[View, View] = {}
-
-    @property
-    def has_routines(self) -> bool:
-        """A GPU has none. It is the one machine that does not pack."""
-        return self.packs
+        self._packed: dict[tuple[View, int], View] = {}  # By the source, and the count of `_writes` to its buffer.
+        self._writes: Counter[Buffer] = Counter()
 
     def add(self, call: Call) -> None:
         self.steps.append(replace(call, origins=self.origins))
@@ -106,7 +103,12 @@ class Scope:
         self.copy(value, self.destination(node))
 
     def written(self, node: Node) -> None:
-        """Note that the destination of `node` now holds it."""
+        """Note that the destination of `node` now holds it, perhaps in place of a value that was packed."""
+        if (view := self.views.get((node, self._row_axis(node)))) is not None:
+            self._writes[view.buffer] += 1
+
+    def _row_axis(self, node: Node) -> int | None:
+        return None
 
     def accumulates(self, node: Node) -> bool:
         """Whether the destination of `node` holds a partial result to combine with."""
@@ -153,10 +155,11 @@ class Scope:
         axes.sort(key=lambda axis: (axis == innermost, axis != outermost))
         source = view.pick(axes)
         owner = self.owner_of(source)
-        if source not in owner._packed:
+        key = source, owner._writes[source.buffer]
+        if key not in owner._packed:
             owner.origins, last = self.origins, len(axes) - 1
-            owner._packed[source] = owner.copy(source, owner.allocate(source.shape, view.buffer.dtype, last))
-        return owner._packed[source].spread(view.shape, axes)
+            owner._packed[key] = owner.copy(source, owner.allocate(source.shape, view.buffer.dtype, last))
+        return owner._packed[key].spread(view.shape, axes)
 
     def owner_of(self, view: View) -> Scope:
         """The outermost scope in which `view` means the same."""

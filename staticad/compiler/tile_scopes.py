@@ -65,6 +65,9 @@ class TileScope(Scope):
                 views.append(self.allocate(tile_shape(shape, None if axis is None else axis + is_stack), dtype))
         return views
 
+    def _row_axis(self, node: Node) -> int | None:
+        return self._stage.nodes[node].output
+
     def _in_scratch(self, node: Node, axis: int | None) -> View:
         shape, home = tile_shape(node.shape, axis), self.homes.get(node)
         at_home = self._at_home(home, shape) if home and home.host in self._stage.nodes else None
@@ -134,6 +137,8 @@ class RegionScope(TileScope):
         if axis is not None and node in self._exported:
             self.exports.append(window(self._whole(node, axis), axis))
             self.copy(self.views[node, axis], self.exports[-1])
+        super().written(node)
+        self.program.written(self._stage.totals.get(node, node))
 
     def read(self, node: Node, axis: int | None) -> View:
         if axis is None:

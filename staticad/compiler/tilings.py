@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
 from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
 from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
-from staticad.ir import Dim, Graph, Node, result, sizes
+from staticad.ir import Dim, Graph, Node, result, sizes, toposort
 from staticad.ir.partition import Partition
 from staticad.transforms import control
 
@@ -130,19 +130,27 @@ class Tilings:
             for axis in range(x.ndim):
                 if (source := origin(y, axis))[1] is not None:
                     families.join((x, axis), source)
-        number = 0
+        number, total, covered = 0, sum(map(work, options)), _work_by_family(options, families)
         for family, rows in {families.find(seed): seed[0].shape[seed[1]] for seed in seeds}.items():
-            if (body := _tiled_body(loop, options, families, family)) and _repeats_little(body, rows):
+            if _repeats_little(total, covered[family], rows) and (body := _tiled_body(loop, options, families, family)):
                 roles = control.LoopParts.of(body.inputs, loop.attrs)
                 stacks = (None if axis is None else axis + 1 for axis in roles.slices)
                 yield rows, Tiling((None, *roles.carries, *stacks, *roles.captured), number, body)
                 number += 1
 
 
-def _repeats_little(body: TiledBody, rows: Dim) -> bool:
-    """Every tile has to compute the values that have no rows."""
-    shared = sum(work(node) for node, tiling in body.nodes.items() if tiling == Tiling.none(node))
-    return shared <= _SHARED_WORK + FEWEST_ROWS * (sum(map(work, body.nodes)) - shared) // sizes.estimate(rows)
+def _work_by_family(
+    options: Mapping[Node, Sequence[tuple[Dim, Tiling]]], families: Partition[Hashable]
+) -> Counter[Hashable]:
+    covered: Counter[Hashable] = Counter()
+    for node, own in options.items():
+        covered.update(dict.fromkeys((families.find((node, tiling)) for _, tiling in own), work(node)))
+    return covered
+
+
+def _repeats_little(total: int, by_rows: int, rows: Dim) -> bool:
+    """Of the `total` work, every tile has to do all that is not done `by_rows`."""
+    return total - by_rows <= _SHARED_WORK + FEWEST_ROWS * by_rows // sizes.estimate(rows)
 
 
 def _is_plain(node: Node) -> bool:
@@ -271,14 +279,14 @@ def _partial_sums(loop: Node, nodes: Mapping[Node, Tiling]) -> frozenset[int] | 
     partial = {node for node, tiling in nodes.items() if _sums_over_rows(node, tiling, nodes)}
     if any(node.op in (prims.reduce_max, prims.reduce_min) for node in partial):
         return None
-    known = -1
-    while known < len(partial):
-        known = len(partial)
-        for node in nodes:
-            if any(base_of(x) in partial for x in node.inputs):
-                partial.add(node)
-        sums = frozenset(i for i, y in enumerate(graph.outputs) if base_of(y) in partial)
-        partial.update(graph.inputs[1 + i] for i in sums if i < count)
+    readers: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        for x in node.inputs:
+            readers[base_of(x)].append(node)
+    for carry, y in zip(graph.inputs[1 : 1 + count], graph.outputs, strict=False):
+        readers[base_of(y)].append(carry)
+    partial = set(toposort(partial, readers.__getitem__))
+    sums = frozenset(i for i, y in enumerate(graph.outputs) if base_of(y) in partial)
     for node, tiling in nodes.items():
         reads = [base_of(x) in partial for x in node.inputs]
         if any(reads) and (tiling != Tiling.none(node) or not _is_linear(node, reads)):

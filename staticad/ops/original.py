@@ -46,6 +46,7 @@ ORIGINALS: dict[str, Original[..., Any]] = {}
 
 # A program makes the same few calls again and again, and copying a decomposition is quicker than running its body.
 _templates: dict[Hashable, Graph] = {}
+_requirements: dict[Hashable, Sequence[Requirement]] = {}
 _MOST_TEMPLATES, _MOST_OPERANDS = 4096, 16
 
 
@@ -87,6 +88,11 @@ def _exactly(value: Any) -> tuple[Any, ...]:
     if kind in (int, bool, str, Size, NoneType, EllipsisType) or isinstance(value, np.dtype):
         return kind, value
     raise _Unusual
+
+
+def _are_opaque(operands: Sequence[Node]) -> bool:
+    """A body may have a better spelling for an operand whose values it can see."""
+    return all((x.inputs and x.op is not prims.broadcast) or x.op is INPUT for x in operands)
 
 
 class Original(Op, Generic[P, R]):
@@ -144,9 +150,7 @@ class Original(Op, Generic[P, R]):
         return {name: map_nested(filled, value) for name, value in attrs.items()}
 
     def decompose(self, operands: Sequence[Node], attrs: Attrs) -> Node:
-        # A body may have a better spelling for an operand whose values it can see.
-        is_opaque = all((x.inputs and x.op is not prims.broadcast) or x.op is INPUT for x in operands)
-        template = _templates.get(self._signature_of(operands, attrs)) if is_opaque else None
+        template = _templates.get(self._signature_of(operands, attrs)) if _are_opaque(operands) else None
         if template is None:
             return self._run_body(operands, attrs)
         new = dict(zip(template.inputs, operands, strict=True))
@@ -184,6 +188,16 @@ class Original(Op, Generic[P, R]):
         return list(built.types) if self.multiple_results else built.type
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
+        key = self._signature_of(node.inputs, node.attrs) if _are_opaque(node.inputs) else None
+        if (needs := _requirements.get(key)) is None:
+            needs = self._needs_of_body(node)
+            if key is not None:
+                if len(_requirements) >= _MOST_TEMPLATES:
+                    _requirements.clear()
+                _requirements[key] = needs
+        return needs
+
+    def _needs_of_body(self, node: Node) -> Sequence[Requirement]:
         with building(Builder()):
             built = self._run_body(node.inputs, node.attrs)
         inner = toposort([built], lambda x: x.inputs if x.serial > node.serial else ())

@@ -20,12 +20,13 @@ from staticad.compiler.kernels import (
     Schedule,
     Step,
     Store,
+    all_steps,
 )
 from staticad.compiler.loop_nests import MapBuilder, accesses
 from staticad.compiler.memory import place_buffers
 from staticad.compiler.schedule import STATUS_BYTES, make_schedule
 from staticad.compiler.scopes import ProgramScope
-from staticad.compiler.views import Space, View, dense_strides
+from staticad.compiler.views import Buffer, Space, View, dense_strides
 from staticad.engines.cuda.printer import reduced_axes
 from staticad.ir import Dim, Graph, sizes
 
@@ -56,7 +57,7 @@ class _Lowering:
 
     def __init__(self, positions: frozenset[str]) -> None:
         self._positions, self._scope = positions, ProgramScope(bytearray())
-        self._copies: dict[View, View] = {}
+        self._copies: defaultdict[Buffer, dict[View, View]] = defaultdict(dict)
 
     def steps(self, steps: Sequence[Step]) -> list[Step]:
         for step in steps:
@@ -69,6 +70,9 @@ class _Lowering:
             else:
                 assert isinstance(step, Call)
                 self._call(step)
+            for call in all_steps([step]):
+                for view in _written(call) if isinstance(call, Call) else ():
+                    self._copies.pop(view.buffer, None)
         return self._scope.steps
 
     def _call(self, call: Call) -> None:
@@ -98,10 +102,10 @@ class _Lowering:
 
     def _copy(self, view: View) -> View:
         """A dense copy of `view`, broadcast as it is."""
-        distinct = without_repeats(view)
-        if distinct not in self._copies:
-            self._copies[distinct] = self._scope.copy(distinct, self._scope.allocate(distinct.shape, view.buffer.dtype))
-        copy = self._copies[distinct]
+        distinct, copies = without_repeats(view), self._copies[view.buffer]
+        if distinct not in copies:
+            copies[distinct] = self._scope.copy(distinct, self._scope.allocate(distinct.shape, view.buffer.dtype))
+        copy = copies[distinct]
         strides = tuple(own if given != 0 else 0 for own, given in zip(copy.strides, view.strides, strict=True))
         return replace(copy, shape=view.shape, strides=strides)
 
@@ -165,6 +169,13 @@ class _Lowering:
             for view, access in zip(views, merged, strict=True)
         )
         self._scope.add(Call(Product(views[0].shape, tuple(map(Access.of, views)), for_blas=True), views))
+
+
+def _written(call: Call) -> Sequence[View]:
+    """The views that it may write."""
+    if isinstance(call.kernel, Map):
+        return [call.views[store.operand] for store in call.kernel.stores]
+    return call.views[:1] if isinstance(call.kernel, Product) else call.views
 
 
 def _leading(view: View, count: Dim, stride: Dim) -> View:
