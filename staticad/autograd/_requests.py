@@ -46,7 +46,7 @@ def _trace_of(what: str, outputs: Sequence[Any], inputs: Sequence[Any]) -> Trace
         if not inputs:
             raise ValueError("there is no input to differentiate by")
         for x in inputs:
-            if x._node.dtype.kind != "f":
+            if x._node.dtype.kind not in "fc":
                 raise TypeError(
                     f"cannot differentiate by {x.name!r}, which is {x._node.type}; cast it to a float first"
                 )

@@ -9,7 +9,7 @@ import numpy as np
 from staticad.engines import off_gpu
 from staticad.ir import Array, DType
 
-_CASTS_TO = {"f": "fiub", "i": "iub", "b": "b"}
+_CASTS_TO = {"c": "cfiub", "f": "fiub", "i": "iub", "b": "b"}
 
 
 def is_masked(value: Any) -> bool:
@@ -36,7 +36,7 @@ def cast_within_kind(value: Any, dtype: DType, what: str) -> Array:
         array = numeric(value)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in _CASTS_TO[dtype.kind if array.size else "f"]:
+    if array.dtype.kind not in _CASTS_TO[dtype.kind if array.size else "c"]:
         raise ValueError(f"{what} must be {dtype}, but an array of {array.dtype} cannot be cast to that")
     try:
         with np.errstate(over="raise", under="ignore"):

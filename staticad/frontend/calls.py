@@ -17,7 +17,7 @@ from staticad.frontend.program import trace_for
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
-from staticad.ir import FLOAT32, FLOAT64, DType, Graph, Node, Size, results
+from staticad.ir import DOUBLE, FLOAT64, SINGLE, DType, Graph, Node, Size, complex_dtype, real_dtype, results
 from staticad.ops import Original, logic, shapes
 from staticad.ops.promotion import Dialect, Typed, promote
 from staticad.transforms.lower import lower
@@ -80,36 +80,36 @@ class _Call:
         self._dialect = Dialect.PADDLE if kind is Kind.VARIABLE else dialect
         groups = (value if type(value) is tuple else [value] for value in arguments.values())
         self._operands = [x for group in groups for x in group if isinstance(x, Value)]
-        self._has_strong_float = any(x.node.dtype.kind == "f" and not x.is_weak for x in self._operands)
+        self._has_strong_float = any(x.node.dtype.kind in "fc" and not x.is_weak for x in self._operands)
 
     def results(self) -> list[Value]:
         dtype = self._common_dtype()
         nodes = self._recorded(lambda x: self._adapted(x, dtype), wide=self._is_filled_with_float64())
         kind = Kind.SCALAR if self._dialect is Dialect.NUMPY and not nodes[0].shape else self._kind
         is_random = "key" in self._arguments
-        if self._has_strong_float or is_random or self._arguments.get("dtype") or nodes[0].dtype.kind != "f":
+        if self._has_strong_float or is_random or self._arguments.get("dtype") or nodes[0].dtype.kind not in "fc":
             return [Value(node, kind) for node in nodes]
-        exact = nodes if nodes[0].dtype == FLOAT64 else self._recorded(self._exact, wide=True)
+        exact = nodes if nodes[0].dtype in DOUBLE else self._recorded(self._exact, wide=True)
         shown = nodes if self._gives_float32() else exact
-        return [Value(node, kind, x if x.dtype == FLOAT64 else None) for node, x in zip(shown, exact, strict=True)]
+        return [Value(node, kind, x if x.dtype in DOUBLE else None) for node, x in zip(shown, exact, strict=True)]
 
     def _common_dtype(self) -> DType | None:
         if self._has_strong_float and len(dtypes := {x.node.dtype for x in self._operands}) == 1:
             return dtypes.pop()
         typed = [Typed(x.node.dtype, x.node.ndim, self._yields(x)) for x in self._operands]
-        has_precision = any(x.dtype.kind == "f" and not x.is_weak for x in typed)
+        has_precision = any(x.dtype.kind in "fc" and not x.is_weak for x in typed)
         return promote(typed, self._dialect if has_precision else Dialect.NUMPY) if typed else None
 
     def _gives_float32(self) -> bool:
         """Whether a weak result has that dtype: as the default, from an operand, or by Paddle's rule for integers."""
-        if "default" in self._arguments or any(x.node.dtype == FLOAT32 for x in self._operands):
+        if "default" in self._arguments or any(x.node.dtype in SINGLE for x in self._operands):
             return True
         return self._kind is Kind.VARIABLE and any(x.kind is not Kind.NUMBER for x in self._operands)
 
     def _is_filled_with_float64(self) -> bool:
         """The default dtype does not round a traced float64 that fills an array."""
         traced = (x for x in self._operands if x.kind is not Kind.NUMBER and x.node.op is not prims.constant.twin)
-        return "default" in self._arguments and any(x.node.dtype == FLOAT64 for x in traced)
+        return "default" in self._arguments and any(x.node.dtype in DOUBLE for x in traced)
 
     def _yields(self, x: Value) -> bool:
         """Whether `x` takes the precision of the other operands. Among weak arrays, the wider one keeps its own."""
@@ -134,16 +134,19 @@ class _Call:
         return results(self._op.record({name: argument(name, value) for name, value in self._arguments.items()}))
 
     def _exact(self, x: Value) -> Node:
-        if x.node.dtype.kind == "f":
+        if x.node.dtype.kind in "fc":
             return x.exact or x.node
         return self._adapted(x, FLOAT64)
 
     def _adapted(self, x: Value, dtype: DType | None) -> Node:
-        """What the op's own promotion would get right is left to it."""
+        """What the op's own promotion would get right is left to it, and so is making a real value complex."""
         own, trace = x.node.dtype, self._trace
-        if dtype is None or own == dtype:
+        if dtype is None:
             return x.node
-        if own.kind == "f":
+        dtype = complex_dtype(dtype) if own.kind == "c" else real_dtype(dtype)
+        if own == dtype:
+            return x.node
+        if own.kind in "fc":
             changes = x.is_weak or (self._dialect is Dialect.NUMPY and not self._op.keeps_dtypes)
         elif self._op in logic.COMPARISONS:
             changes = x.is_weak and dtype.kind == "f"
@@ -153,7 +156,7 @@ class _Call:
             return x.node
         if trace is not None and x.is_weak and dtype.itemsize < own.itemsize:
             trace.narrowings += 1
-        if x.node.op is prims.constant.twin and dtype.kind == "f" and not (trace and trace.has_handle(x.node)):
+        if x.node.op is prims.constant.twin and dtype.kind in "fc" and not (trace and trace.has_handle(x.node)):
             with np.errstate(over="ignore"):
                 return constant(x.node.attrs["value"].array.astype(dtype))
         return x.at(dtype)

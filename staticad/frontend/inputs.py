@@ -18,7 +18,7 @@ from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle
 from staticad.frontend.values import Kind, Value, constant
 from staticad.frontend.variable import Variable
-from staticad.ir import FLOAT64, DType, Node, TensorType, as_dtype, placeholder, sizes
+from staticad.ir import DOUBLE, DType, Node, TensorType, as_dtype, complex_dtype, placeholder, sizes
 from staticad.ops import arithmetic
 
 
@@ -63,11 +63,12 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
         # In a Program, NumPy's scalars in a list are numbers, as in Paddle.
         typed = np.ndarray if kind is Kind.VARIABLE else np.ndarray | np.generic
         is_typed = isinstance(data, np.generic) or any(isinstance(item, typed) for item in conversion.leaves(data))
-        is_weak = dtype is None and exact.dtype == FLOAT64 and not is_typed
-        array = np.array(data if dtype else exact, SETTINGS.default_dtype if is_weak else dtype and as_dtype(dtype))
+        is_weak = dtype is None and exact.dtype in DOUBLE and not is_typed
+        default = complex_dtype(SETTINGS.default_dtype) if exact.dtype.kind == "c" else SETTINGS.default_dtype
+        array = np.array(data if dtype else exact, default if is_weak else dtype and as_dtype(dtype))
         node = constant(array)
         if trace is None:
             return array
         return trace.new_handle(
-            Value(node, kind, (node if node.dtype == FLOAT64 else constant(exact)) if is_weak else None)
+            Value(node, kind, (node if node.dtype in DOUBLE else constant(exact)) if is_weak else None)
         )

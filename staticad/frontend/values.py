@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from staticad import prims
-from staticad.ir import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Literal, Node, Size, as_dtype
+from staticad.ir import DOUBLE, INT32, INT64, SINGLE, Array, DType, Literal, Node, Size, as_dtype
 from staticad.ops import auxiliary
 
 
@@ -62,11 +62,11 @@ class Value(NamedTuple):
 
     def holding(self, node: Node) -> Value:
         """The like of this value, for `node`. No exact node comes with that, so a float32 is not weak."""
-        exact = node if self.is_weak and node.dtype == self.node.dtype != FLOAT32 else None
+        exact = node if self.is_weak and node.dtype == self.node.dtype not in SINGLE else None
         if self.kind in (Kind.VARIABLE, Kind.ARRAY):
             return Value(node, self.kind, exact)
         if node.shape:
-            return Value(node, Kind.ARRAY, exact if node.dtype == FLOAT64 else None)
+            return Value(node, Kind.ARRAY, exact if node.dtype in DOUBLE else None)
         return Value(node, self.kind if exact else Kind.SCALAR, exact)
 
     def can_become(self, dtype: DType) -> bool:
@@ -78,8 +78,8 @@ class Value(NamedTuple):
         x = self.node
         if x.dtype == dtype:
             return x
-        if (x.dtype, dtype) == (FLOAT32, FLOAT64) and self.exact is not None:
-            return self.exact
+        if x.dtype in SINGLE and dtype in DOUBLE and self.exact is not None:
+            return self._replace(node=self.exact).at(dtype)
         if (x.dtype, dtype) == (INT64, INT32):
             return auxiliary.whole_number.record({"x": x, "estimate": x, "dtype": dtype})
         return prims.cast.twin.bind(x, dtype=dtype)

@@ -15,7 +15,7 @@ from staticad.frontend.trace import Trace
 from staticad.frontend.tracing import Recording, write_all
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
-from staticad.ir import Node, sizes
+from staticad.ir import Node, complex_dtype, sizes
 from staticad.ops import auxiliary, creation
 from staticad.ops.indexing import Span
 from staticad.runtime.patterns import pattern_of
@@ -85,6 +85,10 @@ class Application:
                 )
                 raise TypeError(f"the function must return a scalar, got {ys}; {hint}, or use vector_grad or jacobian")
             _require_floats(ys, "an output that is", "")
+            if any(y.dtype.kind == "c" for y in ys.nodes):
+                raise TypeError(
+                    f"the function must return real values, got {ys}; take real() or abs(), or use jacobian"
+                )
             seeds = [creation.ones_like.record({"x": y}) for y in ys.nodes]
             return self.request(requests.vjp, ys.nodes, seeds)
 
@@ -115,7 +119,7 @@ class Application:
                             "rows": row[:2],
                             "columns": column[:2],
                             "shape": (*y.shape, *x.shape),
-                            "dtype": x.dtype,
+                            "dtype": complex_dtype(x.dtype) if y.dtype.kind == "c" else x.dtype,
                         }
                     )
                     for x, column in zip(xs, columns, strict=True)
@@ -131,7 +135,7 @@ def _differentiated(x: Value) -> Value:
 
 def _require_floats(values: Values, role: str, hint: str) -> None:
     for x in values.nodes:
-        if x.dtype.kind != "f":
+        if x.dtype.kind not in "fc":
             kind = "an integer" if x.dtype.kind == "i" else "a bool"
             raise TypeError(f"cannot differentiate {role} {x.type}, {kind} type; cast it to a float{hint}")
 

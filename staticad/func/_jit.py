@@ -33,7 +33,7 @@ from staticad.runtime.skeleton import frozen
 from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
 
 _REMEMBERED = 1024
-_ALWAYS_FITTING = frozenset([float, bool, *(dtype.type for dtype in DTYPES)])  # Unlike Python's integers.
+_ALWAYS_FITTING = frozenset([float, complex, bool, *(dtype.type for dtype in DTYPES)])  # Unlike Python's integers.
 _VARIANTS = 4  # Traces of one signature, as for a model whose mode is switched back and forth.
 
 

@@ -33,14 +33,20 @@ from staticad.ir.node import (
 from staticad.ir.sizes import Dim, Shape, Size
 from staticad.ir.types import (
     BOOL,
+    COMPLEX64,
+    COMPLEX128,
+    DOUBLE,
     FLOAT32,
     FLOAT64,
     INT32,
     INT64,
+    SINGLE,
     Array,
     DType,
     Literal,
     TensorType,
     as_dtype,
+    complex_dtype,
+    real_dtype,
     show_shape,
 )

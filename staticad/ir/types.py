@@ -17,7 +17,19 @@ FLOAT64: DType = np.dtype("float64")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 BOOL: DType = np.dtype("bool")
-DTYPES = (FLOAT32, FLOAT64, INT32, INT64, BOOL)
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
+DTYPES = (FLOAT32, FLOAT64, INT32, INT64, BOOL, COMPLEX64, COMPLEX128)
+SINGLE, DOUBLE = (FLOAT32, COMPLEX64), (FLOAT64, COMPLEX128)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """That of the parts of a complex dtype. Any other stays as it is."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return COMPLEX64 if dtype in SINGLE else COMPLEX128
 
 
 def as_dtype(spelling: Any) -> DType:

@@ -3,6 +3,7 @@
 from staticad.ops import (
     arithmetic,
     auxiliary,
+    complex,
     covariance,
     creation,
     exponential,

@@ -17,13 +17,13 @@ from staticad.ops.original import Axes
 def promote(*operands: Operand, to_float: bool = False) -> list[Node]:
     """The operands at one dtype, by Paddle's rules. With `to_float`, integers and booleans become float32."""
     dtype = promotion.promote(list(map(_typed, operands)), promotion.Dialect.PADDLE)
-    if to_float and dtype.kind != "f":
+    if to_float and dtype.kind not in "fc":
         dtype = FLOAT32
     return [prims.cast(x, dtype) if isinstance(x, Node) else prims.scalar(x, dtype) for x in operands]
 
 
 def as_float(x: Node) -> Node:
-    return x if x.dtype.kind == "f" else prims.cast(x, FLOAT32)
+    return x if x.dtype.kind in "fc" else prims.cast(x, FLOAT32)
 
 
 def _typed(x: Operand) -> promotion.Typed:

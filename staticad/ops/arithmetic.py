@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from staticad import prims
-from staticad.ir import Node, Operand, as_dtype
+from staticad.ir import Node, Operand, as_dtype, complex_dtype
 from staticad.ops.arguments import as_float, promote
 from staticad.ops.original import DTypeLike, Original, original
 from staticad.prims.piecewise import with_nan_slope
@@ -14,37 +14,45 @@ _SINC_TERMS = 20
 
 
 def _unary(
-    primitive: prims.Elementwise, doc: str, *, to_float: bool = True, activation: bool = False
+    primitive: prims.Elementwise, doc: str, *, to_float: bool = True, activation: bool = False, is_real: bool = False
 ) -> Original[..., Node]:
     def body(x: Node) -> Node:
         return primitive(as_float(x) if to_float else x)
 
     body.__doc__ = doc
-    return original(primitive.twin.name, namespaces=("tensor", "functional") if activation else ("tensor",))(body)
+    namespaces = ("tensor", "functional") if activation else ("tensor",)
+    return original(primitive.twin.name, namespaces=namespaces, takes_complex=not is_real)(body)
 
 
-def _binary(name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool = False) -> Original[..., Node]:
+def _binary(
+    name: str, primitive: prims.Elementwise, doc: str, *, to_float: bool = False, is_real: bool = False
+) -> Original[..., Node]:
     def body(x: Operand, y: Operand) -> Node:
         return primitive(*promote(x, y, to_float=to_float))
 
     body.__doc__ = doc
-    return original(name)(body)
+    return original(name, takes_complex=not is_real)(body)
 
 
 add = _binary("add", prims.add, "`x + y`, broadcast.")
 subtract = _binary("subtract", prims.sub, "`x - y`, broadcast.")
 multiply = _binary("multiply", prims.mul, "`x * y`, broadcast.")
 divide = _binary("divide", prims.div, "`x / y`, broadcast. Integers give float32.", to_float=True)
-maximum = _binary("maximum", prims.maximum, "The larger of `x` and `y`, or NaN. A tie gives each half the derivative.")
-minimum = _binary("minimum", prims.minimum, "The smaller of `x` and `y`, or NaN. A tie gives each half the derivative.")
-hypot = _binary("hypot", prims.hypot, "`sqrt(x**2 + y**2)` without overflow.", to_float=True)
-atan2 = _binary("atan2", prims.atan2, "The angle of the point whose ordinate is `x` and abscissa `y`.", to_float=True)
+maximum = _binary(
+    "maximum", prims.maximum, "The larger of `x` and `y`, or NaN. A tie gives each half the derivative.", is_real=True
+)
+minimum = _binary(
+    "minimum", prims.minimum, "The smaller of `x` and `y`, or NaN. A tie gives each half the derivative.", is_real=True
+)
+hypot = _binary("hypot", prims.hypot, "`sqrt(x**2 + y**2)` without overflow.", to_float=True, is_real=True)
+atan2 = _binary(
+    "atan2", prims.atan2, "The angle of the point whose ordinate is `x` and abscissa `y`.", to_float=True, is_real=True
+)
 
 neg = _unary(prims.neg, "`-x`.", to_float=False)
-abs = _unary(prims.abs, "The magnitude of `x`. Its derivative at zero is zero.", to_float=False)
-sign = _unary(prims.sign, "-1, 0 or 1, by the sign of `x`.", to_float=False)
-floor = _unary(prims.floor, "The largest whole number not above `x`.")
-ceil = _unary(prims.ceil, "The smallest whole number not below `x`.")
+sign = _unary(prims.sign, "-1, 0 or 1, by the sign of `x`. For a complex `x`, `x / abs(x)`.", to_float=False)
+floor = _unary(prims.floor, "The largest whole number not above `x`.", is_real=True)
+ceil = _unary(prims.ceil, "The smallest whole number not below `x`.", is_real=True)
 sqrt = _unary(prims.sqrt, "The square root.")
 exp = _unary(prims.exp, "The exponential function.")
 expm1 = _unary(prims.expm1, "`exp(x) - 1`, accurate near zero.")
@@ -62,13 +70,19 @@ tanh = _unary(prims.tanh, "The hyperbolic tangent.", activation=True)
 asinh = _unary(prims.asinh, "The inverse hyperbolic sine.")
 acosh = _unary(prims.acosh, "The inverse hyperbolic cosine.")
 atanh = _unary(prims.atanh, "The inverse hyperbolic tangent.")
-lgamma = _unary(prims.lgamma, "The logarithm of the magnitude of the gamma function.")
-sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True)
-erf = _unary(prims.erf, "The error function.")
-erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.")
+lgamma = _unary(prims.lgamma, "The logarithm of the magnitude of the gamma function.", is_real=True)
+sigmoid = _unary(prims.sigmoid, "`1 / (1 + exp(-x))`.", activation=True, is_real=True)
+erf = _unary(prims.erf, "The error function.", is_real=True)
+erfc = _unary(prims.erfc, "`1 - erf(x)`, accurate in the tail.", is_real=True)
 
 
-@original()
+@original(takes_complex=True)
+def abs(x: Node) -> Node:
+    """The magnitude of `x`. Its derivative at zero is zero."""
+    return prims.modulus(prims.real(x), prims.imag(x)) if x.dtype.kind == "c" else prims.abs(x)
+
+
+@original(takes_complex=True)
 def pow(x: Operand, y: Operand) -> Node:
     """`x ** y`. Integers give integers, unless `y` is a negative Python number."""
     a, b = promote(x, y)
@@ -112,10 +126,10 @@ def trunc(input: Node) -> Node:
     return prims.trunc(input) if input.dtype.kind == "f" else input
 
 
-@original()
+@original(takes_complex=True)
 def round(x: Node) -> Node:
     """The nearest whole number. A half goes to the even one."""
-    return prims.rint(x) if x.dtype.kind == "f" else x
+    return prims.rint(x) if x.dtype.kind in "fc" else x
 
 
 @original()
@@ -145,41 +159,41 @@ def logit(x: Node, eps: float | None = None) -> Node:
     return prims.select(prims.abs(p - 0.5) < 0.25, 2 * prims.atanh(2 * p - 1), prims.log(p) - prims.log1p(-p))
 
 
-@original()
+@original(takes_complex=True)
 def square(x: Node) -> Node:
     """`x ** 2`."""
     return pow(x, 2)
 
 
-@original()
+@original(takes_complex=True)
 def reciprocal(x: Node) -> Node:
     """`1 / x`."""
     return 1 / as_float(x)
 
 
-@original()
+@original(takes_complex=True)
 def rsqrt(x: Node) -> Node:
     """`1 / sqrt(x)`."""
     return 1 / sqrt(x)
 
 
-@original()
+@original(takes_complex=True)
 def log2(x: Node) -> Node:
     """The logarithm to base 2."""
     return log(x) / math.log(2)
 
 
-@original()
+@original(takes_complex=True)
 def log10(x: Node) -> Node:
     """The logarithm to base 10."""
     return log(x) / math.log(10)
 
 
-@original(keeps_dtypes=True)
+@original(keeps_dtypes=True, takes_complex=True)
 def scale(x: Node, scale: Operand = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Node:
     """`scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`."""
     scaled = add(multiply(x, scale), bias) if bias_after_scale else multiply(add(x, bias), scale)
-    return prims.cast(scaled, x.dtype)
+    return prims.cast(scaled, complex_dtype(x.dtype) if scaled.dtype.kind == "c" else x.dtype)
 
 
 @original()
@@ -195,25 +209,25 @@ def clip(x: Node, min: Operand | None = None, max: Operand | None = None) -> Nod
     return x
 
 
-@original()
+@original(takes_complex=True)
 def cast(x: Node, dtype: DTypeLike) -> Node:
     """`x` converted to `dtype`."""
     return prims.cast(x, as_dtype(dtype))
 
 
-@original()
+@original(takes_complex=True)
 def assign(x: Node) -> Node:
     """A new Variable equal to `x`. Derivatives pass through it."""
     return x
 
 
-@original()
+@original(takes_complex=True)
 def clone(x: Node) -> Node:
     """The same as `assign`."""
     return x
 
 
-@original(differentiable=False)
+@original(differentiable=False, takes_complex=True)
 def detach(x: Node) -> Node:
     """A Variable equal to `x` that every derivative treats as a constant."""
     return prims.stop_gradient(x)

@@ -13,7 +13,7 @@ class SeedError(ValueError, RuntimeError):
     """Paddle raises the one from `gradients` and the other from `vjp` and `jvp`."""
 
 
-@original(namespaces=())
+@original(namespaces=(), takes_complex=True)
 def fit_shape(x: Node, shape: Shape, dtype: DType) -> Node:
     """`x`, which must have `shape`, as `dtype`. One element may stand for a scalar."""
     shaped = prims.reshape(x, shape) if {x.shape, shape} == {(1,), ()} else agree(x, shape)
@@ -41,7 +41,7 @@ def whole_power(x: Operand, y: Node) -> Node:
     return arithmetic.pow(x, y * prims.check_exponent(prims.cast(y >= 0, y.dtype)))
 
 
-@original(namespaces=())
+@original(namespaces=(), takes_complex=True)
 def block_of(matrix: Node, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim], shape: Shape, dtype: DType) -> Node:
     """The `rows` and `columns` of `matrix`, each given by a start and a count, in `shape`."""
     if matrix.ndim != 2:

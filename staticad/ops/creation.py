@@ -6,16 +6,20 @@ import math
 from collections.abc import Sequence
 
 from staticad import prims
-from staticad.ir import FLOAT64, INT64, Dim, Node, Operand, Scalar, Size, as_dtype, sizes
+from staticad.ir import FLOAT64, INT64, Dim, Node, Operand, Scalar, Size, as_dtype, complex_dtype, sizes
 from staticad.ops.arguments import shape_of
 from staticad.ops.original import DefaultFloat, DTypeLike, original
 from staticad.prims.matrices import diagonal_offsets
 
 
-@original()
+@original(takes_complex=True)
 def full(shape: Sequence[Dim], fill_value: Operand, dtype: DTypeLike = None, *, default: DefaultFloat = None) -> Node:
     """An array of `shape` in which every element is `fill_value`."""
     chosen = as_dtype(dtype or (bool if isinstance(fill_value, bool) else default))
+    if isinstance(fill_value, Node) and fill_value.dtype.kind == "c" != chosen.kind:
+        if dtype:
+            raise TypeError(f"{chosen} cannot hold the imaginary part of {fill_value.type}")
+        chosen = complex_dtype(chosen)
     if isinstance(fill_value, Node):
         return prims.broadcast(prims.cast(prims.reshape(fill_value, ()), chosen), shape_of(shape))
     return prims.broadcast(prims.scalar(fill_value, chosen), shape_of(shape))
@@ -33,7 +37,7 @@ def ones(shape: Sequence[Dim], dtype: DTypeLike = None, *, default: DefaultFloat
     return full(shape, 1, dtype, default=default)
 
 
-@original(differentiable=False)
+@original(differentiable=False, takes_complex=True)
 def full_like(x: Node, fill_value: Scalar, dtype: DTypeLike = None) -> Node:
     """An array with the shape of `x` in which every element is `fill_value`."""
     if isinstance(fill_value, Node):
@@ -41,19 +45,19 @@ def full_like(x: Node, fill_value: Scalar, dtype: DTypeLike = None) -> Node:
     return full(x.shape, fill_value, dtype or x.dtype)
 
 
-@original(differentiable=False)
+@original(differentiable=False, takes_complex=True)
 def zeros_like(x: Node, dtype: DTypeLike = None) -> Node:
     """Zeros with the shape of `x`."""
     return full_like(x, 0, dtype)
 
 
-@original(differentiable=False)
+@original(differentiable=False, takes_complex=True)
 def ones_like(x: Node, dtype: DTypeLike = None) -> Node:
     """Ones with the shape of `x`."""
     return full_like(x, 1, dtype)
 
 
-@original()
+@original(takes_complex=True)
 def numel(x: Node) -> Node:
     """The number of elements of `x`, as a 0-d int64."""
     return prims.scalar(sizes.product(x.shape), INT64)

@@ -178,7 +178,7 @@ def _sliced(x: Node, items: Sequence[Any]) -> Node:
     return x
 
 
-@original(namespaces=())
+@original(namespaces=(), takes_complex=True)
 def getitem(x: Node, index: Index) -> Node:
     """`x[index]`, with integers, slices, None, `...` and arrays of integers."""
     written = index if isinstance(index, tuple) else (index,)
@@ -205,7 +205,7 @@ def _once_sliced(item: Any) -> Any:
     return item if item is None or item is ... or isinstance(item, Node) else 0
 
 
-@original()
+@original(takes_complex=True)
 def gather(x: Node, index: Positions, axis: int | None = None) -> Node:
     """The slices of `x` at `index` along `axis`. A 0-d index drops the axis, and negative indices wrap."""
     axis = one_axis(axis or 0, x.ndim)
@@ -216,13 +216,13 @@ def gather(x: Node, index: Positions, axis: int | None = None) -> Node:
     return take(x, prims.check_index(index, x.shape[axis]), axis)
 
 
-@original()
+@original(takes_complex=True)
 def index_select(x: Node, index: Positions, axis: int = 0) -> Node:
     """The slices of `x` at `index` along `axis`."""
     return gather(x, index, axis)
 
 
-@original()
+@original(takes_complex=True)
 def take_along_axis(arr: Node, indices: Positions, axis: int) -> Node:
     """For each position of `indices`, the element of `arr` that it names along `axis`. The other axes broadcast."""
     axis = one_axis(axis, arr.ndim)
@@ -233,14 +233,14 @@ def take_along_axis(arr: Node, indices: Positions, axis: int) -> Node:
     return prims.gather(table, prims.broadcast_to(prims.check_index(indices, arr.shape[axis]), shape), axis)
 
 
-@original()
+@original(takes_complex=True)
 def gather_nd(x: Node, index: Positions) -> Node:
     """The parts of `x` at the coordinates along the last axis of `index`."""
     count = integer(index.shape[one_axis(-1, index.ndim)], "the number of coordinates")
     return getitem(x, tuple(getitem(index, (..., i)) for i in range(count)))
 
 
-@original()
+@original(takes_complex=True)
 def strided_slice(
     x: Node, axes: Sequence[int], starts: Sequence[Dim], ends: Sequence[Dim], strides: Sequence[int]
 ) -> Node:
@@ -252,7 +252,7 @@ def strided_slice(
     return x
 
 
-@original("slice")
+@original("slice", takes_complex=True)
 def slice_axes(input: Node, axes: Sequence[int], starts: Sequence[Dim], ends: Sequence[Dim]) -> Node:
     """`input[start:end]` along each of `axes`."""
     return strided_slice(input, axes, starts, ends, [1] * len(axes))

@@ -79,7 +79,7 @@ def contract(terms: Sequence[_Term], out: list[Hashable], stretchable: set[Hasha
     return prims.align(x, left, out, [lengths[label] for label in out])
 
 
-@original(namespaces=("tensor", "linalg"))
+@original(namespaces=("tensor", "linalg"), takes_complex=True)
 def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = False) -> Node:
     """The matrix product, over leading axes that broadcast, as NumPy's `@`."""
     if not x.ndim or not y.ndim:
@@ -95,13 +95,13 @@ def matmul(x: Node, y: Node, transpose_x: bool = False, transpose_y: bool = Fals
     return contract([(x, left), (y, right)], out, set(batch))
 
 
-@original()
+@original(takes_complex=True)
 def mm(input: Node, mat2: Node) -> Node:
     """The same as `matmul`."""
     return matmul(input, mat2)
 
 
-@original()
+@original(takes_complex=True)
 def dot(x: Node, y: Node) -> Node:
     """The inner product of two vectors, or of each pair of rows of two matrices."""
     if x.ndim != y.ndim or x.ndim not in (1, 2):
@@ -110,14 +110,14 @@ def dot(x: Node, y: Node) -> Node:
     return contract([(operand, labels) for operand in promote(x, y)], labels[:-1], set())
 
 
-@original()
+@original(takes_complex=True)
 def outer(x: Node, y: Node) -> Node:
     """The matrix of all products of an element of `x` and one of `y`."""
     x, y = promote(flatten(x), flatten(y))
     return prims.dot(x, y, "i", "j", "ij")
 
 
-@original()
+@original(takes_complex=True)
 def einsum(equation: str, *operands: Node) -> Node:
     """A sum of products in Einstein's notation, as `numpy.einsum`. Operands are multiplied in a cheap order."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
@@ -143,7 +143,7 @@ def einsum(equation: str, *operands: Node) -> Node:
     return contract(terms, out, every)
 
 
-@original(namespaces=("linalg",))
+@original(namespaces=("linalg",), takes_complex=True)
 def multi_dot(x: Sequence[Node]) -> Node:
     """The product of two or more matrices, in a cheap order. The first and the last may be vectors."""
     if len(x) < 2 or any(a.ndim < 2 for a in x[1:-1]) or not x[0].ndim or not x[-1].ndim:

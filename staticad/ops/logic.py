@@ -18,14 +18,14 @@ def _comparable(x: Operand, y: Operand) -> list[Node]:
     def widened(own: Operand, other: Operand) -> Operand:
         if not isinstance(own, Node) or own.dtype.kind != "i":
             return own
-        if isinstance(other, float) or (isinstance(other, Node) and other.dtype.kind == "f"):
+        if isinstance(other, float) or (isinstance(other, Node) and other.dtype.kind in "fc"):
             return prims.cast(own, FLOAT64)
         return prims.cast(own, INT64) if isinstance(other, int) and abs(other) > np.iinfo(own.dtype).max else own
 
     return promote(widened(x, y), widened(y, x))
 
 
-@original()
+@original(takes_complex=True)
 def equal(x: Operand, y: Operand) -> Node:
     """`x == y`, elementwise."""
     return prims.equal(*_comparable(x, y))
@@ -43,7 +43,7 @@ def less_equal(x: Operand, y: Operand) -> Node:
     return prims.less_equal(*_comparable(x, y))
 
 
-@original()
+@original(takes_complex=True)
 def not_equal(x: Operand, y: Operand) -> Node:
     """`x != y`, elementwise."""
     return ~equal(x, y)
@@ -66,49 +66,53 @@ def greater_equal(x: Operand, y: Operand) -> Node:
 COMPARISONS = (equal, not_equal, less_than, less_equal, greater_than, greater_equal)
 
 
-@original()
+@original(takes_complex=True)
 def logical_and(x: Node, y: Node) -> Node:
     """Whether both `x` and `y` are non-zero."""
     return prims.cast(x, BOOL) & prims.cast(y, BOOL)
 
 
-@original()
+@original(takes_complex=True)
 def logical_or(x: Node, y: Node) -> Node:
     """Whether `x` or `y` is non-zero."""
     return prims.cast(x, BOOL) | prims.cast(y, BOOL)
 
 
-@original()
+@original(takes_complex=True)
 def logical_xor(x: Node, y: Node) -> Node:
     """Whether exactly one of `x` and `y` is non-zero."""
     return ~prims.equal(prims.cast(x, BOOL), prims.cast(y, BOOL))
 
 
-@original()
+@original(takes_complex=True)
 def logical_not(x: Node) -> Node:
     """Whether `x` is zero."""
     return ~prims.cast(x, BOOL)
 
 
-@original()
+@original(takes_complex=True)
 def isnan(x: Node) -> Node:
     """Whether `x` is NaN."""
     return ~prims.equal(x, x)
 
 
-@original()
+@original(takes_complex=True)
 def isinf(x: Node) -> Node:
     """Whether `x` is infinite."""
+    if x.dtype.kind == "c":
+        return isinf(prims.real(x)) | isinf(prims.imag(x))
     return prims.equal(prims.abs(as_float(x)), math.inf)
 
 
-@original()
+@original(takes_complex=True)
 def isfinite(x: Node) -> Node:
     """Whether `x` is neither infinite nor NaN."""
+    if x.dtype.kind == "c":
+        return isfinite(prims.real(x)) & isfinite(prims.imag(x))
     return prims.abs(as_float(x)) < math.inf
 
 
-@original()
+@original(takes_complex=True)
 def where(condition: Positions, x: Operand, y: Operand) -> Node:
     """`x` where `condition` holds, else `y`. The side not taken contributes nothing to any derivative."""
     if condition.dtype != BOOL:

@@ -10,9 +10,8 @@ import numpy as np
 
 from staticad import prims
 from staticad.ir import Array, Node, sizes
-from staticad.ops import reductions
+from staticad.ops import arithmetic, reductions
 from staticad.ops.arguments import as_float, keep_dims, some_axes
-from staticad.ops.arithmetic import cast
 from staticad.ops.factorizations import any_matrices, inv, svdvals
 from staticad.ops.original import Axes, DTypeLike, original
 
@@ -42,11 +41,15 @@ def _euclidean_norm_numpy(x: Array, axes: Sequence[int]) -> Any:
     return np.abs(x)
 
 
+def _length(x: Node, axes: Sequence[int]) -> Node:
+    return euclidean_norm(prims.as_real(x), (*axes, x.ndim)) if x.dtype.kind == "c" else euclidean_norm(x, axes)
+
+
 def _matrix_norm(x: Node, p: float | str | None, axes: Sequence[int]) -> Node:
     if len(axes) != 2 or p not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise ValueError(f"there is no matrix norm p={p!r} over axes {list(axes)}")
     x = prims.transpose(x, [*prims.other_axes(x.ndim, axes), *axes])
-    lines = svdvals(x) if p in ("nuc", 2, -2) else reductions.sum(prims.abs(x), -2 if p in (1, -1) else -1)
+    lines = svdvals(x) if p in ("nuc", 2, -2) else reductions.sum(arithmetic.abs(x), -2 if p in (1, -1) else -1)
     return (
         reductions.sum(lines, -1)
         if p == "nuc"
@@ -54,7 +57,7 @@ def _matrix_norm(x: Node, p: float | str | None, axes: Sequence[int]) -> Node:
     )
 
 
-@original(namespaces=("tensor", "linalg"))
+@original(namespaces=("tensor", "linalg"), takes_complex=True)
 def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool = False) -> Node:
     """The vector `p`-norm over one axis or over all elements, or a matrix norm over two axes."""
     x, axes = as_float(x), some_axes(axis, x.ndim)
@@ -65,14 +68,16 @@ def norm(x: Node, p: float | str | None = None, axis: Axes = None, keepdim: bool
     return vector_norm(x, 2 if p is None or isinstance(p, str) else p, axes, keepdim)
 
 
-@original(namespaces=("linalg",))
+@original(namespaces=("linalg",), takes_complex=True)
 def vector_norm(x: Node, p: float = 2.0, axis: Axes = None, keepdim: bool = False, *, dtype: DTypeLike = None) -> Node:
     """The `p`-norm of the elements along `axis`, taken as one vector, after any cast to `dtype`."""
     if not isinstance(p, int | float):
         raise ValueError(f"p must be a number, got {p!r}")
-    x, axes = as_float(x if dtype is None else cast(x, dtype)), some_axes(axis, x.ndim)
+    x, axes = as_float(x if dtype is None else arithmetic.cast(x, dtype)), some_axes(axis, x.ndim)
+    if x.dtype.kind == "c" and p != 2:
+        x = arithmetic.abs(x)
     if p == 2:
-        reduced = euclidean_norm(x, axes)
+        reduced = _length(x, axes)
     elif p == 0:
         reduced = reductions.sum(prims.cast(x, np.dtype(bool)), axes, x.dtype)
     elif p == 1 or math.isinf(p):
@@ -85,7 +90,7 @@ def vector_norm(x: Node, p: float = 2.0, axis: Axes = None, keepdim: bool = Fals
     return keep_dims(reduced, x.shape, axes, keepdim)
 
 
-@original(namespaces=("linalg",))
+@original(namespaces=("linalg",), takes_complex=True)
 def matrix_norm(x: Node, p: float | str = "fro", axis: Axes = None, keepdim: bool = False) -> Node:
     """The norm "fro", "nuc", 1, 2 or inf of the matrices in two axes, by default the last.
 
@@ -107,13 +112,11 @@ def cond(x: Node, p: float | str | None = None) -> Node:
     return least / largest if p == -2 else largest / least
 
 
-@original()
+@original(takes_complex=True)
 def std(x: Node, axis: Axes = None, unbiased: bool = True, keepdim: bool = False) -> Node:
     """The square root of `var`. Where all values are equal its derivative is zero, like that of `norm` at zero."""
     axes = some_axes(axis, x.ndim)
-    length = keep_dims(
-        euclidean_norm(as_float(x) - reductions.mean(x, axis, keepdim=True), axes), x.shape, axes, keepdim
-    )
+    length = keep_dims(_length(as_float(x) - reductions.mean(x, axis, keepdim=True), axes), x.shape, axes, keepdim)
     return length / prims.sqrt(
         prims.scalar(sizes.maximum(sizes.product(x.shape[a] for a in axes) - int(unbiased), 0), length.dtype)
     )

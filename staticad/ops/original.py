@@ -103,14 +103,20 @@ class Original(Op, Generic[P, R]):
     """
 
     def __init__(
-        self, body: Callable[P, R], name: str, namespaces: Sequence[str], differentiable: bool, keeps_dtypes: bool
+        self,
+        body: Callable[P, R],
+        name: str,
+        namespaces: Sequence[str],
+        differentiable: bool,
+        keeps_dtypes: bool,
+        takes_complex: bool,
     ) -> None:
         if name in ORIGINALS:
             raise ValueError(f"there is an op called {name!r} already, and saved programs know it by that name")
         super().__init__(name)
         self.body: Callable[P, R] = body
         self.namespaces, self.differentiable, self.keeps_dtypes = namespaces, differentiable, keeps_dtypes
-        self.signature = inspect.signature(body)
+        self.takes_complex, self.signature = takes_complex, inspect.signature(body)
         self.multiple_results = self.signature.return_annotation == "list[Node]"
         self._is_variadic = any(p.kind is p.VAR_POSITIONAL for p in self.signature.parameters.values())
         self.jvp_rule: Callable[..., Node] | None = None
@@ -178,6 +184,8 @@ class Original(Op, Generic[P, R]):
         key = self._signature_of(inputs, attrs)
         if (template := _templates.get(key)) is not None:
             return template.outputs[0].type
+        if not self.takes_complex and (refused := [x for x in inputs if x.dtype.kind == "c"]):
+            raise TypeError(f"expected real values, got {refused[0].type}; take real(), imag() or abs() first")
         stand_ins = inputs if key is None else tuple(placeholder(x.type) for x in inputs)
         with building(Builder()):
             built = self._run_body(stand_ins, attrs)
@@ -219,13 +227,15 @@ def original(
     namespaces: Sequence[str] = ("tensor",),
     differentiable: bool = True,
     keeps_dtypes: bool = False,
+    takes_complex: bool = False,
 ) -> Callable[[Callable[P, R]], Original[P, R]]:
     """Declare an op, with Paddle's signature, by its decomposition. `namespaces` says where users find it.
 
     The frontend brings the operands to one dtype. If the op `keeps_dtypes`, it casts only those that are weak.
+    A formula for real numbers may be wrong for complex ones, so those are refused unless the op `takes_complex`.
     """
 
     def declare(body: Callable[P, R]) -> Original[P, R]:
-        return Original(body, name or body.__name__, namespaces, differentiable, keeps_dtypes)
+        return Original(body, name or body.__name__, namespaces, differentiable, keeps_dtypes, takes_complex)
 
     return declare

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from staticad.ir import FLOAT32, DType
+from staticad.ir import FLOAT32, DType, complex_dtype, real_dtype
 
 
 class Dialect(enum.Enum):
@@ -25,7 +25,12 @@ class Typed(NamedTuple):
 
 
 def promote(operands: Sequence[Typed], dialect: Dialect) -> DType:
-    """Floats win over integers, and those over booleans. Among the winners, the widest that is not weak decides."""
+    """Floats win over integers, and those over booleans. Among the winners, the widest that is not weak decides.
+
+    Complex numbers count as floats of their precision, and make the result complex.
+    """
+    if any(x.dtype.kind == "c" for x in operands):
+        return complex_dtype(promote([x._replace(dtype=real_dtype(x.dtype)) for x in operands], dialect))
     kind = max((x.dtype.kind for x in operands), key="bif".index)
     winners = [x for x in operands if x.dtype.kind == kind]
     strong = [x for x in winners if not x.is_weak]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from staticad import prims
 from staticad.ir import BOOL, INT64, Node, Shape, as_dtype, show_shape, sizes
 from staticad.ops.arguments import as_float, keep_dims, some_axes
+from staticad.ops.complex import squared_magnitude
 from staticad.ops.logic import isnan
 from staticad.ops.original import Axes, DTypeLike, original
 
@@ -29,24 +30,24 @@ def _count(x: Node, axis: Axes) -> sizes.Dim:
     return sizes.product(x.shape[a] for a in some_axes(axis, x.ndim))
 
 
-@original()
+@original(takes_complex=True)
 def sum(x: Node, axis: Axes = None, dtype: DTypeLike = None, keepdim: bool = False) -> Node:
     """The sum over `axis`, or over everything. Integers and booleans give int64."""
-    chosen = as_dtype(dtype or (x.dtype if x.dtype.kind == "f" else INT64))
+    chosen = as_dtype(dtype or (x.dtype if x.dtype.kind in "fc" else INT64))
     return _reduce(prims.reduce_sum, prims.cast(x, chosen), axis, keepdim)
 
 
-@original()
+@original(takes_complex=True)
 def mean(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
     """The mean over `axis`, or over everything."""
     return sum(as_float(x), axis, keepdim=keepdim) / _count(x, axis)
 
 
-@original()
+@original(takes_complex=True)
 def var(x: Node, axis: Axes = None, unbiased: bool = True, keepdim: bool = False) -> Node:
     """The variance over `axis`, divided by n - 1 if `unbiased`."""
     deviation = as_float(x) - mean(x, axis, keepdim=True)
-    return sum(deviation * deviation, axis, keepdim=keepdim) / sizes.maximum(_count(x, axis) - int(unbiased), 0)
+    return sum(squared_magnitude(deviation), axis, keepdim=keepdim) / sizes.maximum(_count(x, axis) - int(unbiased), 0)
 
 
 @original()
@@ -65,13 +66,13 @@ amax = original("amax")(max.body)
 amin = original("amin")(min.body)
 
 
-@original()
+@original(takes_complex=True)
 def any(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
     """Whether any element over `axis` is non-zero."""
     return _reduce(prims.reduce_sum, prims.cast(x, BOOL), axis, keepdim)
 
 
-@original()
+@original(takes_complex=True)
 def all(x: Node, axis: Axes = None, keepdim: bool = False) -> Node:
     """Whether every element over `axis` is non-zero."""
     return ~any(~prims.cast(x, BOOL), axis, keepdim)

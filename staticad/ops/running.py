@@ -15,7 +15,7 @@ def _along(x: Node, axis: int | None, dtype: DTypeLike) -> tuple[Node, int]:
     return x, one_axis(axis or 0, x.ndim)
 
 
-@original()
+@original(takes_complex=True)
 def cumsum(x: Node, axis: int | None = None, dtype: DTypeLike = None) -> Node:
     """The running sum along `axis`, or of the flattened array."""
     terms, axis = _along(x, axis, dtype)
@@ -28,14 +28,14 @@ def products_from_one(x: Node, axis: int) -> Node:
     return prims.recurrence(prims.concat([one, x], axis), prims.concat([one, prims.zeros_like(x)], axis), axis)
 
 
-@original()
+@original(takes_complex=True)
 def cumprod(x: Node, dim: int | None = None, dtype: DTypeLike = None) -> Node:
     """The running product along `dim`, or of the flattened array."""
     factors, axis = _along(x, dim, dtype)
     return prims.take_slice(products_from_one(factors, axis), axis, 1, factors.shape[axis])
 
 
-@original()
+@original(takes_complex=True)
 def prod(x: Node, axis: Axes = None, keepdim: bool = False, dtype: DTypeLike = None) -> Node:
     """The product over `axis`, or over everything."""
     axes = some_axes(axis, x.ndim)

@@ -30,7 +30,7 @@ def _remaining_length(have: Shape, known: Sequence[Dim]) -> Dim:
     return sizes.product(rest) // sizes.product(divisors) if 0 not in divisors else 0
 
 
-@original()
+@original(takes_complex=True)
 def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     """The elements of `x` in `shape`, in which 0 copies the length that `x` has there and one -1 is inferred."""
     asked = lengths(shape)
@@ -44,7 +44,7 @@ def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     return prims.reshape(x, new)
 
 
-@original()
+@original(takes_complex=True)
 def flatten(x: Node, start_axis: int = 0, stop_axis: int = -1) -> Node:
     """`x` with the axes from `start_axis` to `stop_axis`, both included, merged into one."""
     shape = x.shape or (1,)
@@ -54,14 +54,14 @@ def flatten(x: Node, start_axis: int = 0, stop_axis: int = -1) -> Node:
     return prims.reshape(x, [*shape[:start], sizes.product(shape[start:stop]), *shape[stop:]])
 
 
-@original()
+@original(takes_complex=True)
 def squeeze(x: Node, axis: Axes = None) -> Node:
     """`x` without its axes of length 1, or without those of them in `axis`."""
     axes = some_axes(axis, x.ndim)
     return prims.reshape(x, [n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
 
 
-@original()
+@original(takes_complex=True)
 def unsqueeze(x: Node, axis: int | Sequence[int]) -> Node:
     """`x` with an axis of length 1 inserted at each of `axis` in turn."""
     shape = list(x.shape)
@@ -70,7 +70,7 @@ def unsqueeze(x: Node, axis: int | Sequence[int]) -> Node:
     return prims.reshape(x, shape)
 
 
-@original()
+@original(takes_complex=True)
 def transpose(x: Node, perm: Sequence[int]) -> Node:
     """`x` with its axes in the order `perm`."""
     if not isinstance(perm, Sequence) or len(perm) != x.ndim:
@@ -78,7 +78,7 @@ def transpose(x: Node, perm: Sequence[int]) -> Node:
     return prims.transpose(x, some_axes(perm, x.ndim))
 
 
-@original()
+@original(takes_complex=True)
 def t(input: Node) -> Node:
     """The transpose of a matrix. A vector or a scalar is left as it is."""
     if input.ndim > 2:
@@ -86,7 +86,7 @@ def t(input: Node) -> Node:
     return prims.transpose(input, reversed(range(input.ndim)))
 
 
-@original()
+@original(takes_complex=True)
 def expand(x: Node, shape: Sequence[Dim]) -> Node:
     """`x` broadcast to `shape`, in which -1 keeps a length."""
     asked = lengths(shape)
@@ -94,10 +94,10 @@ def expand(x: Node, shape: Sequence[Dim]) -> Node:
     return prims.broadcast_to(x, shape_of(kept))
 
 
-broadcast_to = original("broadcast_to")(expand.body)
+broadcast_to = original("broadcast_to", takes_complex=True)(expand.body)
 
 
-@original()
+@original(takes_complex=True)
 def tile(x: Node, repeat_times: Sequence[Dim]) -> Node:
     """`x` laid end to end `repeat_times[i]` times along each axis, counted from the last."""
     repeats = shape_of(repeat_times)
@@ -107,7 +107,7 @@ def tile(x: Node, repeat_times: Sequence[Dim]) -> Node:
     return prims.reshape(spread, [times * n for times, n in pairs])
 
 
-@original()
+@original(takes_complex=True)
 def concat(x: Sequence[Node], axis: int = 0) -> Node:
     """The arrays `x` joined along an existing axis."""
     if not x:
@@ -121,7 +121,7 @@ def concat(x: Sequence[Node], axis: int = 0) -> Node:
     return prims.concat(pieces, axis)
 
 
-@original()
+@original(takes_complex=True)
 def stack(x: Sequence[Node], axis: int = 0) -> Node:
     """The arrays `x`, all of one shape, joined along a new axis."""
     for piece in x:
@@ -130,7 +130,7 @@ def stack(x: Sequence[Node], axis: int = 0) -> Node:
     return concat([unsqueeze(piece, axis) for piece in x], axis)
 
 
-@original()
+@original(takes_complex=True)
 def split(x: Node, num_or_sections: int | Sequence[Dim], axis: int = 0) -> list[Node]:
     """`x` cut along `axis` into a number of equal parts, or into parts of given lengths, of which one may be -1."""
     axis = one_axis(axis, x.ndim)
@@ -150,14 +150,14 @@ def split(x: Node, num_or_sections: int | Sequence[Dim], axis: int = 0) -> list[
     return [prims.take_slice(fitted, axis, start, n) for start, n in zip(starts, parts, strict=True)]
 
 
-@original()
+@original(takes_complex=True)
 def unstack(x: Node, axis: int = 0) -> list[Node]:
     """The slices of `x` along `axis`, each without that axis."""
     count = integer(x.shape[one_axis(axis, x.ndim)], "the length of the axis")
     return [squeeze(part, axis) for part in split(x, count, axis)] if count else []
 
 
-@original()
+@original(takes_complex=True)
 def flip(x: Node, axis: int | Sequence[int]) -> Node:
     """`x` with the order of its elements reversed along `axis`."""
     for a in some_axes(axis, x.ndim):
@@ -165,7 +165,7 @@ def flip(x: Node, axis: int | Sequence[int]) -> Node:
     return x
 
 
-@original()
+@original(takes_complex=True)
 def roll(x: Node, shifts: int | Sequence[int], axis: Axes = None) -> Node:
     """`x` with its elements moved forward cyclically along `axis`, or as if flattened."""
     if axis is None:
@@ -186,13 +186,13 @@ def _offsets(x: Node) -> Node:
     return diagonal_offsets(x.shape[-2:])
 
 
-@original()
+@original(takes_complex=True)
 def tril(x: Node, diagonal: int = 0) -> Node:
     """`x` with zeros above the given diagonal of its last two axes."""
     return prims.select(_offsets(x) <= length(diagonal, "diagonal"), x, 0)
 
 
-@original()
+@original(takes_complex=True)
 def triu(x: Node, diagonal: int = 0) -> Node:
     """`x` with zeros below the given diagonal of its last two axes."""
     return prims.select(_offsets(x) >= length(diagonal, "diagonal"), x, 0)

@@ -14,7 +14,7 @@ from staticad.ops.shapes import roll
 from staticad.prims.matrices import diagonal_offsets
 
 
-@original()
+@original(takes_complex=True)
 def diagonal(x: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
     """The diagonal `offset` places above the main one of the two axes, as a new last axis."""
     axes = some_axes((axis1, axis2), x.ndim)
@@ -25,13 +25,13 @@ def diagonal(x: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
     return take(prims.reshape(x, [*batch, m * n]), prims.iota(count) * (n + 1) + first, len(batch))
 
 
-@original()
+@original(takes_complex=True)
 def trace(x: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
     """The sum of `diagonal`."""
     return reductions.sum(diagonal(x, offset, axis1, axis2), -1, None if x.dtype.kind == "b" else x.dtype)
 
 
-@original()
+@original(takes_complex=True)
 def diag(x: Node, offset: int = 0, padding_value: float = 0) -> Node:
     """The diagonal of a matrix, or the matrix that has a vector on that diagonal and `padding_value` elsewhere."""
     if x.ndim == 2:
@@ -60,7 +60,7 @@ def _pad_axis(x: Node, axis: int, before: Dim, after: Dim, mode: str, value: flo
     return prims.concat([ends[0], x, ends[1]], axis)
 
 
-@original(namespaces=("functional",))
+@original(namespaces=("functional",), takes_complex=True)
 def pad(
     x: Node, pad: Sequence[int], mode: str = "constant", value: float = 0.0, data_format: str | None = None
 ) -> Node:
@@ -81,7 +81,7 @@ def pad(
     return x
 
 
-@original(keeps_dtypes=True)
+@original(keeps_dtypes=True, takes_complex=True)
 def meshgrid(*args: Node) -> list[Node]:
     """Each of the vectors, spread over the grid that has an axis for each, in the same order."""
     if any(x.ndim != 1 for x in args):
@@ -89,7 +89,7 @@ def meshgrid(*args: Node) -> list[Node]:
     return [prims.broadcast(x, [other.shape[0] for other in args], [axis]) for axis, x in enumerate(args)]
 
 
-@original(namespaces=("tensor", "linalg"))
+@original(namespaces=("tensor", "linalg"), takes_complex=True)
 def cross(x: Node, y: Node, axis: int | None = None) -> Node:
     """The cross product along `axis`, by default the first of length 3."""
     a, b = prims.conform(*promote(x, y))
@@ -99,7 +99,7 @@ def cross(x: Node, y: Node, axis: int | None = None) -> Node:
     return roll(a, -1, axis) * roll(b, 1, axis) - roll(a, 1, axis) * roll(b, -1, axis)
 
 
-@original()
+@original(takes_complex=True)
 def kron(x: Node, y: Node) -> Node:
     """The Kronecker product."""
     x, y = promote(x, y)

@@ -28,6 +28,12 @@ _MOST_COMPARED = 128  # Positions, each with all the others.
 _SORTING_COST = 64  # Of a position, in elements of a pass over the table.
 
 
+def _stored(value: Node, x: Node) -> Node:
+    if value.dtype.kind == "c" != x.dtype.kind:
+        raise TypeError(f"{x.type} cannot hold the imaginary part of {value.type}; make it complex, or store real()")
+    return prims.cast(value, x.dtype)
+
+
 def _written(x: Node, place: Place, value: Node) -> Node:
     """`x` with `value` in `place`. Of several values for one element, the last wins."""
     table, updates, axis = prims.reshape(x, place.table), place.in_table(value), place.axis
@@ -119,10 +125,10 @@ def _without_leading_ones(value: Node, ndim: int) -> Node:
     return value
 
 
-@original(namespaces=(), keeps_dtypes=True)
+@original(namespaces=(), keeps_dtypes=True, takes_complex=True)
 def setitem(x: Node, index: Index, value: Operand) -> Node:
     """`x` after `x[index] = value`. With a boolean mask, the value must be the same for all that it picks."""
-    value = prims.cast(value, x.dtype) if isinstance(value, Node) else prims.scalar(value, x.dtype)
+    value = _stored(value, x) if isinstance(value, Node) else prims.scalar(value, x.dtype)
     written = index if isinstance(index, tuple) else (index,)
     if any(map(is_mask, written)):
         return _overwrite_masked(x, written, value)
@@ -136,7 +142,7 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
     return _written(x, Place(x.shape, written), value)
 
 
-@original(keeps_dtypes=True)
+@original(keeps_dtypes=True, takes_complex=True)
 def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) -> Node:
     """`x` with its rows at `index` replaced by `updates`.
 
@@ -150,7 +156,7 @@ def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) ->
             f"expected updates of shape {show_shape(index.shape[:1] + x.shape[1:])}, got {show_shape(updates.shape)}"
         )
     place, length = Place(x.shape, [flatten(index)]), x.shape[0]
-    rows = prims.reshape(prims.cast(rows, x.dtype), place.shape)
+    rows = prims.reshape(_stored(rows, x), place.shape)
     if overwrite:
         return _written(x, place, rows)
     targets = prims.broadcast(place.positions, rows.shape, [0])

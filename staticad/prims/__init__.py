@@ -45,6 +45,7 @@ from staticad.prims.collectives import (
     psum,
     replicate,
 )
+from staticad.prims.complex import as_complex, as_real, conj, from_parts, imag, real
 from staticad.prims.elementwise import (
     CHECKS,
     Check,
@@ -84,6 +85,7 @@ from staticad.prims.functions import (
     hypot,
     log,
     log1p,
+    modulus,
     pow,
     sech2,
     sigmoid,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.ir import BOOL, OPERATORS, Array, Attrs, Dim, DType, Node, Operand, Scalar, Size, TensorType
+from staticad.ir import BOOL, OPERATORS, Array, Attrs, Dim, DType, Node, Operand, Scalar, Size, TensorType, real_dtype
 from staticad.prims.axes import broadcast_shapes, broadcast_to, full, zeros_like
 from staticad.prims.base import Labels, Masked, Primitive, Tangents
 from staticad.prims.leaves import constant, size_value
@@ -83,7 +83,7 @@ class Elementwise(Primitive):
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         x = inputs[0]
         assert all(other.type == x.type for other in inputs), (self, inputs)
-        if x.dtype.kind not in self._kinds:
+        if real_dtype(x.dtype).kind not in self._kinds:
             accepted = " or ".join(_KIND_NAMES[kind] for kind in self._kinds)
             raise TypeError(f"expected {accepted} values, got {x.type}")
         return x.type if self._dtype is None else TensorType(x.shape, self._dtype)

@@ -97,6 +97,10 @@ def _direction_cosine(a: Node, b: Node, length: Node) -> Node:
     return select(abs(a) > abs(b), sign(a) / sqrt(1 + (b / a) * (b / a)), a / length)
 
 
+def _modulus_partials(y: Node, a: Node, b: Node) -> list[Operand | None]:
+    return [select(equal(y, 0), 0, _direction_cosine(own, other, y)) for own, other in ((a, b), (b, a))]
+
+
 def _gaussian(x: Node) -> Node:
     return exp(-(x * x)) * (2 / math.sqrt(math.pi))
 
@@ -127,6 +131,8 @@ hypot: Elementwise = from_libm(
     cost=15,
     spelling=_spelled_hypot,
 )
+# The magnitude of a complex number. Like that of `abs`, its derivative at zero is zero.
+modulus: Elementwise = Elementwise("modulus", np.hypot, _modulus_partials, cost=15, spelling=hypot)
 atan2: Elementwise = from_libm("atan2", np.arctan2, _atan2_partials, cost=35)
 asin: Elementwise = from_libm("asin", np.arcsin, lambda y, x: [1 / sqrt(_one_minus_square(x))], cost=25)
 acos: Elementwise = from_libm("acos", np.arccos, lambda y, x: [-1 / sqrt(_one_minus_square(x))], cost=25)

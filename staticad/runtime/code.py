@@ -17,6 +17,7 @@ from staticad import prims
 from staticad.engines import Accelerator, Engine, Runner
 from staticad.frontend.sparse import matrix_maker, require_room_for_dense
 from staticad.ir import Array, Literal, Node, TensorType, sizes
+from staticad.prims.complex import viewed_as_complex, viewed_as_real
 from staticad.runtime.blame import checking
 from staticad.runtime.building import built
 from staticad.runtime.feeds import SizeBinder, missing
@@ -41,6 +42,8 @@ class Code:
         self._jacobians = [node.type for node in task.nodes if node.op is requests.jacobian]
         self._checked = (graph, task.checked) if graph is not None else None
         self._conversions = _conversions(task.outputs[: task.fetched], engine, to_host)
+        inputs = [*task.fed, *task.stored]
+        self._complex = [_complex_positions(side) for side in ([inputs[i] for i in self._used], task.outputs)]
         self.runner = functools.lru_cache(_REMEMBERED_SHAPES)(self._specialized)
 
     def require(self, given: Sequence[bool]) -> None:
@@ -59,7 +62,8 @@ class Code:
         runner, used, conversions = self._executable.specialize(lengths), self._used, self._conversions
         if self._checked is not None:
             runner = checking(runner, self._checked[0], lengths, self._checked[1])
-
+        if any(self._complex):
+            runner = _on_complex(runner, *self._complex)
         if len(used) < self._count:
             runner = _on_chosen(runner, used)
         if not conversions:
@@ -72,6 +76,20 @@ class Code:
             return results
 
         return run
+
+
+def _complex_positions(nodes: Sequence[Node]) -> set[int]:
+    return {i for i, x in enumerate(nodes) if x.dtype.kind == "c"}
+
+
+def _on_complex(runner: Runner, inputs: set[int], outputs: set[int]) -> Runner:
+    """Engines see a complex array as a real one with a last axis of length 2, which takes no copy."""
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        results = runner([viewed_as_real(x) if i in inputs else x for i, x in enumerate(arrays)])
+        return [viewed_as_complex(y) if i in outputs else y for i, y in enumerate(results)]
+
+    return run
 
 
 def _on_chosen(runner: Runner, positions: Sequence[int]) -> Runner:
@@ -117,7 +135,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 def _is_structural(array: Array) -> bool:
     """Numbers, indices, masks, seeds and small sparse matrices, which the compiler can do more with than with data."""
-    if not array.ndim or array.dtype.kind != "f":
+    if not array.ndim or array.dtype.kind not in "fc":
         return True
     if array.size <= _LARGEST_SPARSE and 4 * (array == 0).sum() >= array.size:
         return True

@@ -19,6 +19,7 @@ from staticad.ir import (
     TensorType,
     building,
     placeholder,
+    real_dtype,
     rewrite,
     toposort,
 )
@@ -50,7 +51,8 @@ def _numbers(node: Node) -> dict[str, Literal]:
     if node.op in (prims.constant, prims.constant.twin):
         value = node.attrs["value"]
         return {} if _shapes_code(node, "value", value) else {"value": value}
-    floats = [x.dtype for x in node.inputs if not x.op.multiple_results and x.dtype.kind == "f"]
+    floats = [x.dtype for x in node.inputs if not x.op.multiple_results and x.dtype.kind in "fc"]
+    floats = list(map(real_dtype, floats))
     if not isinstance(node.op, Original) or not floats:
         return {}
     names = [name for name in _number_parameters(node.op) if type(node.attrs.get(name)) in (int, float)]

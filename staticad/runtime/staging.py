@@ -26,7 +26,7 @@ from staticad.runtime.task import Task
 def as_array(what: str, leaf: Any) -> Array:
     """A leaf of a tree as a dense array. Python's floats are float64, and its integers int64."""
     array: Array = np.asarray(leaf) if type(leaf) in (float, int, np.ndarray) else leaf
-    if type(array) is not np.ndarray or array.dtype.char not in "?ilqfd" or not array.dtype.isnative:
+    if type(array) is not np.ndarray or array.dtype.char not in "?ilqfdFD" or not array.dtype.isnative:
         with at_user_line(what):
             if isinstance(leaf, np.matrix):
                 raise TypeError("on a numpy.matrix, `*` is a matrix product, but here it is not; pass np.asarray(m)")

@@ -10,6 +10,7 @@ from staticad.engines import Engine
 from staticad.ir import Graph, Node, Requirement, toposort
 from staticad.ir.caching import cached_property
 from staticad.transforms.batch_statistics import across_ranks
+from staticad.transforms.complex import without_complex_ends
 from staticad.transforms.lower import lower
 from staticad.transforms.sizing import equal_symbols, rename_sizes, requirements
 
@@ -44,5 +45,6 @@ class Task:
         outputs = lower(outputs, optimize=engine.optimizes, prim=bool(self.derived), notes=notes)
         inputs, read = [*self.fed, *self.stored], set(toposort(outputs))
         used = [i for i, x in enumerate(inputs) if x in read]
-        graph, aliases = Graph(tuple(inputs[i] for i in used), tuple(outputs)), equal_symbols(self.needs)
+        graph = without_complex_ends(Graph(tuple(inputs[i] for i in used), tuple(outputs)))
+        aliases = equal_symbols(self.needs)
         return rename_sizes(graph, aliases) if aliases else graph, used

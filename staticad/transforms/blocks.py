@@ -51,6 +51,11 @@ class Block(Op):
     def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
         return list(attrs["types"])
 
+    def binding(self, node: Node) -> set[int]:
+        """The positions of the binders among the operands."""
+        edges = list(itertools.accumulate(node.attrs["counts"]))
+        return {i for start, stop in zip(edges[::2], edges[1::2], strict=False) for i in range(start, stop)}
+
     def shown(self, node: Node) -> Attrs:
         return {key: value for key, value in node.attrs.items() if key not in ("counts", "types")}
 

@@ -18,6 +18,7 @@ from staticad.ir import (
     toposort,
 )
 from staticad.transforms import blocks, control
+from staticad.transforms.complex import Reals
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.factoring import factored
@@ -39,21 +40,22 @@ def lower(
     notes: dict[Node, str] | None = None,
     roll: bool = True,
 ) -> list[Node]:
-    """Stabilize and decompose original ops, expand derivative requests and close blocks.
+    """Split complex values, stabilize and decompose original ops, expand derivative requests and close blocks.
 
     Composite ops are differentiated by their own rules unless `prim` is set, here or on a request.
     They remain in the result only if, besides, `optimize` is off. `notes` is told how each request
     was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
     prepare = _prepared if optimize and roll else stabilized
-    graph, notes = Graph.of(prepare(unrolled(outputs))), {} if notes is None else notes
+    reals = Reals(unrolled(outputs))
+    graph, notes = Graph.of(prepare(reals.outputs)), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
         # Simplification depends on sizes, which differ between ranks, so it waits until the order is fixed.
         graph = sequenced(_finished(differentiated(graph, False, prim, notes), optimize=False, prim=prim))
     else:
         graph = differentiated(graph, optimize, prim, notes)
-    return list(_finished(graph, optimize=optimize, prim=prim).outputs)
+    return reals.restored(_finished(graph, optimize=optimize, prim=prim).outputs)
 
 
 def expanded_operands(operands: Operands) -> Operands:
@@ -62,7 +64,8 @@ def expanded_operands(operands: Operands) -> Operands:
     counts = {"counts": tuple(map(len, operands[:3]))}
     first_input, first_seed, first_cut = itertools.accumulate(counts["counts"])
     named = [*range(first_input, first_seed), *range(first_cut, len(nodes))]
-    graph = Graph.of(_prepared(unrolled(nodes, beyond=1), named, scans=False))
+    written_out = unrolled(nodes, beyond=1)
+    graph = Graph.of(_prepared(Reals(written_out, {written_out[i] for i in named}).outputs, named, scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
 

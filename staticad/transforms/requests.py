@@ -11,12 +11,13 @@ from staticad.ir import (
     Op,
     Requirement,
     TensorType,
+    complex_dtype,
+    real_dtype,
     results,
     sizes,
     toposort,
 )
 from staticad.ops import arithmetic
-from staticad.ops.indexing import Span
 
 
 class Operands(NamedTuple):
@@ -35,7 +36,7 @@ class Operands(NamedTuple):
 
     @property
     def widest_input(self) -> Node:
-        return max(self.inputs, key=lambda x: x.dtype.itemsize)
+        return max(self.inputs, key=lambda x: real_dtype(x.dtype).itemsize)
 
 
 class Request(Op):
@@ -75,9 +76,16 @@ class _Jacobian(Request):
     """
 
     def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
-        x = Operands.of(inputs, attrs).widest_input
-        rows: Span = attrs["rows"]
-        return [TensorType((*x.shape[: attrs["batched"]], rows.count, attrs["columns"].count), x.dtype)]
+        own = Operands.of(inputs, attrs)
+        are_complex = [any(x.dtype.kind == "c" for x in side) for side in own[:2]]
+        if all(are_complex):
+            raise TypeError(
+                "the derivative of complex outputs by complex inputs is a matrix only for a holomorphic function;"
+                " use jvp, or differentiate by the real and imaginary parts, which as_real gives"
+            )
+        x = own.widest_input
+        shape = (*x.shape[: attrs["batched"]], attrs["rows"].count, attrs["columns"].count)
+        return [TensorType(shape, complex_dtype(x.dtype) if any(are_complex) else x.dtype)]
 
     def requirements(self, node: Node) -> Sequence[Requirement]:
         sides, batched = Operands.of(node.inputs, node.attrs)[:2], node.attrs["batched"]
@@ -113,7 +121,7 @@ def upstream(outputs: Sequence[Node], cuts: Collection[Node]) -> set[Node]:
     """The nodes from which a derivative can flow to `outputs`. It flows out of a cut, but not into one."""
 
     def operands(node: Node) -> Sequence[Node]:
-        if node in cuts or not node.op.differentiable or all(t.dtype.kind != "f" for t in node.types):
+        if node in cuts or not node.op.differentiable or all(t.dtype.kind not in "fc" for t in node.types):
             return ()
         if isinstance(node.op, Request):
             own = Operands.of(node.inputs, node.attrs)

@@ -25,7 +25,7 @@ T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 
 VERSION = 1
-ARRAY_KINDS = "biuf"
+ARRAY_KINDS = "biufc"
 _MANIFEST = "manifest.json"
 _SEAL, _DIGITS = b"staticad-sha256:", 64
 _CHUNK = 2**18  # Bytes pass in pieces of this size, so that no array is ever held twice.

@@ -57,7 +57,7 @@ def request(operands: Sequence[Node], attrs: Attrs) -> Operands:
     """What holds for every request. Gives its operands by role."""
     require(len(attrs["counts"]) == 3 and sum(attrs["counts"]) <= len(operands), "its counts do not fit its operands")
     own = Operands.of(operands, attrs)
-    require(all(x.dtype.kind == "f" for x in own.inputs), "it can differentiate only by floats")
+    require(all(x.dtype.kind in "fc" for x in own.inputs), "it can differentiate only by floats")
     return own
 
 
@@ -93,6 +93,7 @@ def laplacian(operands: Sequence[Node], attrs: Attrs) -> None:
 def sparse_jacobian(operands: Sequence[Node], attrs: Attrs) -> None:
     own = request(operands, attrs)
     require(own.outputs and own.inputs and not own.seeds, "it takes outputs and inputs, and no seeds")
+    require(all(x.dtype.kind != "c" for x in (*own.outputs, *own.inputs)), "its outputs and inputs must be real")
     shape = [sizes.total(sizes.product(x.shape) for x in side) for side in own[:2]]
     entries = pattern(shape, attrs)
     if attrs["symmetric"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -35,13 +36,13 @@ def _is_root(x: Node) -> bool:
 
 
 def has_convention(x: Node) -> bool:
-    return x.op in (prims.abs, norms.euclidean_norm)
+    return x.op in (prims.abs, prims.modulus, norms.euclidean_norm)
 
 
 def as_magnitude(x: Node, facts: Facts) -> Magnitude | None:
     if _is_root(x):
         square = x.inputs[0] * nan_unless(x.inputs[0] >= 0, x.dtype)
-    elif x.op is prims.hypot:
+    elif x.op in (prims.hypot, prims.modulus):
         square = _smooth_square(x.inputs[0], facts) + _smooth_square(x.inputs[1], facts)
     elif has_convention(x) and x.dtype.kind == "f":
         square = prims.reduce_sum(_smooth_square(x.inputs[0], facts), x.attrs.get("axes", ()))
@@ -57,7 +58,8 @@ def _smooth_square(x: Node, facts: Facts) -> Node:
         return moved.again(facts.magnitudes[moved.core].square)
     if not has_convention(moved.core):
         return prims.pow(x, 2)
-    return moved.again(prims.reduce_sum(prims.pow(moved.core.inputs[0], 2), moved.core.attrs.get("axes", ())))
+    squares = functools.reduce(prims.add, (prims.pow(part, 2) for part in moved.core.inputs))
+    return moved.again(prims.reduce_sum(squares, moved.core.attrs.get("axes", ())))
 
 
 class _Factor(NamedTuple):
