@@ -19,14 +19,14 @@ from staticad.static import Executor, Program, data, program_guard
 from staticad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from staticad import distributed, func, interop, nn, optimizer, testing
+    from staticad import distributed, func, interop, nn, numpy, optimizer, scipy, testing
     from staticad.control import scan
     from staticad.nn._parameters import ParamAttr, create_parameter
     from staticad.runtime.saving.state import load, save
 
 __version__ = _VERSION
 
-float32, float64, int32, int64, bool = _types.DTYPES
+float32, float64, int32, int64, bool, complex64, complex128 = _types.DTYPES
 
 __all__ = [
     "CPUPlace",
@@ -39,6 +39,8 @@ __all__ = [
     "autograd",
     "base",
     "bool",
+    "complex64",
+    "complex128",
     "create_parameter",
     "data",
     "device",
@@ -60,10 +62,12 @@ __all__ = [
     "linalg",
     "load",
     "nn",
+    "numpy",
     "optimizer",
     "program_guard",
     "save",
     "scan",
+    "scipy",
     "seed",
     "set_default_dtype",
     "static",

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.ufuncs import as_numpy, kind_of
+from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.ops import (
     Original,
     arithmetic,
@@ -49,7 +49,7 @@ for _op in (reductions.all, reductions.any, reductions.max, reductions.min, redu
 
 
 def _total_dtype(a: Any, dtype: Any) -> Any:
-    return "int64" if dtype is None and kind_of(a) != "f" else dtype
+    return "int64" if dtype is None and kind_of(a) not in "fc" else dtype
 
 
 def _cast(a: Any, dtype: Any) -> Any:
@@ -117,11 +117,11 @@ def clip(a: Any, min: Any = None, max: Any = None) -> Any:
 
 @_method
 def round_(a: Any, decimals: int = 0) -> Any:
-    if decimals == 0 or (decimals > 0 and kind_of(a) != "f"):
+    if decimals == 0 or (decimals > 0 and kind_of(a) not in "fc"):
         return as_numpy(arithmetic.round, a)
     scale = 10.0 ** abs(decimals)
     rounded = round_(a * scale) / scale if decimals > 0 else round_(a / scale) * scale
-    return rounded if kind_of(a) == "f" else _cast(rounded, a.dtype)
+    return rounded if kind_of(a) in "fc" else _cast(rounded, a.dtype)
 
 
 @_method
@@ -158,6 +158,11 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 @_method
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
     return sum_(diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+@_method
+def conjugate(a: Any) -> Any:
+    return UFUNCS["conjugate"](a)
 
 
 @_method

@@ -17,7 +17,7 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
-from staticad.ir import FLOAT64, INT32, INT64, Array, Node, Shape, show_shape, sizes
+from staticad.ir import DOUBLE, INT32, INT64, Array, Node, Shape, show_shape, sizes
 from staticad.ops import Original
 from staticad.ops.indexing import is_mask
 
@@ -41,14 +41,14 @@ def plain(value: Any) -> Any:
     """An attribute in the terms of the ops: Python numbers, sizes and tuples."""
     if isinstance(value, UnknownSize):
         return value._size
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
+    if isinstance(value, Handle):
+        raise TypeError(f"expected a value known when the program is built, got the Variable {value.name!r}")
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        value = np.asarray(value).tolist()
     if isinstance(value, list | tuple | range):
         return tuple(map(plain, value))
     if isinstance(value, slice):
         return slice(plain(value.start), plain(value.stop), plain(value.step))
-    if isinstance(value, Handle):
-        raise TypeError(f"expected a value known when the program is built, got the Variable {value.name!r}")
     return value
 
 
@@ -59,7 +59,7 @@ def value_of(trace: Trace | None, given: Any) -> Value:
     if isinstance(given, UnknownSize):
         return Value.of_size(given._size)
     node, kind = constant(_supported(numeric(given))), Kind.of(given)
-    is_weak = kind is Kind.NUMBER or (isinstance(given, list | tuple) and node.dtype == FLOAT64)
+    is_weak = kind is Kind.NUMBER or (isinstance(given, list | tuple) and node.dtype in DOUBLE)
     return Value(node, kind, node if is_weak else None)
 
 
@@ -163,4 +163,4 @@ def _is_array(item: Any) -> bool:
 
 
 def _holds_arrays(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(item, Handle | np.ndarray) for item in value)
+    return isinstance(value, list | tuple) and all(hasattr(item, "__array_function__") for item in value)

@@ -32,7 +32,8 @@ def at_user_line(what: str) -> Iterator[None]:
             yield
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         # The frames below here are the library's, and say nothing that the message does not.
-        raise type(error)(f"{what}: {error}\n  {source}") from None
+        cause = str(error).removeprefix(f"{what}: ").removesuffix(f"\n  {source}")  # One op may call another.
+        raise type(error)(f"{what}: {cause}\n  {source}") from None
 
 
 def is_in_assignment_target(frame: FrameType) -> bool:

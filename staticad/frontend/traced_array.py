@@ -18,6 +18,7 @@ from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
 from staticad.ir import FLOAT64, INT64, Node, sizes, toposort
 from staticad.ops import Original, arithmetic, auxiliary, indexing, linalg, logic, shapes, updating
+from staticad.ops import complex as complex_ops
 from staticad.ops.promotion import Dialect
 
 _RESHAPES = ("reshape", "ravel", "squeeze")
@@ -174,6 +175,33 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             result = apply(auxiliary.whole_number, result, estimate, INT64, on_behalf_of=op.name)
         return _as_number(result)
 
+    @property
+    def real(self) -> Any:
+        """The real part. Writing to it changes this array."""
+        if kind_of(self) != "c":
+            return self
+        return self._part(complex_ops.real, lambda parent, part: as_numpy(complex_ops.complex_from, part, parent.imag))
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Any:
+        """The imaginary part. Writing to it changes this array."""
+        if kind_of(self) != "c":
+            return as_numpy(complex_ops.imag, self)
+        return self._part(complex_ops.imag, lambda parent, part: as_numpy(complex_ops.complex_from, parent.real, part))
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if kind_of(self) != "c":
+            raise TypeError("a real array has no imaginary part to set")
+        self.imag[...] = value
+
+    def _part(self, op: Original[..., Any], put: Callable[[Any, Any], Any]) -> Any:
+        return self._viewed(as_numpy(op, self), lambda parent: as_numpy(op, parent), put, lambda array: array)
+
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
         if self._value.kind is Kind.ARRAY:
@@ -204,7 +232,7 @@ def _is_basic(item: Any) -> bool:
     """Whether NumPy makes a view for this item of an index."""
     if isinstance(item, Handle):
         return item._value.kind in (Kind.NUMBER, Kind.SCALAR)
-    return not isinstance(item, list | tuple | range | np.ndarray)
+    return not isinstance(item, list | tuple | range) and not hasattr(item, "__array_function__")
 
 
 def _long_axes(x: Node) -> list[sizes.Dim]:

@@ -21,12 +21,17 @@ def kind_of(x: Any) -> str:
     return (x._node.dtype if isinstance(x, Handle) else np.asarray(x).dtype).kind
 
 
+def as_inexact(x: Any) -> Any:
+    """Integers and booleans become weak floats."""
+    return x if kind_of(x) in "fc" else as_numpy(arithmetic.multiply, x, 1.0)
+
+
 def _except_for(kinds: str, op: Original[..., Any]) -> Callable[[Any], Any]:
     return lambda x: as_numpy(arithmetic.assign if kind_of(x) in kinds else op, x)
 
 
 def _as_float(op: Original[..., Any]) -> Callable[[Any], Any]:
-    return lambda x: as_numpy(op, x if kind_of(x) == "f" else as_numpy(arithmetic.multiply, x, 1.0))
+    return lambda x: as_numpy(op, as_inexact(x))
 
 
 def _power(x: Any, y: Any) -> Any:
@@ -36,7 +41,7 @@ def _power(x: Any, y: Any) -> Any:
 
 def _reciprocal(x: Any) -> Any:
     inverse = as_numpy(arithmetic.reciprocal, x)
-    return inverse if kind_of(x) == "f" else as_numpy(arithmetic.cast, inverse, x.dtype)
+    return inverse if kind_of(x) in "fc" else as_numpy(arithmetic.cast, inverse, x.dtype)
 
 
 # NumPy's and SciPy's ufuncs that mean just what their namesakes among the ops do.
@@ -51,7 +56,7 @@ _SAME: dict[str, Original[..., Any]] = {
     **{f"arc{name}": ORIGINALS[f"a{name}"] for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "negative": arithmetic.neg,
     "positive": arithmetic.assign,
-    "conjugate": arithmetic.assign,
+    "conjugate": ORIGINALS["conj"],
     "expit": arithmetic.sigmoid,
     "less": logic.less_than,
     "greater": logic.greater_than,

@@ -14,9 +14,9 @@ from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import trace_for
+from staticad.frontend.protocols import Dispatching
 from staticad.frontend.shapes import ShapeList, shown_length
 from staticad.frontend.trace import Frame, Handle
-from staticad.frontend.ufuncs import UFUNCS
 from staticad.frontend.values import Kind
 from staticad.ir import DType, Node, sizes
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, updating
@@ -26,10 +26,6 @@ _PADDLES_METHODS = {
     name: lift(op)
     for name, op in ops.ORIGINALS.items()
     if "tensor" in op.namespaces and next(iter(op.signature.parameters.values())).annotation in ("Node", "Operand")
-}
-_NUMPYS_FUNCTIONS = {getattr(np, name): name for name in METHODS if hasattr(np, name)} | {
-    np.amax: "max",
-    np.amin: "min",
 }
 
 
@@ -46,7 +42,7 @@ def _both_ways(op: Original[..., Any], ufunc: str = "") -> tuple[Callable[..., A
     return _operator(op, ufunc or op.name), _operator(op, ufunc or op.name, swap=True)
 
 
-class Tensor(Handle):
+class Tensor(Handle, Dispatching):
     """Every op whose first argument is an array is a method, and so are NumPy's. Where they clash, its dialect wins."""
 
     _dialect: ClassVar[Dialect] = Dialect.PADDLE
@@ -81,6 +77,16 @@ class Tensor(Handle):
         """The same with the last two axes swapped."""
         return self.swapaxes(-1, -2)
 
+    @property
+    def device(self) -> str:
+        """Code that is written to the array API standard asks for this. Where a program runs is settled later."""
+        return "cpu"
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Any:
+        """Itself, for the one `device` that there is."""
+        np.empty(0, device=device)
+        return self
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
@@ -107,21 +113,6 @@ class Tensor(Handle):
 
     def _numpy_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return METHODS[name](self, *args, **kwargs)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if ufunc.__name__ not in UFUNCS or method != "__call__" or kwargs:
-            hint = "write `a = a + x` for `a += x`" if "out" in kwargs else "use staticad's own ops"
-            raise TypeError(f"numpy.{ufunc.__name__} cannot be applied to a Variable this way; {hint}\n  {user_line()}")
-        return UFUNCS[ufunc.__name__](*inputs)
-
-    def __array_function__(self, function: Any, types: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Those that are methods too are built. NumPy runs the others, and they fail if they need the elements."""
-        name = _NUMPYS_FUNCTIONS.get(function)
-        if name is None or not args or not _takes(METHODS[name], args, kwargs):
-            return np.empty(0).__array_function__(function, (), args, kwargs)
-        if isinstance(args[0], Tensor) and name != "sort":
-            return args[0]._numpy_method(name, *args[1:], **kwargs)
-        return METHODS[name](*args, **kwargs)
 
     __hash__ = object.__hash__
     __neg__, __pos__ = _operator(arithmetic.neg, "negative"), _operator(arithmetic.assign, "positive")
@@ -222,10 +213,11 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self._require_open(TypeError)
         remedy = (
-            "use staticad's ops, not NumPy's or SciPy's, and to index an array by it, to_tensor(array)[index]"
+            "import staticad.numpy and staticad.scipy in place of NumPy and SciPy, and to index an array by it, write"
+            " to_tensor(array)[index]"
             if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __int__ = numpy = item = tolist = __array__
+    __float__ = __int__ = __complex__ = numpy = item = tolist = __array__

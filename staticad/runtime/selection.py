@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
-from staticad.frontend.program import Program, default_main_program
+from staticad.frontend.program import Program, default_main_program, recording_in
+from staticad.frontend.protocols import Dispatching
 from staticad.frontend.trace import Handle
 from staticad.ir import Node, sizes, toposort
 from staticad.runtime.task import Task
@@ -29,6 +30,9 @@ def nodes_of(program: Program, items: Any) -> list[Node]:
             continue
         for part in item if isinstance(item, (list, tuple)) else (item,):
             handle = program.named(part) if isinstance(part, str) else part
+            if isinstance(handle, Dispatching) and not isinstance(handle, Handle):
+                with recording_in(program):  # `staticad.numpy` made it of plain values.
+                    handle = cast(Any, handle).made_traced()
             if not isinstance(handle, Handle):
                 hint = "; index it, as in J[:]" if type(part).__name__ in ("Jacobian", "Hessian") else ""
                 raise TypeError(f"expected a Variable or its name, got {type(part).__name__}{hint}")

@@ -1,0 +1,26 @@
+"""Modules that have all the names of one of NumPy's or SciPy's."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from staticad.numpy._ufunc import mirror_of
+
+
+def mirroring(name: str, theirs: ModuleType) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A `__getattr__` and a `__dir__`. A function of `theirs` gives its mirror; a constant, class or module itself."""
+    own = vars(sys.modules[name])
+    own["__all__"] = [public for public in getattr(theirs, "__all__", ()) if not public.startswith("_")]
+
+    def get(attribute: str) -> Any:
+        if attribute.startswith("_") and attribute not in ("__version__", "__array_api_version__"):
+            raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
+        value = getattr(theirs, attribute)
+        is_function = callable(value) and not inspect.isclass(value) and hasattr(value, "__name__")
+        return own.setdefault(attribute, mirror_of(value) if is_function else value)
+
+    return get, lambda: sorted({*own, *own["__all__"]})

@@ -1,0 +1,7 @@
+"""The names of `numpy.fft`."""
+
+import numpy as _np
+
+from staticad.numpy._namespace import mirroring as _mirroring
+
+__getattr__, __dir__ = _mirroring(__name__, _np.fft)

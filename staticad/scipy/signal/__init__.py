@@ -1,0 +1,7 @@
+"""The names of `scipy.signal`."""
+
+import scipy.signal as _theirs
+
+from staticad.numpy._namespace import mirroring as _mirroring
+
+__getattr__, __dir__ = _mirroring(__name__, _theirs)
