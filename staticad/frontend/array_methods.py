@@ -1,4 +1,7 @@
-"""The methods of NumPy's arrays, with NumPy's arguments and meanings, in terms of the ops."""
+"""The methods of NumPy's arrays, with NumPy's arguments and meanings, in terms of the ops.
+
+Those that the ops do not give at once lead to the function of the same name in `staticad.numpy`.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from staticad.frontend.lines import at_user_line
+from staticad.frontend.protocols import mirror_of
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.ops import (
     Original,
     arithmetic,
-    indexing,
     linalg,
     norms,
     ordering,
@@ -22,7 +25,7 @@ from staticad.ops import (
     shapes,
     structured,
 )
-from staticad.ops.arguments import one_axis
+from staticad.ops.arguments import one_axis, some_axes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,6 +35,30 @@ METHODS: dict[str, Callable[..., Any]] = {}
 def _method(function: F) -> F:
     METHODS[function.__name__.removesuffix("_")] = function
     return function
+
+
+def as_function(name: str) -> Callable[..., Any]:
+    """The method that calls NumPy's function `name`."""
+
+    def method(a: Any, *args: Any, **kwargs: Any) -> Any:
+        return mirror_of(getattr(np, name))(a, *args, **kwargs)
+
+    method.__doc__ = f"`staticad.numpy.{name}` of it."
+    return method
+
+
+for _name in ("argpartition", "choose", "nonzero", "partition", "put", "repeat", "searchsorted", "take"):
+    METHODS[_name] = as_function(_name)
+
+# A call of one of these with an option such as `out`, `where` or `initial` goes to the function too.
+WITH_MORE_OPTIONS = frozenset(
+    "all any max min argmax argmin sum prod cumsum cumprod mean var std dot clip round argsort trace".split()
+)
+
+
+@_method
+def compress(a: Any, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+    return mirror_of(np.compress)(condition, a, axis, out)
 
 
 def _reduce(op: Original[..., Any], a: Any, axis: Any, keepdims: bool, **options: Any) -> Any:
@@ -135,22 +162,6 @@ def sort(a: Any, axis: Any = -1, kind: str | None = None, *, stable: bool | None
 
 
 @_method
-def take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    if axis is None:
-        return take(flatten(a), indices, 0)
-    with at_user_line("take"):
-        before = [slice(None)] * one_axis(axis, np.ndim(a))
-    return as_numpy(indexing.getitem, a, (*before, indices))
-
-
-@_method
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    if axis is None or not a.ndim:
-        a, axis = flatten(a), 0
-    return take(a, np.arange(a.shape[axis]).repeat(repeats), axis)
-
-
-@_method
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return as_numpy(structured.diagonal, a, offset, axis1, axis2)
 
@@ -166,14 +177,27 @@ def conjugate(a: Any) -> Any:
 
 
 @_method
-def copy(a: Any) -> Any:
-    return as_numpy(arithmetic.assign, a)
+def copy(a: Any, order: str = "C") -> Any:
+    """The order in memory matters only to whether a later reshape is a view. A clone is taken to keep that of `a`."""
+    if order in ("K", "A"):
+        return as_numpy(arithmetic.clone, a)
+    return a.T.copy().T if _is_fortran(order) else as_numpy(arithmetic.assign, a)
+
+
+def require_cast(source: Any, target: Any, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"{source} cannot be cast to {np.dtype(target)} under the rule {casting!r}")
 
 
 @_method
-def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
+def astype(
+    a: Any, dtype: Any, order: str = "K", *, casting: str = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
     """The same values as `dtype`."""
-    return as_numpy(arithmetic.cast, a, dtype)
+    cast = as_numpy(arithmetic.cast, a, dtype)
+    with at_user_line("astype"):
+        require_cast(a.dtype, cast.dtype, casting)
+    return cast if order == "K" else cast.copy(order)
 
 
 def _is_fortran(order: Any) -> bool:
@@ -185,21 +209,23 @@ def _is_fortran(order: Any) -> bool:
 
 @_method
 def transpose(a: Any, *axes: Any) -> Any:
-    given = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes
+    given = axes[0] if len(axes) == 1 and not isinstance(axes[0], int | np.integer) else axes
     return as_numpy(shapes.transpose, a, range(a.ndim)[::-1] if given is None or not axes else given)
 
 
 @_method
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
-    order = list(range(a.ndim))
+    with at_user_line("swapaxes"):
+        order, axis1, axis2 = list(range(a.ndim)), one_axis(axis1, a.ndim), one_axis(axis2, a.ndim)
     order[axis1], order[axis2] = order[axis2], order[axis1]
     return a.transpose(order)
 
 
 @_method
-def reshape(a: Any, *shape: Any, order: str = "C") -> Any:
+def reshape(a: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     """The same elements in a new shape, given as a list or length by length."""
-    lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], list | tuple | np.ndarray) else shape
+    is_packed = len(shape) == 1 and (isinstance(shape[0], list | tuple) or getattr(shape[0], "ndim", 0))
+    lengths = shape[0] if is_packed else shape
     return a.T.reshape(lengths[::-1]).T if _is_fortran(order) else as_numpy(shapes.reshape, a, lengths)
 
 
@@ -215,4 +241,8 @@ def flatten(a: Any, order: str = "C") -> Any:
 
 @_method
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return as_numpy(shapes.squeeze, a, axis)
+    with at_user_line("squeeze"):
+        named = () if axis is None or axis == () else some_axes(axis, a.ndim)
+        if any(a._node.shape[i] != 1 for i in named):
+            raise ValueError(f"only an axis of length 1 can be squeezed out, but axis {axis} of {a._node.type} is named")
+    return as_numpy(shapes.reshape, a, a.shape) if axis == () else as_numpy(shapes.squeeze, a, axis)

@@ -11,18 +11,24 @@ import numpy as np
 from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply
 from staticad.frontend.conversion import plain
+from staticad.frontend.flat import Flat
+from staticad.frontend.layouts import can_reshape, long_axes, may_be_transposed
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
-from staticad.ir import FLOAT64, INT64, Node, sizes, toposort
-from staticad.ops import Original, arithmetic, auxiliary, indexing, linalg, logic, shapes, updating
+from staticad.ir import FLOAT64, INT64, Node, real_dtype, sizes
+from staticad.ops import Original, arithmetic, auxiliary, indexing, logic, shapes, updating
 from staticad.ops import complex as complex_ops
 from staticad.ops.promotion import Dialect
 
 _RESHAPES = ("reshape", "ravel", "squeeze")
 _MAY_OVERFLOW = ("add", "subtract", "multiply", "power")
+_LAYOUT_IN_DOUBT = (
+    "an array or its reshaped form was written to, and whether NumPy would change the other depends on the"
+    " layout in memory; call copy() before reshaping to share the elements, or after it to keep them apart"
+)
 
 
 class _View(NamedTuple):
@@ -41,7 +47,7 @@ def _in_place(ufunc: str) -> Callable[[TracedArray, Any], Any]:
     def method(self: TracedArray, other: Any) -> Any:
         if self._value.kind is not Kind.ARRAY:
             return NotImplemented
-        result = UFUNCS[ufunc](self, other)
+        result = (UFUNCS.get(ufunc) or getattr(np, ufunc))(self, other)
         with at_user_line(f"{ufunc} in place"):
             if result.ndim != self.ndim or any(map(sizes.differ, result._node.shape, self._node.shape)):
                 raise ValueError(f"{result._node.type} does not fit into {self._node.type}; write `a = a + b`")
@@ -62,24 +68,23 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
     _owner: TracedArray
     _seen: Node  # The owner's node when the view last took its elements.
     _maybe_shared: list[TracedArray] | None = None  # The owners that NumPy might have given the same memory.
-    _is_in_doubt = False  # Whether one of those has been written to.
+    _doubt = ""  # Why it cannot be read any more, as when one of those has been written to.
+    _before_write: Callable[[], Any] | None = None
 
     @property
     def _root(self) -> TracedArray:
-        return self if self._view is None else self._owner
+        return self if self._view is None else self._owner._root
 
     def _operand(self) -> Value:
-        if self._root._is_in_doubt:
-            raise ValueError(
-                "an array or its reshaped form was written to, and whether NumPy would change the other depends on the"
-                " layout in memory; call copy() before reshaping to share the elements, or after it to keep them apart"
-            )
+        root = self._root
+        if root._doubt:
+            raise ValueError(root._doubt)
         stale, view = [], self
-        while view._view is not None and view._seen is not view._owner._node:
+        while view._view is not None and view._seen is not root._node:
             stale.append((view, view._view))
             view = view._view.parent
         for view, link in reversed(stale):
-            view._value, view._seen = link.take(link.parent)._value._replace(kind=Kind.ARRAY), view._owner._node
+            view._value, view._seen = link.take(link.parent)._value._replace(kind=Kind.ARRAY), root._node
         return self._value
 
     def _viewed(self, view: Any, *link: Callable[..., Any]) -> Any:
@@ -88,14 +93,27 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             view._owner, view._seen = self._root, self._root._node
         return view
 
+    def _read_only_view(self, take: Callable[[Any], Any], mimic: Callable[[Any], Any], complaint: str) -> Any:
+        def refuse(*_: Any) -> NoReturn:
+            with at_user_line("assignment"):
+                raise ValueError(complaint)
+
+        return self._viewed(take(self), take, refuse, mimic)
+
+    def _adopt(self, copy: TracedArray) -> None:
+        """From now on `copy`, which has equal elements, and its views are views of this array."""
+        self._viewed(copy, lambda parent: parent, lambda _, elements: elements, lambda array: array)
+
     def _store(self, elements: Any) -> None:
         """Replace all of its elements."""
+        if self._root._before_write is not None:
+            self._root._before_write()
         array = self
         while array._view is not None:
             elements, array = array._view.put(array._view.parent, elements), array._view.parent
         array._become(elements)
         for other in array._maybe_shared or ():
-            other._is_in_doubt = other is not array
+            other._doubt = "" if other is array else _LAYOUT_IN_DOUBT
 
     def __getitem__(self, index: Any) -> Any:
         part = super().__getitem__(index)
@@ -115,19 +133,24 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             self._root._on_assignment(self._root)
 
     def _numpy_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name == "diagonal":
+            return self._read_only_view(
+                lambda parent: METHODS[name](parent, *args, **kwargs),
+                methodcaller(name, *args, **kwargs),
+                "a diagonal is read-only, as in NumPy; assign to a[range(n), range(n)], or use fill_diagonal",
+            )
         result = METHODS[name](self, *args, **kwargs)
-        if name == "sort":
+        if name in ("sort", "partition"):
             self._store(result)
             return None
         if name == "astype" and not kwargs.get("copy", True) and result.dtype == self.dtype:
             return self
         if name in ("copy", "astype") and self._value.kind is Kind.ARRAY:
             result._value = result._value._replace(kind=Kind.ARRAY)
+        if name == "reshape" and kwargs.get("copy") is not None:
+            return self._reshaped_as_asked(*args, **kwargs)
         if not isinstance(result, TracedArray) or result._view is not None:
             return result
-        if name == "diagonal":
-            same = methodcaller(name, *args, **kwargs)
-            return self._viewed(result, same, _refuse_diagonal, same)
         if name == "transpose":
             order = np.arange(self.ndim)[list(result._node.attrs["perm"])]
             same, back = methodcaller(name, order), np.argsort(order)
@@ -136,7 +159,7 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             return result
         shape = result.shape
         mimic = methodcaller("ravel") if name == "ravel" else methodcaller("reshape", shape)
-        is_view = self._is_viewed_by(name, result, mimic)
+        is_view = self._is_viewed_by(name, result)
         if is_view is None:
             result._maybe_shared = self._root._maybe_shared = self._root._maybe_shared or [self._root]
             result._maybe_shared.append(result)
@@ -144,24 +167,30 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             return result
         return self._viewed(result, lambda parent: as_numpy(shapes.reshape, parent, shape), _reshaped_back, mimic)
 
-    def _is_viewed_by(self, name: str, reshaped: TracedArray, mimic: Callable[[Any], Any]) -> bool | None:
+    def _reshaped_as_asked(self, *shape: Any, copy: bool, order: str = "C") -> Any:
+        reshaped = self.reshape(*shape, order=order)
+        with at_user_line("reshape"):
+            if not copy and reshaped._root is not self._root:
+                raise ValueError("a copy may be needed, but copy=False forbids it; leave it out")
+        return reshaped.copy(order) if copy else reshaped
+
+    def _is_viewed_by(self, name: str, reshaped: TracedArray) -> bool | None:
         """Whether NumPy would reshape it without a copy. None if that depends on how it laid out some result."""
-        if name != "ravel" and _long_axes(self._node) == _long_axes(reshaped._node):
+        if name != "ravel" and long_axes(self._node) == long_axes(reshaped._node):
             return True
         owner, links = self, []
         while owner._view is not None:
             links.append(owner._view)
             owner = owner._view.parent
-        if _may_be_transposed(owner._node, self._frame.trace.transposed) or (
-            links and sizes.symbols(owner._node.shape)
-        ):
+        lengths = [n for link in links for x in (self, link.parent) for n in x._node.shape]
+        if may_be_transposed(owner._node, self._frame.trace.transposed) or sizes.symbols(lengths):
             return None
         if not links:
             return True
-        array = whole = np.empty(owner.shape, bool)
+        array = np.empty(owner.shape, bool)
         for link in reversed(links):
             array = link.mimic(array)
-        return bool(np.may_share_memory(mimic(array), whole))
+        return array.flags.c_contiguous if name == "ravel" else can_reshape(array, reshaped.shape)
 
     def _operate(self, op: Original[..., Any], ufunc: str, operands: Sequence[Any]) -> Any:
         if not all(map(_is_python_number, operands)):
@@ -202,21 +231,66 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
     def _part(self, op: Original[..., Any], put: Callable[[Any, Any], Any]) -> Any:
         return self._viewed(as_numpy(op, self), lambda parent: as_numpy(op, parent), put, lambda array: array)
 
+    @property
+    def flat(self) -> Any:
+        """Its elements as if on one axis. Writing to them changes this array."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[...] = value
+
+    def view(self, dtype: Any = None) -> Any:
+        """The same elements. Complex numbers can be seen as pairs of real ones, and the other way round."""
+        if dtype is None or np.dtype(dtype) == self.dtype:
+            return self[...]
+        with at_user_line("view"):
+            if not self.ndim or kind_of(self) not in "fc" or real_dtype(np.dtype(dtype)) != real_dtype(self.dtype):
+                raise TypeError(f"the bits of {self._node.type} cannot be read as {np.dtype(dtype)}; use astype")
+        take, back = (_as_pairs, _from_pairs) if kind_of(self) == "c" else (_from_pairs, _as_pairs)
+        viewed = take(self)
+        if self.ravel()._root is not self._root:
+            with at_user_line("view"):
+                raise ValueError("only an array in C's order can change its dtype; call copy() first")
+        return self._viewed(viewed, take, lambda _, elements: back(elements), lambda _: np.empty(viewed.shape, bool))
+
+    def item(self, *index: Any) -> Any:
+        """One element, as what stands for a Python number."""
+        element = self.flat[index[0]] if len(index) == 1 and not isinstance(index[0], tuple) else self[index[0] if len(index) == 1 else index]
+        return _as_python_number(element.reshape(()))
+
+    def tolist(self) -> Any:
+        """Nested lists of what stands for Python numbers."""
+        return [row.tolist() for row in self] if self.ndim else self.item()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return _as_whole(self.round()) if ndigits is None else self.round(ndigits)
+
+    def __floor__(self) -> Any:
+        return _as_whole(UFUNCS["floor"](self))
+
+    def __ceil__(self) -> Any:
+        return _as_whole(UFUNCS["ceil"](self))
+
+    def __trunc__(self) -> Any:
+        return _as_whole(UFUNCS["trunc"](self))
+
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
         if self._value.kind is Kind.ARRAY:
             self[...] = value
 
     def __copy__(self) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("subtract"), _in_place("multiply")
     __itruediv__, __ifloordiv__, __imod__ = _in_place("divide"), _in_place("floor_divide"), _in_place("remainder")
     __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
     __ipow__, __imatmul__ = _in_place("power"), _in_place("matmul")
+    __ilshift__, __irshift__ = _in_place("left_shift"), _in_place("right_shift")
 
 
 def _is_python_number(x: Any) -> bool:
@@ -228,6 +302,24 @@ def _as_number(x: Any) -> Any:
     return x
 
 
+def _as_python_number(x: Any) -> Any:
+    return _as_number(as_numpy(arithmetic.cast, x, {"b": bool, "i": int, "f": float, "c": complex}[kind_of(x)]))
+
+
+def _as_whole(x: Any) -> Any:
+    """As Python's `int` of a number without a fraction. The run fails if that is NaN, or too large."""
+    number = x.item()
+    return _as_number(apply(auxiliary.whole_number, number, number, INT64, on_behalf_of="round"))
+
+
+def _as_pairs(z: Any) -> Any:
+    return as_numpy(shapes.flatten, as_numpy(complex_ops.as_real, z), -2)
+
+
+def _from_pairs(x: Any) -> Any:
+    return as_numpy(complex_ops.as_complex, as_numpy(shapes.reshape, x, [*x.shape[:-1], -1, 2]))
+
+
 def _is_basic(item: Any) -> bool:
     """Whether NumPy makes a view for this item of an index."""
     if isinstance(item, Handle):
@@ -235,30 +327,5 @@ def _is_basic(item: Any) -> bool:
     return not isinstance(item, list | tuple | range) and not hasattr(item, "__array_function__")
 
 
-def _long_axes(x: Node) -> list[sizes.Dim]:
-    return [n for n in x.shape if n != 1]
-
-
-def _may_be_transposed(x: Node, known: dict[Node, bool]) -> bool:
-    """NumPy lays out the result of most ops as their operands are, and that of an array index in ways of its own."""
-
-    def models(node: Node) -> Sequence[Node]:
-        is_fresh = node.op.multiple_results or node.op in (linalg.matmul, shapes.reshape, arithmetic.assign)
-        if node in known or is_fresh or len(_long_axes(node)) < 2:
-            return ()
-        return node.inputs[:1] if node.op is updating.setitem else node.inputs
-
-    for node in toposort([x], models):
-        sources = models(node)
-        turns = node.op is shapes.transpose or (node.op is indexing.getitem and len(sources) > 1)
-        known.setdefault(node, any(turns or known[source] for source in sources))
-    return known[x]
-
-
 def _reshaped_back(parent: TracedArray, elements: Any) -> Any:
     return as_numpy(shapes.reshape, elements, parent.shape)
-
-
-def _refuse_diagonal(*_: Any) -> NoReturn:
-    with at_user_line("assignment"):
-        raise ValueError("a diagonal is read-only, as in NumPy; assign to a[range(n), range(n)]")

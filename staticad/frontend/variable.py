@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from staticad import ops
-from staticad.frontend.array_methods import METHODS
+from staticad.frontend.array_methods import METHODS, WITH_MORE_OPTIONS, as_function
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import trace_for
-from staticad.frontend.protocols import Dispatching
+from staticad.frontend.protocols import Dispatching, mirror_of
 from staticad.frontend.shapes import ShapeList, shown_length
 from staticad.frontend.trace import Frame, Handle
 from staticad.frontend.values import Kind
@@ -42,6 +42,10 @@ def _both_ways(op: Original[..., Any], ufunc: str = "") -> tuple[Callable[..., A
     return _operator(op, ufunc or op.name), _operator(op, ufunc or op.name, swap=True)
 
 
+def _shift(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return lambda self, other: mirror_of(ufunc)(self, other), lambda self, other: mirror_of(ufunc)(other, self)
+
+
 class Tensor(Handle, Dispatching):
     """Every op whose first argument is an array is a method, and so are NumPy's. Where they clash, its dialect wins."""
 
@@ -66,6 +70,16 @@ class Tensor(Handle, Dispatching):
     def size(self) -> Any:
         """The number of elements."""
         return shown_length(sizes.product(self._node.shape), self)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        """The bytes that all elements take."""
+        return self.size * self.itemsize
 
     @property
     def T(self) -> Any:
@@ -114,6 +128,12 @@ class Tensor(Handle, Dispatching):
     def _numpy_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return METHODS[name](self, *args, **kwargs)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     __hash__ = object.__hash__
     __neg__, __pos__ = _operator(arithmetic.neg, "negative"), _operator(arithmetic.assign, "positive")
     __abs__, __invert__ = _operator(arithmetic.abs, "absolute"), _operator(logic.bitwise_not, "invert")
@@ -128,6 +148,8 @@ class Tensor(Handle, Dispatching):
     __and__, __rand__ = _both_ways(logic.bitwise_and)
     __or__, __ror__ = _both_ways(logic.bitwise_or)
     __xor__, __rxor__ = _both_ways(logic.bitwise_xor)
+    __lshift__, __rlshift__ = _shift(np.left_shift)
+    __rshift__, __rrshift__ = _shift(np.right_shift)
     __eq__, __ne__ = _operator(logic.equal, "equal"), _operator(logic.not_equal, "not_equal")
     __lt__, __le__ = _operator(logic.less_than, "less"), _operator(logic.less_equal, "less_equal")
     __gt__, __ge__ = _operator(logic.greater_than, "greater"), _operator(logic.greater_equal, "greater_equal")
@@ -154,6 +176,8 @@ def _shared_method(name: str) -> Callable[..., Any]:
         for_paddle = {"keepdim" if key == "keepdims" else key: value for key, value in kwargs.items()}
         for_numpy = {"keepdims" if key == "keepdim" else key: value for key, value in kwargs.items()}
         fits_numpy = _takes(numpys, (self, *args), for_numpy)
+        if not fits_numpy and name in WITH_MORE_OPTIONS and not (paddles and _takes(paddles, (self, *args), for_paddle)):
+            return as_function(name)(self, *args, **for_numpy)
         if paddles is None or (fits_numpy and self._dialect is Dialect.NUMPY):
             return self._numpy_method(name, *args, **for_numpy)
         if fits_numpy and (name in ("reshape", "transpose") or not _takes(paddles, (self, *args), for_paddle)):

@@ -4,9 +4,18 @@ import numpy as _theirs
 
 from staticad.numpy import (
     _basics,
+    _diagonals,
+    _indexing,
+    _padding,
+    _rearranging,
     fft,
+    lib,
     linalg,
 )
+from staticad.numpy._applying import vectorize
+from staticad.numpy._grids import mgrid, ogrid
+from staticad.numpy._joining import c_, r_
+from staticad.numpy._types import ndarray
 from staticad.numpy._namespace import mirroring as _mirroring
 from staticad.numpy._ufunc import mirror_of as _mirror_of
 

@@ -22,7 +22,7 @@ from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.traced_array import TracedArray
 from staticad.frontend.ufuncs import as_numpy
 from staticad.frontend.values import Kind, Value
-from staticad.numpy._known import KnownArray, computed, traced_copy, unwrapped
+from staticad.numpy._known import CANNOT_HOLD, KnownArray, computed, traced_copy, unwrapped
 from staticad.ops import shapes
 
 Traced: TypeAlias = Any  # Becomes a traced array, whatever array, number or nested list was given. None stays.
@@ -161,10 +161,7 @@ def writable(array: Any) -> Any:
     if isinstance(array, KnownArray):
         return array.made_traced()
     if not isinstance(array, TracedArray):
-        raise TypeError(
-            "NumPy's own array cannot hold a traced value; write `a = a + x` for `a += x`, or make the array inside"
-            " the function with staticad.numpy, whose arrays can be filled"
-        )
+        raise TypeError(CANNOT_HOLD)
     return array
 
 

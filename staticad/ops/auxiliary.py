@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import FLOAT64, Dim, DType, Literal, Node, Operand, Shape, show_shape, sizes
+from staticad.ir import FLOAT64, INT64, Dim, DType, Literal, Node, Operand, Shape, show_shape, sizes
 from staticad.ops import arithmetic
 from staticad.ops.arguments import agree, shape_of
 from staticad.ops.original import original
@@ -39,6 +39,13 @@ def whole_number(x: Node, estimate: Node, dtype: DType) -> Node:
 def whole_power(x: Operand, y: Node) -> Node:
     """`x ** y` of integers. As in NumPy, the run fails if an exponent is negative: the power would be a fraction."""
     return arithmetic.pow(x, y * prims.check_exponent(prims.cast(y >= 0, y.dtype)))
+
+
+@original(namespaces=())
+def in_range(index: Node, length: Dim) -> Node:
+    """`index`. The run fails unless it is from 0 to below `length`, so a negative one does not count from the end."""
+    wide = prims.cast(index, INT64)
+    return prims.check_index(prims.select(wide < 0, prims.scalar(length, INT64), wide), length)
 
 
 @original(namespaces=(), takes_complex=True)

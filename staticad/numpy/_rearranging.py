@@ -1,0 +1,187 @@
+"""The same elements in another shape or order. Where NumPy gives a view, so do these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from staticad.frontend.conversion import plain
+from staticad.frontend.ufuncs import as_inexact, as_numpy
+from staticad.numpy._basics import along, as_tuple, counting
+from staticad.numpy._creation import asarray
+from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
+from staticad.ops import complex as complex_ops
+from staticad.ops import shapes
+from staticad.ops.arguments import one_axis
+from staticad.prims import broadcast_shapes as common_shape
+
+_MOST_SHIFTS = 32  # A longer window is gathered, so that the graph does not grow with it.
+
+
+@mirrors(np.reshape)
+def reshape(a: Traced, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
+    return a.reshape(shape, order=order, copy=copy)
+
+
+@mirrors(np.ravel)
+def ravel(a: Traced, order: str = "C") -> Any:
+    return a.ravel(order)
+
+
+@mirrors(np.squeeze)
+def squeeze(a: Traced, axis: Any = None) -> Any:
+    return a.squeeze(axis)
+
+
+@mirrors(np.expand_dims)
+def expand_dims(a: Traced, axis: Any) -> Any:
+    ndim = a.ndim + len(as_tuple(axis))
+    new = normalize_axis_tuple(axis, ndim)
+    return asarray(a)[(*(None if i in new else slice(None) for i in range(ndim)), ...)]
+
+
+def _at_least(*indices: Any) -> Callable[..., Any]:
+    """There is an index for each number of axes that is too few."""
+
+    def body(*arys: Traced) -> Any:
+        arrays = tuple(a[indices[a.ndim]] if a.ndim < len(indices) else a for a in arys)
+        return arrays[0] if len(arrays) == 1 else arrays
+
+    return body
+
+
+atleast_1d = mirrors(np.atleast_1d)(_at_least(None))
+atleast_2d = mirrors(np.atleast_2d)(_at_least((None, None), None))
+atleast_3d = mirrors(np.atleast_3d)(_at_least((None, None, None), (None, ..., None), (..., None)))
+
+
+@mirrors(np.transpose)
+def transpose(a: Traced, axes: Any = None) -> Any:
+    return a.transpose(axes)
+
+
+@mirrors(np.matrix_transpose)
+def matrix_transpose(x: Traced, /) -> Any:
+    return x.mT
+
+
+@mirrors(np.swapaxes)
+def swapaxes(a: Traced, axis1: int, axis2: int) -> Any:
+    return a.swapaxes(axis1, axis2)
+
+
+@mirrors(np.moveaxis)
+def moveaxis(a: Traced, source: Any, destination: Any) -> Any:
+    sources, places = normalize_axis_tuple(source, a.ndim), normalize_axis_tuple(destination, a.ndim)
+    if len(sources) != len(places):
+        raise ValueError(f"got {len(places)} destinations for {len(sources)} axes")
+    moved, others = dict(zip(places, sources, strict=True)), (i for i in range(a.ndim) if i not in sources)
+    return a.transpose([moved[i] if i in moved else next(others) for i in range(a.ndim)])
+
+
+@mirrors(np.rollaxis)
+def rollaxis(a: Traced, axis: int, start: int = 0) -> Any:
+    axis, before = one_axis(axis, a.ndim), start if start == a.ndim else one_axis(start, a.ndim)
+    return moveaxis(a, axis, before - 1 if axis < before else before)
+
+
+@mirrors(np.flip)
+def flip(m: Traced, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1) if i in axes else slice(None) for i in range(m.ndim))]
+
+
+@mirrors(np.flipud)
+def flipud(m: Traced) -> Any:
+    return flip(m, 0)
+
+
+@mirrors(np.fliplr)
+def fliplr(m: Traced) -> Any:
+    return flip(m, 1)
+
+
+@mirrors(np.rot90)
+def rot90(m: Traced, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    flipped = flip(m, [(), second, (first, second), first][k % 4])
+    return flipped.swapaxes(first, second) if k % 2 else flipped
+
+
+@mirrors(np.roll)
+def roll(a: Traced, shift: Either, axis: Any = None) -> Any:
+    if axis is None:
+        return roll(a.flatten(), shift, 0).reshape(a.shape)
+    shifts, axes = as_tuple(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    shifts, axes = shifts * len(axes) if len(shifts) == 1 else shifts, axes * len(shifts) if len(axes) == 1 else axes
+    if len(shifts) != len(axes):
+        raise ValueError(f"got {len(shifts)} shifts for {len(axes)} axes")
+    a = a.copy("K")
+    for by, each in zip(shifts, axes, strict=True):
+        if is_traced(by):
+            n = a.shape[each]
+            a = a[along(each, (counting(n) - by) % np.maximum(as_traced(n), 1))]
+        else:
+            a = as_numpy(shapes.roll, a, int(by), each)
+    return a
+
+
+@mirrors(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
+    shown = {plain(n): n for shape in args for n in as_tuple(shape)}
+    return tuple(shown[n] for n in common_shape(*(plain(as_tuple(shape)) for shape in args)))
+
+
+@mirrors(np.broadcast_arrays)
+def broadcast_arrays(*args: Traced, subok: bool = False) -> tuple[Any, ...]:
+    shape = broadcast_shapes.__wrapped__(*(x.shape for x in args))
+    return tuple(asarray(x) if x._node.shape == plain(shape) else np.broadcast_to(x, shape) for x in args)
+
+
+@mirrors(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(
+    x: Traced, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: Unbuilt = False
+) -> Any:
+    widths = as_tuple(window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    if len(widths) != len(axes):
+        raise ValueError(f"got {len(widths)} lengths of a window for {len(axes)} axes")
+
+    def windows(array: Any) -> Any:
+        for each, width in zip(axes, widths, strict=True):
+            array = _windows(array, each, width)
+        return array
+
+    return x._read_only_view(
+        windows,
+        lambda array: np.lib.stride_tricks.sliding_window_view(array, widths, axis),
+        "sliding windows are read-only, as in NumPy; write to a copy",
+    )
+
+
+def _windows(x: Any, axis: int, width: int) -> Any:
+    n = x.shape[axis]
+    if width < 0 or (isinstance(n, int) and width > n):
+        raise ValueError(f"a window of length {width} does not fit an axis of length {n}")
+    if 0 < width <= _MOST_SHIFTS:
+        return np.stack([x[along(axis, slice(i, i + 1 - width or None))] for i in range(width)], -1)
+    return moveaxis(x[along(axis, counting(n - width + 1)[:, None] + counting(width))], axis + 1, -1)
+
+
+@mirrors(np.real)
+def real(val: Traced) -> Any:
+    return val.real
+
+
+@mirrors(np.imag)
+def imag(val: Traced) -> Any:
+    return val.imag
+
+
+@mirrors(np.angle)
+def angle(z: Traced, deg: bool = False) -> Any:
+    radians = as_numpy(complex_ops.angle, as_inexact(z))
+    return radians * (180 / np.pi) if deg else radians
