@@ -85,7 +85,7 @@ METHODS = """
     R.take(i, 1), R.repeat(2, 0), R.compress([1, 0, 1], 0), i.choose([x, v, s, x]), z.conj(), z.conjugate()
     R.flat[5], R.T.flat[1::3], R.flat[i], list(x.flat), R.nbytes // R.itemsize, R.copy("F"), R.astype(R.dtype, "C")
     (a := R.copy(), a.put(i, x), a.flat.__setitem__(np.s_[5::3], v[:2]), a.T.flat.__setitem__(-1, s))[0]
-    divmod(v, 0.3), divmod(7, i + 1), round(9 * s), round(x[1] * 3, 1), z.view(z.real.dtype), R.view(z.dtype)
+    divmod(v, 0.3), divmod(7, i + 1), round(9 * s), round(x[2] * 3, 1), z.view(z.real.dtype), R.view(z.dtype)
     x * x[:1].item(), x * R.item(5), x * R.item(1, 2), x * sum(R.tolist()[1])
 """
 
