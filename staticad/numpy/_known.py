@@ -248,7 +248,7 @@ def traced_copy(plain: Any) -> Any:
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if type(value) in (list, tuple):
         return value if {int, float}.issuperset(map(type, value)) else type(value)(_mapped(function, x) for x in value)
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
+    if isinstance(value, tuple) and hasattr(value, "_make"):  # SciPy's results have more than their `_fields`.
         return type(value)(*(_mapped(function, x) for x in value))
     return function(value)
 

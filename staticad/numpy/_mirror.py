@@ -127,6 +127,8 @@ def _with_arrays(value: Any) -> Any:
 def _replaced(value: Any, stand_ins: Mapping[int, tuple[Any, Any]]) -> Any:
     if stand_ins and type(value) in (list, tuple):
         return type(value)(_replaced(item, stand_ins) for item in value)
+    if stand_ins and isinstance(value, tuple) and hasattr(value, "_make"):
+        return type(value)(*(_replaced(item, stand_ins) for item in value))
     if isinstance(value, dict):
         return {name: _replaced(item, stand_ins) for name, item in value.items()}
     return stand_ins[id(value)][1] if id(value) in stand_ins else value

@@ -11,8 +11,10 @@ from typing import Any
 from staticad.numpy._ufunc import mirror_of
 
 
-def mirroring(name: str, theirs: ModuleType) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A `__getattr__` and a `__dir__`. A function of `theirs` gives its mirror; a constant, class or module itself."""
+def mirroring(
+    name: str, theirs: ModuleType, other: Callable[[str, Any], Any] = lambda _, value: value
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A `__getattr__` and a `__dir__`. A function of `theirs` gives its mirror, and all else `other(its name, it)`."""
     own = vars(sys.modules[name])
     own["__all__"] = [public for public in getattr(theirs, "__all__", ()) if not public.startswith("_")]
 
@@ -21,6 +23,6 @@ def mirroring(name: str, theirs: ModuleType) -> tuple[Callable[[str], Any], Call
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         value = getattr(theirs, attribute)
         is_function = callable(value) and not inspect.isclass(value) and hasattr(value, "__name__")
-        return own.setdefault(attribute, mirror_of(value) if is_function else value)
+        return own.setdefault(attribute, mirror_of(value) if is_function else other(attribute, value))
 
     return get, lambda: sorted({*own, *own["__all__"]})

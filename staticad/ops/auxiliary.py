@@ -36,6 +36,15 @@ def whole_number(x: Node, estimate: Node, dtype: DType) -> Node:
 
 
 @original(namespaces=())
+def passed(condition: Node, check: str) -> Node:
+    """Ones. The run fails with the error of the named check unless `condition` holds everywhere."""
+    known = {op.twin.name: op for op in prims.CHECKS if isinstance(op, prims.NonZero)}
+    if check not in known:
+        raise ValueError(f"there is no check called {check!r}")
+    return known[check](prims.cast(condition, INT64))
+
+
+@original(namespaces=())
 def whole_power(x: Operand, y: Node) -> Node:
     """`x ** y` of integers. As in NumPy, the run fails if an exponent is negative: the power would be a fraction."""
     return arithmetic.pow(x, y * prims.check_exponent(prims.cast(y >= 0, y.dtype)))

@@ -21,3 +21,10 @@ check_fit = NonZero("check_fit", OverflowError, "an integer does not fit its dty
 check_exponent = NonZero(
     "check_exponent", ValueError, "an integer was raised to a negative power; make the base a float, as in 10.0**n"
 )
+check_bounds = NonZero(
+    "check_bounds",
+    ValueError,
+    "a point lies outside the range of the interpolation; pass bounds_error=False to fill or extrapolate",
+)
+check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation must be finite and strictly increasing")
+check_period = NonZero("check_period", ValueError, "the first and last values of a periodic spline must be equal")

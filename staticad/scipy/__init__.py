@@ -1,7 +1,11 @@
 """SciPy's names, for traced values too. On plain arrays outside a trace, each function is SciPy's own."""
 
-from staticad.lazy import on_demand as _on_demand
+import sys as _sys
+
+from staticad.scipy import _unbuilt
 
 __all__ = ["interpolate", "linalg", "signal", "special", "stats"]
+__all__ += ["integrate", "spatial"]
 
-__getattr__, __dir__ = _on_demand(__name__, {})
+__getattr__ = _unbuilt.attribute_of_scipy
+_sys.meta_path.append(_unbuilt.Importer())

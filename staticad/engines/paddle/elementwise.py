@@ -95,7 +95,5 @@ KERNELS |= {
     prims.floor_divide: _dividing,
     prims.remainder: _dividing,
     prims.check_index: _check_index,
-    prims.check_divisor: _check_nonzero,
-    prims.check_exponent: _check_nonzero,
-    prims.check_fit: _check_nonzero,
+    **{check: _check_nonzero for check in prims.CHECKS if isinstance(check, prims.NonZero)},
 }

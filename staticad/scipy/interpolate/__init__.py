@@ -1,7 +1,13 @@
 """The names of `scipy.interpolate`."""
 
+import inspect as _inspect
+
 import scipy.interpolate as _theirs
 
 from staticad.numpy._namespace import mirroring as _mirroring
+from staticad.scipy._classes import mirrored_class as _mirrored_class
+from staticad.scipy.interpolate import _cubic, _grids, _interp1d
 
-__getattr__, __dir__ = _mirroring(__name__, _theirs)
+__getattr__, __dir__ = _mirroring(
+    __name__, _theirs, lambda _, value: _mirrored_class(value, __name__) if _inspect.isclass(value) else value
+)

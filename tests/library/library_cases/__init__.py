@@ -70,6 +70,11 @@ def cases(lines, **options):
     return [case(line.strip(), **options) for line in lines.strip().splitlines()]
 
 
+def methods(made, calls, **options):
+    """A case for an object, which `calls` names `f`."""
+    return case(f"[({calls}) for f in [{made}]]", **options)
+
+
 def every_case():
     families = (importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__))
     return [each for family in families for each in family.CASES]
