@@ -15,7 +15,7 @@ from staticad.compiler.stencils import with_stencils_fused
 from staticad.compiler.views import base_of, is_computed, is_view
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
 from staticad.prims.matrices.elimination import spelled_if_small
-from staticad.transforms import control
+from staticad.transforms import band_loops, control
 from staticad.transforms.precision import is_long_sum, most_repeats
 from staticad.transforms.simplify import simplify
 from staticad.transforms.simplify.broadcasts import core
@@ -41,6 +41,8 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
             return values
         if for_gpu and node.op is prims.matrices.lu_solve and (whole := _whole_solve(node, *operands)) is not None:
             return whole
+        if not for_gpu and band_loops.suits_loops(node):
+            return band_loops.as_loops(node, operands)
         return node.with_inputs(operands)
 
     def with_legal_bodies(node: Node, operands: list[Node]) -> Node:

@@ -3,6 +3,7 @@
 from staticad.ops import (
     arithmetic,
     auxiliary,
+    banded,
     complex,
     covariance,
     creation,
@@ -23,6 +24,7 @@ from staticad.ops import (
     running,
     sampling,
     shapes,
+    spectra,
     structured,
     training,
     updating,

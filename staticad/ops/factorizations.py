@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from staticad import prims
-from staticad.ir import INT64, Dim, Node, show_shape, sizes
+from staticad.ir import INT64, Node, show_shape, sizes
 from staticad.ops.arguments import agree, as_float, promote
 from staticad.ops.original import original
 from staticad.prims import matrices
-from staticad.prims.matrices import matrix_product, stacked_parts, swapped
+from staticad.prims.matrices import adjoint, column_sums, matrix_product, real_part, stacked, stacked_parts, swapped
 
 _LINALG = ("linalg",)
+_SPECK = 2.0**-40
 
 
 def square_matrices(x: Node) -> Node:
@@ -19,10 +20,13 @@ def square_matrices(x: Node) -> Node:
     return as_float(square)
 
 
-def symmetric_matrices(x: Node, *, upper: bool) -> Node:
-    """The symmetric matrix that one triangle of `x` stands for."""
-    x = swapped(square_matrices(x)) if upper else square_matrices(x)
-    return prims.select(matrices.diagonal_offsets(x.shape) > 0, swapped(x), x)
+@original(namespaces=(), takes_complex=True)
+def hermitian_from(x: Node, upper: bool) -> Node:
+    """The symmetric or Hermitian matrix that one triangle of `x` stands for."""
+    x = adjoint(square_matrices(x)) if upper else square_matrices(x)
+    offsets = matrices.diagonal_offsets(x.shape)
+    own = prims.select(offsets < 0, x, prims.cast(real_part(x), x.dtype)) if x.dtype.kind == "c" else x
+    return prims.select(offsets > 0, adjoint(x), own)
 
 
 def linear_system(x: Node, y: Node) -> tuple[Node, Node]:
@@ -41,28 +45,7 @@ def any_matrices(x: Node) -> Node:
     return as_float(x)
 
 
-def _svd_of_unknown_shape(x: Node) -> list[Node]:
-    """`u`, a row of values, and `v`. The primitive takes tall matrices, and only the run shows whether `x` is one."""
-    (*batch, m, n), axis = x.shape, x.ndim - 2
-    long, short = sizes.maximum(m, n), sizes.minimum(m, n)
-    is_tall, width = prims.scalar(m, INT64) >= prims.scalar(n, INT64), prims.scalar(n, INT64)
-    i, j = (prims.broadcast(prims.iota(count), (long, short), [k]) for k, count in enumerate((long, short)))
-    positions = prims.reshape(prims.select(is_tall, i * width + j, j * width + i), (long * short,))
-    tall = prims.gather(prims.reshape(x, (*batch, m * n)), prims.broadcast_to(positions, (*batch, long * short)), axis)
-    packed = matrices.svd(prims.reshape(tall, (*batch, long, short)))
-
-    def factor(count: Dim, comes_first: Node) -> Node:
-        rows = prims.iota(count) + prims.select(comes_first, 0, prims.scalar(long + 1, INT64))
-        return prims.gather(packed, prims.broadcast(rows, (*batch, count, short), [axis]), axis)
-
-    return [factor(m, is_tall), prims.take_slice(packed, axis, long, 1), factor(n, ~is_tall)]
-
-
-def _row_as_vector(row: Node) -> Node:
-    return prims.reshape(row, (*row.shape[:-2], row.shape[-1]))
-
-
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def solve(x: Node, y: Node, left: bool = True) -> Node:
     """The solution `z` of `x @ z = y`, or without `left` of `z @ x = y`. A singular matrix gives NaN."""
     a, b = promote(square_matrices(x), as_float(y))
@@ -79,7 +62,7 @@ def solve(x: Node, y: Node, left: bool = True) -> Node:
     return prims.reshape(z, z.shape[:-1]) if is_vector else z if left else swapped(z)
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def triangular_solve(
     x: Node, y: Node, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Node:
@@ -91,98 +74,76 @@ def triangular_solve(
     return matrices.triangular_solve(a, b, lower=bool(upper) == bool(transpose), unit=bool(unitriangular))
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def cholesky_solve(x: Node, y: Node, upper: bool = False) -> Node:
     """The solution `z` of `a @ z = x`, where `y` is what `cholesky(a, upper)` gives."""
     if x.ndim == 1:
         z = cholesky_solve(prims.reshape(x, (*x.shape, 1)), y, upper)
         return prims.reshape(z, z.shape[:-1])
-    halfway = triangular_solve(y, x, upper=upper, transpose=upper)
-    return triangular_solve(y, halfway, upper=upper, transpose=not upper)
+    first, second = (prims.conj(y), y) if upper else (y, prims.conj(y))
+    halfway = triangular_solve(first, x, upper=upper, transpose=upper)
+    return triangular_solve(second, halfway, upper=upper, transpose=not upper)
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def inv(x: Node) -> Node:
     """The inverse. A singular matrix gives NaN."""
     a = square_matrices(x)
     return matrices.solve(a, matrices.identity_like(a))
 
 
-inverse = original("inverse")(inv.body)
+inverse = original("inverse", takes_complex=True)(inv.body)
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def det(x: Node) -> Node:
     """The determinant. It can be differentiated at singular matrices too."""
     return matrices.determinant(square_matrices(x))
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def slogdet(x: Node) -> Node:
     """The sign of the determinant and the logarithm of its magnitude, stacked along a new first axis."""
     packed = matrices.slogdet(square_matrices(x))
     return prims.transpose(packed, prims.moved_order(packed.ndim, packed.ndim - 1, 0))
 
 
-@original(namespaces=("tensor", "linalg"))
+@original(namespaces=("tensor", "linalg"), takes_complex=True)
 def cholesky(x: Node, upper: bool = False) -> Node:
     """The lower factor, from the lower triangle of `x`; or with `upper` the upper ones.
 
     A matrix that is not positive definite gives NaN.
     """
-    lower = matrices.cholesky(symmetric_matrices(x, upper=upper))
-    return swapped(lower) if upper else lower
+    lower = matrices.cholesky(hermitian_from(x, upper=upper))
+    return adjoint(lower) if upper else lower
 
 
-@original(namespaces=_LINALG)
-def eigh(x: Node, UPLO: str = "L") -> list[Node]:
-    """The ascending eigenvalues, and the eigenvectors as columns, of the symmetric matrix in the triangle `UPLO`."""
-    if UPLO not in ("L", "U"):
-        raise ValueError(f"UPLO must be 'L' or 'U', got {UPLO!r}")
-    a = symmetric_matrices(x, upper=UPLO == "U")
-    values, vectors = stacked_parts(matrices.eigh(a), [1, a.shape[-1]])
-    return [_row_as_vector(values), vectors]
+def completed(u: Node) -> Node:
+    """Orthonormal columns, and after them as many more as make a square matrix: those of Householder's reflections."""
+    (*batch, m, n), last = u.shape, u.ndim - 1
+    if m == n:
+        return u
+    # LAPACK skips the reflection of a column that is reduced already, and rows of specks leave none so.
+    specks = matrices.identity_like(prims.full((*batch, n, n), 0, u.dtype)) * _SPECK
+    _, r = stacked_parts(matrices.qr(stacked(prims.stop_gradient(u), specks)), [m + n, n])
+    signs = prims.sign(column_sums(prims.select(prims.equal(matrices.diagonal_offsets(r.shape), 0), real_part(r), 0)))
+    # The product of the reflections is `1 - moves @ inv(adjoint(top)) @ adjoint(moves)`.
+    moves = matrices.identity_like(u) - u * prims.cast(signs, u.dtype)
+    top, rest = stacked_parts(moves, [n, m - n])
+    change = matrix_product(moves, matrices.solve(adjoint(top), adjoint(rest)))
+    ones = prims.cast(prims.equal(matrices.diagonal_offsets(change.shape), prims.scalar(-n, INT64)), u.dtype)
+    return prims.concat([u, ones - change], last)
 
 
-@original(namespaces=_LINALG)
-def eigvalsh(x: Node, UPLO: str = "L") -> Node:
-    """The eigenvalues that `eigh` gives."""
-    return eigh(x, UPLO)[0]
-
-
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def qr(x: Node, mode: str = "reduced") -> list[Node]:
-    """`q` with orthonormal columns and upper triangular `r`, whose product is `x`."""
-    if mode != "reduced":
-        raise ValueError(f"only mode='reduced' is supported, got {mode!r}")
+    """`q` with orthonormal columns and upper triangular `r`, whose product is `x`. If "complete", `q` is square."""
+    if mode not in ("reduced", "complete"):
+        raise ValueError(f"mode must be 'reduced' or 'complete', got {mode!r}")
     x = any_matrices(x)
-    (m, n), last = x.shape[-2:], x.ndim - 1
-    if sizes.at_most(n, m):
-        return stacked_parts(matrices.qr(x), [m, n])
+    (*batch, m, n), last = x.shape, x.ndim - 1
     k = sizes.minimum(m, n)
     q, r = stacked_parts(matrices.qr(prims.take_slice(x, last, 0, k)), [m, k])
-    return [q, prims.concat([r, matrix_product(swapped(q), prims.take_slice(x, last, k, n - k))], last)]
-
-
-@original(namespaces=_LINALG)
-def svd(x: Node, full_matrices: bool = False) -> list[Node]:
-    """`u`, the descending singular values `s`, and `vh`, such that `x` is `u @ diag(s) @ vh`."""
-    x = any_matrices(x)
-    m, n = x.shape[-2:]
-    if full_matrices and sizes.differ(m, n):
-        raise ValueError("full_matrices is not supported: the extra columns are arbitrary, and have no derivative")
-    if full_matrices:
-        x, n = square_matrices(x), m
-    if sizes.at_most(n, m):
-        u, s, v = stacked_parts(matrices.svd(x), [m, 1, n])
-    elif sizes.at_most(m, n):
-        v, s, u = stacked_parts(matrices.svd(swapped(x)), [n, 1, m])
-    else:
-        u, s, v = _svd_of_unknown_shape(x)
-    return [u, _row_as_vector(s), swapped(v)]
-
-
-@original(namespaces=_LINALG)
-def svdvals(x: Node) -> Node:
-    """The singular values that `svd` gives."""
-    return svd(x)[1]
+    if k != n:
+        r = prims.concat([r, matrix_product(adjoint(q), prims.take_slice(x, last, k, n - k))], last)
+    return [q, r] if mode == "reduced" else [completed(q), stacked(r, prims.full((*batch, m - k, n), 0, x.dtype))]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from staticad import prims
-from staticad.ir import INT32, INT64, Node, Operand, show_shape, sizes
+from staticad.ir import FLOAT64, INT32, INT64, Node, Operand, real_dtype, show_shape, sizes
 from staticad.ops.arguments import agree, as_float, promote
-from staticad.ops.factorizations import any_matrices, eigvalsh, svd, svdvals, symmetric_matrices
+from staticad.ops.complex import squared_magnitude
+from staticad.ops.factorizations import any_matrices, hermitian_from
 from staticad.ops.original import original
+from staticad.ops.spectra import eigvalsh, svd, svdvals
 from staticad.prims import matrices
-from staticad.prims.matrices import identity_like, matrix_product, swapped
+from staticad.prims.matrices import adjoint, identity_like, matrix_product
 
 _LINALG = ("linalg",)
 _NOISE = 64  # A singular value up to this many roundings of the largest one is a zero that rounding has moved.
@@ -46,22 +48,22 @@ def _at_constant_rank(a: Node, b: Node | None, u: Node, s: Node, v: Node, is_dro
     `a` times its singular vectors, held fixed, gives such bases for all matrices of the same rank nearby.
     """
     u, s, v = map(prims.stop_gradient, (u, s, v))
-    change, s = a - prims.stop_gradient(a), prims.select(is_dropped, 1, s)
+    change, s = a - prims.stop_gradient(a), prims.cast(prims.select(is_dropped, 1, s), a.dtype)
     left = prims.select(is_dropped, 0, u + matrix_product(change, v) / s)
-    right = prims.select(is_dropped, 0, v + matrix_product(swapped(change), u) / s)
-    core = matrix_product(swapped(left), a, right)
+    right = prims.select(is_dropped, 0, v + matrix_product(adjoint(change), u) / s)
+    core = matrix_product(adjoint(left), a, right)
     core = core + prims.select(is_dropped, identity_like(core), 0)
-    return matrix_product(right, matrices.solve(core, swapped(left) if b is None else matrix_product(swapped(left), b)))
+    return matrix_product(right, matrices.solve(core, adjoint(left) if b is None else matrix_product(adjoint(left), b)))
 
 
 def _least_solution(a: Node, b: Node | None, rcond: Operand) -> tuple[Node, Node, Node]:
     """`pinv(a) @ b`, where None is the identity; the singular values; and the rank."""
     u, values, vh = svd(a)
     cutoffs = prims.broadcast_to(_per_matrix(rcond, values), values.shape[:-1]) * _largest(values)
-    s, v = _as_row(values), swapped(vh)
+    s, v = _as_row(values), adjoint(vh)
     is_dropped = s <= _as_column(_as_column(cutoffs))
-    left, right = prims.select(is_dropped, 0, u), prims.select(is_dropped, 0, v / s)
-    plain = matrix_product(right, swapped(left) if b is None else matrix_product(swapped(left), b))
+    left, right = prims.select(is_dropped, 0, u), prims.select(is_dropped, 0, v / prims.cast(s, a.dtype))
+    plain = matrix_product(right, adjoint(left) if b is None else matrix_product(adjoint(left), b))
     smooth, noise = _at_constant_rank(a, b, u, s, v, is_dropped), _NOISE * float(np.finfo(a.dtype).eps)
     if isinstance(rcond, float | int) and rcond <= noise:
         model = smooth
@@ -71,17 +73,17 @@ def _least_solution(a: Node, b: Node | None, rcond: Operand) -> tuple[Node, Node
     return prims.modelled(plain, model), values, _count(values > _as_column(cutoffs))
 
 
-@original(namespaces=_LINALG, keeps_dtypes=True)
+@original(namespaces=_LINALG, keeps_dtypes=True, takes_complex=True)
 def pinv(x: Node, rcond: Operand = 1e-15, hermitian: bool = False) -> Node:
     """The pseudoinverse, in which singular values up to `rcond` times the largest count as zero.
 
-    With `hermitian`, of the symmetric matrix in the lower triangle.
+    With `hermitian`, of the Hermitian matrix in the lower triangle.
     """
-    return _least_solution(symmetric_matrices(x, upper=False) if hermitian else any_matrices(x), None, rcond)[0]
+    return _least_solution(hermitian_from(x, upper=False) if hermitian else any_matrices(x), None, rcond)[0]
 
 
-@original(namespaces=_LINALG)
-def lstsq(x: Node, y: Node, rcond: float | None = None, driver: str | None = None) -> list[Node]:
+@original(namespaces=_LINALG, takes_complex=True)
+def lstsq(x: Node, y: Node, rcond: Operand | None = None, driver: str | None = None) -> list[Node]:
     """The least `z` that minimizes `norm(x @ z - y)`, the squared residuals, the rank and the singular values.
 
     `driver` says which of the last three are empty: with "gelsy", the default, all but the rank; with "gels", all but
@@ -95,20 +97,21 @@ def lstsq(x: Node, y: Node, rcond: float | None = None, driver: str | None = Non
         raise ValueError(f"cannot solve with shapes {show_shape(x.shape)} and {show_shape(y.shape)}")
     batch = prims.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (prims.broadcast_to(side, batch + side.shape[-2:]) for side in (a, fitted))
-    longest, unit = sizes.maximum(m, n), 1e-15 if a.dtype.itemsize == 8 else 1e-7
-    default = unit * longest if isinstance(longest, int) else unit * prims.scalar(longest, a.dtype)
+    real = real_dtype(a.dtype)
+    longest, unit = sizes.maximum(m, n), 1e-15 if real == FLOAT64 else 1e-7
+    default = unit * longest if isinstance(longest, int) else unit * prims.scalar(longest, real)
     z, values, rank = _least_solution(a, b, default if rcond is None else rcond)
-    misfit, nothing = matrix_product(a, z) - b, prims.full((0,), 0, a.dtype)
+    misfit, nothing = matrix_product(a, z) - b, prims.full((0,), 0, real)
     has_residuals = driver not in (None, "gelsy") and not sizes.at_most(m, n)
     return [
         z,
-        prims.reduce_sum(misfit * misfit, [len(batch)]) if has_residuals else nothing,
+        prims.reduce_sum(squared_magnitude(misfit), [len(batch)]) if has_residuals else nothing,
         prims.full((0,), 0, INT64) if driver == "gels" else prims.cast(rank, INT32),
         values if driver in ("gelsd", "gelss") else nothing,
     ]
 
 
-@original(namespaces=_LINALG, differentiable=False, keeps_dtypes=True)
+@original(namespaces=_LINALG, differentiable=False, keeps_dtypes=True, takes_complex=True)
 def matrix_rank(
     x: Node,
     tol: Operand | None = None,

@@ -12,8 +12,9 @@ from staticad import prims
 from staticad.ir import Array, Node, sizes
 from staticad.ops import arithmetic, reductions
 from staticad.ops.arguments import as_float, keep_dims, some_axes
-from staticad.ops.factorizations import any_matrices, inv, svdvals
+from staticad.ops.factorizations import any_matrices, inv
 from staticad.ops.original import Axes, DTypeLike, original
+from staticad.ops.spectra import svdvals
 
 
 def _nonzero_scale(largest: Node) -> Node:
@@ -102,7 +103,7 @@ def matrix_norm(x: Node, p: float | str = "fro", axis: Axes = None, keepdim: boo
     return norm(any_matrices(x), p, axis, keepdim)
 
 
-@original(namespaces=("linalg",))
+@original(namespaces=("linalg",), takes_complex=True)
 def cond(x: Node, p: float | str | None = None) -> Node:
     """The condition number: `matrix_norm` of `x` times that of its inverse. The 2-norms take any shape."""
     if p not in (None, 2, -2):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from staticad import prims
-from staticad.ir import INT32, INT64, Dim, Node, show_shape, sizes
+from staticad.ir import INT32, INT64, Dim, Node, real_dtype, show_shape, sizes
 from staticad.ops.arguments import agree
 from staticad.ops.factorizations import any_matrices, linear_system
 from staticad.ops.original import Positions, original
@@ -56,7 +56,7 @@ def _spoiled_unless(is_valid: Node, x: Node) -> Node:
     return x * prims.broadcast(nan_unless(is_valid, x.dtype), x.shape, range(x.ndim - 2))
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def lu(x: Node, pivot: bool = True, get_infos: bool = False) -> list[Node]:
     """L below the diagonal and U on and above it, and the pivots: step `i` swapped rows `i` and `pivots[i] - 1`.
 
@@ -72,12 +72,12 @@ def lu(x: Node, pivot: bool = True, get_infos: bool = False) -> list[Node]:
         return [both, pivots]
     is_zero = prims.equal(diagonal(both, 0, -2, -1), 0)
     first = prims.reduce_min(
-        prims.select(is_zero, prims.cast(prims.iota(is_zero.shape[-1]) + 1, a.dtype), math.inf), [last]
+        prims.select(is_zero, prims.cast(prims.iota(is_zero.shape[-1]) + 1, real_dtype(a.dtype)), math.inf), [last]
     )
     return [both, pivots, prims.cast(prims.select(first < math.inf, first, 0), INT32)]
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def lu_unpack(x: Node, y: Positions, unpack_ludata: bool = True, unpack_pivots: bool = True) -> list[Node]:
     """The permutation matrix P, L and U from the results of `lu`, such that `P @ L @ U` is the matrix.
 
@@ -101,12 +101,15 @@ def lu_unpack(x: Node, y: Positions, unpack_ludata: bool = True, unpack_pivots: 
     return [permutation, lower, upper]
 
 
-@original(namespaces=_LINALG)
+@original(namespaces=_LINALG, takes_complex=True)
 def lu_solve(b: Node, lu: Node, pivots: Positions, trans: str = "N") -> Node:
-    """The solution `z` of `a @ z = b` from the results of `lu(a)`, or with `trans` "T" or "C", of `a.T @ z = b`."""
+    """The solution `z` of `a @ z = b` from the results of `lu(a)`, or with `trans` "T", of `a.T @ z = b`.
+
+    With "C" the matrix is conjugated too.
+    """
     if trans not in ("N", "T", "C"):
         raise ValueError(f"trans must be 'N', 'T' or 'C', got {trans!r}")
-    both, b = linear_system(lu, b)
+    both, b = linear_system(prims.conj(lu) if trans == "C" else lu, b)
     pivots = _fitted_pivots(pivots, both)
     batch = prims.broadcast_shapes(both.shape[:-2], pivots.shape[:-1])
     both, b = (prims.broadcast_to(x, batch + x.shape[-2:]) for x in (both, b))

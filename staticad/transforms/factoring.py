@@ -24,6 +24,8 @@ def factored(node: Node) -> Node | None:
         is_swapped = value.op is prims.transpose and axes[-2:] == (a.ndim - 2, a.ndim - 1)
         is_swapped = is_swapped and value.attrs["order"][-1] < value.attrs["order"][-2]
         return matrices.lu_solve(matrices.lu(matrices.swapped(a) if is_swapped else a), b, transposed=is_swapped)
+    if node.op is matrices.bands.band_solve:
+        return matrices.bands.by_factors(*node.inputs, **node.attrs)
     if node.op is matrices.det:
         return determinant_by_pivots(node.inputs[0])
     if node.op is matrices.slogdet:

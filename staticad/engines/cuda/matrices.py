@@ -9,9 +9,10 @@ import numpy as np
 
 from staticad.engines.base import DeviceArray
 from staticad.prims import matrices
-from staticad.prims.matrices import exponential
+from staticad.prims.matrices import bands, exponential, roots
 
 _MOST_ELIMINATIONS = 64  # Each takes a dozen launches. Beyond this many, the host's LAPACK is called instead.
+_ON_HOST = (exponential.matrix_exp, roots.matrix_sqrt, roots.sylvester, bands.band_lu, bands.band_lu_solve)
 
 
 def _positions(a: Any, axis: int) -> Any:
@@ -57,7 +58,7 @@ def _lu_solve(packed: Any, b: Any, *, transposed: bool) -> Any:
 
 def device_kernel(op: matrices.MatrixFunction, a: DeviceArray) -> Callable[..., Any] | None:
     """The kernel for a first operand like `a`, or None if the host has to do the work."""
-    if op is exponential.matrix_exp:
+    if op in _ON_HOST:
         return None
     if op is matrices.lu:
         return _lu if min(a.shape[-2:]) <= _MOST_ELIMINATIONS else None

@@ -13,7 +13,8 @@ from staticad.engines.paddle.layout import reshaped
 from staticad.engines.paddle.values import Kernel, Value, filled_like, where
 from staticad.ir import FLOAT64, Node, sizes
 from staticad.prims import matrices
-from staticad.prims.matrices import exponential
+from staticad.prims.matrices import bands, exponential
+from staticad.transforms import band_loops
 
 
 def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usable: Node | None = None) -> Value:
@@ -136,7 +137,19 @@ def _svd(positions: Value, a: Value) -> Value:
     return paddle.concat([u, paddle.unsqueeze(s, 1), paddle.transpose(vh, [0, 2, 1])], 1)
 
 
+def _solve(emitter: Emitter, node: Node, *operands: Value) -> Value:
+    """Only a spelling makes this primitive so late."""
+    return emitter.value(matrices.lu_solve(matrices.lu(node.inputs[0]), node.inputs[1], transposed=False))
+
+
+def _along_band(emitter: Emitter, node: Node, *operands: Value) -> Value:
+    return emitter.value(band_loops.as_loops(node, node.inputs))
+
+
 KERNELS |= {
+    bands.band_lu: _along_band,
+    bands.band_lu_solve: _along_band,
+    matrices.solve: _solve,
     matrices.lu: _guarded(_lu),
     matrices.lu_solve: _lu_solve,
     matrices.triangular_solve: _guarded(_triangular_solve, _used_triangle),

@@ -5,16 +5,37 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from staticad.ir import Dim, Node, Shape, sizes
-from staticad.prims.axes import broadcast, transpose
+from staticad.ir import Dim, Node, Shape, real_dtype, sizes
+from staticad.prims.axes import broadcast, reduce_sum, reshape, transpose
+from staticad.prims.complex import conj, imag, real
 from staticad.prims.elementwise import cast, equal, select
+from staticad.prims.functions import hypot
 from staticad.prims.leaves import iota
+from staticad.prims.piecewise import abs
 from staticad.prims.products import dot
 from staticad.prims.slicing import concat, take_slice
 
 
 def swapped(a: Node) -> Node:
     return transpose(a, [*range(a.ndim - 2), a.ndim - 1, a.ndim - 2])
+
+
+def adjoint(a: Node) -> Node:
+    return conj(swapped(a))
+
+
+def real_part(x: Node) -> Node:
+    """Of a real or a complex `x`."""
+    return cast(x, real_dtype(x.dtype))
+
+
+def magnitude(x: Node) -> Node:
+    return hypot(real(x), imag(x)) if x.dtype.kind == "c" else abs(x)
+
+
+def column_sums(a: Node) -> Node:
+    """As a row."""
+    return reshape(reduce_sum(a, [a.ndim - 2]), (*a.shape[:-2], 1, a.shape[-1]))
 
 
 def matrix_product(*factors: Node) -> Node:

@@ -1,6 +1,7 @@
 """The class of primitives that LAPACK computes.
 
 A matrix that has no answer gives NaN rather than an error, since it may be in a branch that is not taken.
+The kernels and rules that `transforms/complex/matrices.py` names serve complex matrices too.
 """
 
 from __future__ import annotations

@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from staticad.ir import FLOAT32, FLOAT64, Array, Node
-from staticad.prims.axes import full, reduce_sum, reshape, unreduce
+from staticad.ir import FLOAT32, FLOAT64, Array, Node, sizes
+from staticad.prims.axes import full, reduce_sum, reshape, unreduce, zeros_like
+from staticad.prims.complex import conj, from_parts, imag
 from staticad.prims.elementwise import cast, equal, select, stop_gradient, whole_power
 from staticad.prims.functions import pow, sqrt
 from staticad.prims.identities import modelled
 from staticad.prims.matrices.algebra import (
+    adjoint,
     diagonal_offsets,
     identity_like,
+    magnitude,
     matrix_product,
+    real_part,
     stacked,
     stacked_parts,
     swapped,
@@ -43,11 +47,15 @@ def _inner(a: Node, b: Node) -> Node:
 
 
 def _slogdet_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
-    column = (*a.shape[:-2], 1)
-    return concat([full(column, 0, a.dtype), reshape(_inner(a_dot, swapped(inverse(a))), column)], a.ndim - 2)
+    axis, change = a.ndim - 2, reshape(_inner(a_dot, swapped(inverse(a))), (*a.shape[:-2], 1))
+    if a.dtype.kind != "c":
+        return concat([zeros_like(change), change], axis)
+    turn = from_parts(zeros_like(imag(change)), imag(change))
+    return concat([take_slice(packed, axis, 0, 1) * turn, cast(real_part(change), a.dtype)], axis)
 
 
-def _entries(a: Node, n: int) -> _Entries:
+def _entries(a: Node) -> _Entries:
+    n = sizes.evaluate(a.shape[-1], {})
     rows = [take_slice(a, a.ndim - 2, i, 1) for i in range(n)]
     return [[take_slice(row, a.ndim - 1, j, 1) for j in range(n)] for row in rows]
 
@@ -101,6 +109,8 @@ def determinant(a: Node) -> Node:
     n = a.shape[-1]
     if n in (0, 1):
         return reshape(a, a.shape[:-2]) if n else full(a.shape[:-2], 1, a.dtype)
+    if n == 2 and a.dtype.kind == "c":  # It is not worth a call of LAPACK.
+        return reshape(_minors(_entries(a))((0, 1), (0, 1)), a.shape[:-2])
     return det(a)
 
 
@@ -112,11 +122,15 @@ def _expanded_cofactors(entries: _Entries) -> Node:
 
 def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
     """The slopes are the cofactors. Their value comes from pivots, and their derivatives from a smooth formula."""
-    n, value = a.shape[-1], cofactors(stop_gradient(a))
-    if isinstance(n, int) and n <= SMALL_DETERMINANT:
+    n = a.shape[-1]
+    is_small = isinstance(n, int) and n <= SMALL_DETERMINANT
+    if a.dtype.kind == "c":
+        return _inner(a_dot, _expanded_cofactors(_entries(a)) if is_small else _smooth_cofactors(a))
+    value = cofactors(stop_gradient(a))
+    if is_small:
         # float64 holds products of float32 numbers with range and digits to spare for what cancels.
-        entries = _entries(cast(a, FLOAT64), n)
-        if n < SMALL_DETERMINANT:  # No cofactor has more than two products.
+        entries = _entries(cast(a, FLOAT64))
+        if len(entries) < SMALL_DETERMINANT:  # No cofactor has more than two products.
             return _inner(a_dot, cast(_expanded_cofactors(entries), a.dtype))
         smooth = cast(_balanced_cofactors(entries), a.dtype)
         if a.dtype == FLOAT64:
@@ -124,10 +138,14 @@ def _det_jvp(a_dot: Node, y: Node, a: Node) -> Node:
             is_uneven = reduce_max(rows, [a.ndim - 2]) * (1 / UNEVEN_ROWS) > reduce_min(rows, [a.ndim - 2])
             value = select(unreduce(is_uneven, a.shape, [a.ndim - 2, a.ndim - 1]), stop_gradient(smooth), value)
     else:
-        fixed, axes = stop_gradient(a), [a.ndim - 2, a.ndim - 1]
-        condition = reduce_max(abs(fixed), axes) * reduce_max(abs(inverse(fixed)), axes)
-        smooth = cofactors_at_any_rank(a, cofactors_by_inverse(a), ~(condition < _WELL_CONDITIONED[a.dtype]))
+        smooth = _smooth_cofactors(a)
     return _inner(a_dot, modelled(value, smooth))
+
+
+def _smooth_cofactors(a: Node) -> Node:
+    fixed, axes = stop_gradient(a), [a.ndim - 2, a.ndim - 1]
+    condition = reduce_max(magnitude(fixed), axes) * reduce_max(magnitude(inverse(fixed)), axes)
+    return cofactors_at_any_rank(a, cofactors_by_inverse(a), ~(condition < _WELL_CONDITIONED[condition.dtype]))
 
 
 def cofactors_by_inverse(a: Node) -> Node:
@@ -159,7 +177,7 @@ def _rotated_cofactors(a: Node) -> Node:
     fixed = stop_gradient(a)
     u, s, v = stacked_parts(svd(fixed), [n, 1, n])
     diagonal = equal(diagonal_offsets(a.shape), 0)
-    b = select(diagonal, s, 0) + matrix_product(swapped(u), a - fixed, v)
+    b = select(diagonal, s, 0) + matrix_product(adjoint(u), a - fixed, v)
     (b11, b12), (b21, b22) = (
         (take_slice(rows, last, 0, n - k), take_slice(rows, last, n - k, k)) for rows in stacked_parts(b, [n - k, k])
     )
@@ -167,7 +185,7 @@ def _rotated_cofactors(a: Node) -> Node:
     lost = equal(take_slice(s, last, 0, n - k), 0)
     leading = inverse(b11 + select(lost, identity_like(b11), 0))
     right, left = matrix_product(leading, b12), matrix_product(b21, leading)
-    corner, every = _entries(b22 - matrix_product(b21, right), k), tuple(range(k))
+    corner, every = _entries(b22 - matrix_product(b21, right)), tuple(range(k))
     small = swapped(_expanded_cofactors(corner))
     adjugate = stacked(
         concat(
@@ -179,18 +197,19 @@ def _rotated_cofactors(a: Node) -> Node:
         ),
         concat([-matrix_product(small, left), small], last),
     )
-    orientation = take_slice(slogdet(matrix_product(u, swapped(v))), last - 1, 0, 1)
+    orientation = take_slice(slogdet(matrix_product(u, adjoint(v))), last - 1, 0, 1)
     scale = reshape(orientation, a.shape[:-2]) * determinant(b11)
     # Where more ranks are lost, or all but lost, the formula holds only as far as the derivatives are zero.
     # A power of zero is added there, whose derivatives are zero as far as that, and not finite beyond.
-    deficient = take_slice(s, last, n - k - 1, 1) <= math.sqrt(np.finfo(a.dtype).eps) * take_slice(s, last, 0, 1)
+    largest, least = (real_part(take_slice(s, last, i, 1)) for i in (0, n - k - 1))
+    deficient = least <= math.sqrt(np.finfo(a.dtype).eps) * largest
     zero = reshape(reduce_sum(a - fixed, [last - 1, last]), deficient.shape)
-    slopes = matrix_product(u, swapped(adjugate), swapped(v)) * reshape(scale, deficient.shape)
+    slopes = matrix_product(conj(u), swapped(adjugate), swapped(v)) * reshape(scale, deficient.shape)
     return slopes + select(deficient, pow(zero, k - 0.5), 0)
 
 
 def _det_kernel(a: Array) -> Any:
-    if not a.size:
+    if not a.size or a.dtype.kind == "c":
         return np.linalg.det(a)
     wide = a.astype(FLOAT64)
     exponents = np.frexp(np.abs(wide).max(-1))[1]

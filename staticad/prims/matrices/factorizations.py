@@ -7,8 +7,17 @@ import numpy as np
 from staticad.ir import Node
 from staticad.prims.axes import full
 from staticad.prims.base import Masked
-from staticad.prims.elementwise import equal, select
-from staticad.prims.matrices.algebra import diagonal_offsets, matrix_product, stacked, stacked_parts, swapped, triangle
+from staticad.prims.elementwise import cast, equal, select
+from staticad.prims.matrices.algebra import (
+    adjoint,
+    diagonal_offsets,
+    matrix_product,
+    real_part,
+    stacked,
+    stacked_parts,
+    swapped,
+    triangle,
+)
 from staticad.prims.matrices.base import MatrixFunction
 from staticad.prims.matrices.entries import is_small
 from staticad.prims.matrices.solving import triangular_solve
@@ -47,8 +56,10 @@ def _cholesky_jvp(a_dot: Node, lower: Node, a: Node) -> Node:
 def _qr_jvp(a_dot: Node, packed: Node, a: Node) -> Node:
     q, r = stacked_parts(packed, a.shape[-2:])
     scaled = swapped(triangular_solve(swapped(r), swapped(a_dot), lower=True, unit=False))
-    projected = matrix_product(swapped(q), scaled)
-    upper = triangle(projected, lower=False) + swapped(triangle(projected, lower=True, strict=True))
+    projected = matrix_product(adjoint(q), scaled)
+    upper = triangle(projected, lower=False) + adjoint(triangle(projected, lower=True, strict=True))
+    if a.dtype.kind == "c":  # The diagonal of R stays real.
+        upper = select(equal(diagonal_offsets(r.shape), 0), cast(real_part(upper), a.dtype), upper)
     return stacked(scaled - matrix_product(q, upper), triangle(matrix_product(upper, r), lower=False))
 
 

@@ -10,25 +10,48 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from staticad.ir import INT64, Array, Attrs, Builder, Dim, Node, TensorType, building, placeholder, toposort
-from staticad.prims.axes import broadcast_to, reduce_sum, reshape
+from staticad.prims.axes import broadcast_to
 from staticad.prims.base import Labels, Primitive, Tangents
-from staticad.prims.elementwise import add_all, equal, scalar, select
-from staticad.prims.matrices.algebra import diagonal_offsets, matrix_product, stacked, stacked_parts, swapped
-from staticad.prims.piecewise import abs, nan_unless
-
-
-def column_sums(a: Node) -> Node:
-    """As a row."""
-    return reshape(reduce_sum(a, [a.ndim - 2]), (*a.shape[:-2], 1, a.shape[-1]))
+from staticad.prims.complex import conj
+from staticad.prims.elementwise import add_all, cast, equal, scalar, select
+from staticad.prims.matrices.algebra import (
+    adjoint,
+    column_sums,
+    diagonal_offsets,
+    magnitude,
+    matrix_product,
+    real_part,
+    stacked,
+    stacked_parts,
+    swapped,
+)
+from staticad.prims.piecewise import nan_unless
 
 
 def _off_diagonal(a: Node) -> Node:
     return select(equal(diagonal_offsets(a.shape), 0), 0, a)
 
 
-def _inverse_gap(gap: Node, uncertainty: Node) -> Node:
+def inverse_gap(gap: Node, uncertainty: Node) -> Node:
     """A gap that may be rounding alone counts as none: dividing by it would give derivatives that are noise."""
-    return nan_unless(abs(gap) > uncertainty, gap.dtype) / gap
+    bound = real_part(uncertainty)
+    return cast(nan_unless(magnitude(gap) > bound, bound.dtype), gap.dtype) / gap
+
+
+def evaluated_by_spelling(op: Primitive, arrays: Sequence[Array]) -> Any:
+    with building(Builder()):
+        operands = [placeholder(TensorType(x.shape, x.dtype)) for x in arrays]
+        spelled = op.spelling(op.bind(*operands))
+    assert spelled is not None
+    known = dict(zip(operands, arrays, strict=True))
+    for node in toposort([spelled]):
+        if isinstance(node.op, Primitive):
+            known[node] = node.op.evaluate(*(known[x] for x in node.inputs), **node.attrs)
+    return known[spelled]
+
+
+def _sums_by_part(products: Node, heights: Sequence[Dim]) -> Node:
+    return stacked(*(broadcast_to(column_sums(part), part.shape) for part in stacked_parts(products, heights)))
 
 
 class _Resolvent(Primitive):
@@ -38,31 +61,24 @@ class _Resolvent(Primitive):
         return self.bind(a, values, errors, vectors, sides)
 
     def applied(self, a: Node, x: Node) -> Node:
-        """The symmetric matrix that `a` stands for, times `x`."""
+        """The matrix that `a` stands for, times `x`."""
         return matrix_product(a, x)
 
     def overlaps(self, a: Node, x: Node, y: Node) -> Node:
         """The inner product of each vector in `x` with that in `y`, in a shape that broadcasts to theirs."""
-        return column_sums(x * y)
+        return column_sums(conj(x) * y)
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         return inputs[-1].type
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
-        with building(Builder()):
-            operands = [placeholder(TensorType(x.shape, x.dtype)) for x in arrays]
-            spelled = self.spelling(self(*operands))
-        assert spelled is not None
-        known = dict(zip(operands, arrays, strict=True))
-        for node in toposort([spelled]):
-            if isinstance(node.op, Primitive):
-                known[node] = node.op.evaluate(*(known[x] for x in node.inputs), **node.attrs)
-        return known[spelled]
+        return evaluated_by_spelling(self, arrays)
 
     def spelling(self, node: Node) -> Node | None:
         _, values, errors, vectors, sides = node.inputs
-        inverse_gaps = _inverse_gap(values - swapped(values), errors + swapped(errors))
-        return matrix_product(vectors, _off_diagonal(matrix_product(swapped(vectors), sides) * inverse_gaps))
+        values = real_part(values)
+        inverse_gaps = cast(inverse_gap(values - swapped(values), errors + swapped(errors)), node.dtype)
+        return matrix_product(vectors, _off_diagonal(matrix_product(adjoint(vectors), sides) * inverse_gaps))
 
     def labels(self, node: Node) -> Labels:
         batch = range(node.ndim - 2)
@@ -93,29 +109,64 @@ class _Resolvent(Primitive):
 
 
 class _SingularResolvent(_Resolvent):
-    """For the matrix `[[0, a], [a.T, 0]]`. Each column has a left vector above a right one."""
+    """For the matrix `[[0, a], [adjoint(a), 0]]`. Each column has a left vector above a right one."""
 
     def applied(self, a: Node, x: Node) -> Node:
         left, right = stacked_parts(x, a.shape[-2:])
-        return stacked(matrix_product(a, right), matrix_product(swapped(a), left))
+        return stacked(matrix_product(a, right), matrix_product(adjoint(a), left))
 
     def overlaps(self, a: Node, x: Node, y: Node) -> Node:
-        return stacked(*(broadcast_to(column_sums(part), part.shape) for part in stacked_parts(x * y, a.shape[-2:])))
+        return _sums_by_part(conj(x) * y, a.shape[-2:])
 
     def spelling(self, node: Node) -> Node | None:
         a, s, errors, vectors, sides = node.inputs
-        (m, n), pair_errors = a.shape[-2:], errors + swapped(errors)
+        (m, n), s, pair_errors = a.shape[-2:], real_part(s), errors + swapped(errors)
         (u, v), (left, right) = stacked_parts(vectors, [m, n]), stacked_parts(sides, [m, n])
-        by_u, by_v = matrix_product(swapped(u), left), matrix_product(swapped(v), right)
-        common = _off_diagonal((by_u + by_v) * (0.5 * _inverse_gap(s - swapped(s), pair_errors)))
-        opposite = _off_diagonal((by_u - by_v) * (0.5 * _inverse_gap(s + swapped(s), pair_errors)))
+        by_u, by_v = matrix_product(adjoint(u), left), matrix_product(adjoint(v), right)
+        common = _off_diagonal((by_u + by_v) * cast(0.5 * inverse_gap(s - swapped(s), pair_errors), a.dtype))
+        opposite = _off_diagonal((by_u - by_v) * cast(0.5 * inverse_gap(s + swapped(s), pair_errors), a.dtype))
         top = matrix_product(u, common + opposite)
         if m != n:
             # Where a value is zero only its left vector is arbitrary, which must not spoil a gradient of the right one.
             is_used = column_sums(~equal(left, 0)) & (scalar(m, INT64) > scalar(n, INT64))
-            top = top + (left - matrix_product(u, by_u)) * select(is_used, _inverse_gap(s, errors), 0)
+            top = top + (left - matrix_product(u, by_u)) * cast(select(is_used, inverse_gap(s, errors), 0), a.dtype)
         return stacked(top, matrix_product(v, common - opposite))
 
 
+class _ObliqueResolvent(_Resolvent):
+    """For any square matrix and its transpose. Each column has a right vector above the left one that is its dual."""
+
+    def applied(self, a: Node, x: Node) -> Node:
+        right, left = stacked_parts(x, a.shape[-2:])
+        return stacked(matrix_product(a, right), matrix_product(swapped(a), left))
+
+    def overlaps(self, a: Node, x: Node, y: Node) -> Node:
+        return _sums_by_part(self._exchanged(a, x) * y, a.shape[-2:])
+
+    def _exchanged(self, a: Node, x: Node) -> Node:
+        return stacked(*reversed(stacked_parts(x, a.shape[-2:])))
+
+    def spelling(self, node: Node) -> Node | None:
+        a, values, errors, vectors, sides = node.inputs
+        inverse_gaps, (right, left) = (
+            inverse_gap(values - swapped(values), errors + swapped(errors)),
+            stacked_parts(vectors, a.shape[-2:]),
+        )
+        halves = zip((right, left), (left, right), stacked_parts(sides, a.shape[-2:]), strict=True)
+        return stacked(
+            *(
+                matrix_product(own, _off_diagonal(matrix_product(swapped(dual), x) * inverse_gaps))
+                for own, dual, x in halves
+            )
+        )
+
+    def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
+        """The map of each half is the transpose of the other's."""
+        a = node.inputs[0]
+        solved = node.with_inputs([*node.inputs[:4], conj(self._exchanged(a, cotangent))])
+        return [None, None, None, None, conj(self._exchanged(a, solved))]
+
+
+oblique_resolvent = _ObliqueResolvent("oblique_resolvent")
 resolvent = _Resolvent("resolvent")
 singular_resolvent = _SingularResolvent("singular_resolvent")

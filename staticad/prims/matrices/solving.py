@@ -18,7 +18,7 @@ from staticad.prims.matrices.algebra import identity_like, matrix_product, swapp
 from staticad.prims.matrices.base import MatrixFunction
 
 
-class _System(MatrixFunction):
+class System(MatrixFunction):
     """Its operands are a matrix, or its factors, and right-hand sides. A singular matrix gives NaN throughout."""
 
     def labels(self, node: Node) -> Labels:
@@ -39,12 +39,12 @@ class _System(MatrixFunction):
         return a
 
 
-class _Solve(_System):
+class _Solve(System):
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         return [None, solve(swapped(node.inputs[0]), cotangent)]
 
 
-class _TriangularSolve(_System):
+class _TriangularSolve(System):
     """It reads only the `lower` triangle or the upper one, and if that is `unit`, not the diagonal."""
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
@@ -60,8 +60,8 @@ class _TriangularSolve(_System):
         return triangle(a, lower=node.attrs["lower"], strict=node.attrs["unit"])
 
 
-class _LuSolve(_System):
-    """With what `lu` gives for a square matrix, or if `transposed`, for its transpose."""
+class FactoredSystem(System):
+    """With the factors of a square matrix, or if `transposed`, for its transpose."""
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         raise self.lacks("derivative: it is made only after differentiation")
@@ -99,4 +99,4 @@ def inverse(a: Node) -> Node:
 
 solve = _Solve("solve", _solve_kernel, lambda m, n: (m, n))
 triangular_solve = _TriangularSolve("triangular_solve", _triangular_kernel, lambda m, n: (m, n))
-lu_solve = _LuSolve("lu_solve", _lu_solve_kernel, lambda m, n: (m, n))
+lu_solve = FactoredSystem("lu_solve", _lu_solve_kernel, lambda m, n: (m, n))

@@ -110,13 +110,7 @@ class Reals:
             return [self._jacobian(node)]
         if op.multiple_results:
             return self._several(node)
-        if op is prims.constant:
-            return _constant(node.attrs["value"].array)
-        assert isinstance(op, prims.Primitive)
-        new = RULES[op](*operands, **node.attrs) if op in RULES else part_by_part(node, operands)
-        if new is None:
-            raise NotImplementedError(f"{op.lacks('rule for complex values')}\n  {node.source}")
-        return new
+        return split_primitive(node, operands)
 
     def _decomposed(self, node: Node) -> Any:
         built = decompose(node, node.inputs, keep_composites=True)
@@ -161,6 +155,18 @@ class Reals:
         if any(map(_is_complex, outputs)):
             return Pair(matrix(0, 0), matrix(1, 0))
         return Pair(matrix(0, 0), matrix(0, 1)) if any(map(_is_complex, inputs)) else matrix(0, 0)
+
+
+def split_primitive(node: Node, operands: Sequence[Node | Pair]) -> Any:
+    """`node` on `operands`, which have a Pair for each complex one."""
+    op = node.op
+    if op is prims.constant:
+        return _constant(node.attrs["value"].array)
+    assert isinstance(op, prims.Primitive)
+    new = RULES[op](*operands, **node.attrs) if op in RULES else part_by_part(node, operands)
+    if new is None:
+        raise NotImplementedError(f"{op.lacks('rule for complex values')}\n  {node.source}")
+    return new
 
 
 def _constant(array: Array) -> Pair:
