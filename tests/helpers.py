@@ -52,8 +52,8 @@ def assert_close(got, want, tolerance=None, *, scale=0):
     """Relative to the largest finite entry of `want`, however small. If terms cancel in it, `scale` is their size."""
     got, want = np.asarray(got), np.asarray(want)
     assert got.shape == want.shape
-    tolerance = tolerance or TOLERANCES["exact"].get(got.dtype.name, 0)
-    largest = np.abs(want[np.isfinite(want)].astype(float)).max(initial=scale)
+    tolerance = tolerance or TOLERANCES["exact"].get(got.real.dtype.name, 0)
+    largest = np.abs(want[np.isfinite(want)] * 1.0).max(initial=scale)
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)
 
 

@@ -76,6 +76,7 @@ def mean(x: Any) -> Any:
     """
     if (trace := trace_for([x])) is not None:
         trace.ranks = world()
-    own = apply(shapes.stack, [apply(reductions.sum, x, dtype="float64"), apply(creation.numel, x).astype("float64")])
+    wide = "complex128" if kind_of(x) == "c" else "float64"
+    own = apply(shapes.stack, [apply(reductions.sum, x, dtype=wide), apply(creation.numel, x).astype(wide)])
     total = all_reduce(own)
-    return apply(arithmetic.cast, total[0] / total[1], x.dtype if x.dtype.kind == "f" else "float64")
+    return apply(arithmetic.cast, total[0] / total[1], x.dtype if x.dtype.kind in "fc" else wide)

@@ -19,6 +19,7 @@ from staticad.frontend.variable import Variable
 from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk
 from staticad.func._mapping import vmap
+from staticad.ir import complex_dtype
 from staticad.ir import show_shape, sizes
 from staticad.ops import auxiliary, creation, logic
 from staticad.ops.arguments import one_axis
@@ -79,6 +80,7 @@ def _by_differences(what: str, trace: Trace, f: Callable[[Any], Any], x: Any, ch
     with at_user_line(what):
         stored = traced.supplied(trace)
     y = traced.inline(trace, [x._node], stored)
+    dtype = complex_dtype(x.dtype) if y.dtype.kind == "c" else x.dtype
     flat = x.reshape([x.shape[0], math.prod(x.shape[1:])])
     steps = (flat.abs().clip(1.0) * float(np.finfo(x.dtype).eps) ** (1 / 3)).detach()
 
@@ -86,7 +88,7 @@ def _by_differences(what: str, trace: Trace, f: Callable[[Any], Any], x: Any, ch
         points = flat + moves, flat - moves
         above, below = (traced.inline(trace, [p.reshape(x.shape)._node], stored, writes=False) for p in points)
         taken = (points[0] - points[1]).sum(1, keepdim=True).detach()  # What rounding left of the step.
-        return (above - below).reshape([x.shape[0], math.prod(y.shape[1:])]).astype(x.dtype), taken
+        return (above - below).reshape([x.shape[0], math.prod(y.shape[1:])]).astype(dtype), taken
 
     def column(j: Any) -> Any:
         def of_row(i: Any) -> Any:

@@ -28,6 +28,8 @@ def to_paddle(program: Program | None, inputs: Any, outputs: Any) -> Any:
     names, targets = input_names(program, inputs), nodes_of(program, outputs)
     fed = [program.inputs[name] for name in names]
     graph = Graph.of(lower(targets, optimize=True, roll=False))
+    if any(x.dtype.kind == "c" for x in (*fed, *graph.inputs, *targets)):
+        raise TypeError("an exported program's inputs, parameters and outputs must be real; use as_complex and as_real")
     for node in graph.all_nodes():
         if node.op is loop and is_tape(str(node.attrs["length"])) and len(node.types) > node.attrs["carries"]:
             raise NotImplementedError(

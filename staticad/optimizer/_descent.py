@@ -55,6 +55,10 @@ def parameter_gradients(
     return pairs
 
 
+def _in_parts(x: Any) -> Any:
+    return x.as_real() if x.dtype.kind == "c" else x
+
+
 class Optimizer:
     """The base of all optimizers.
 
@@ -115,8 +119,10 @@ class Optimizer:
             if data_parallel:
                 pairs = list(zip([p for p, _ in pairs], in_step(trace, [g for _, g in pairs]), strict=True))
             known = len(trace.frames[0].handles)
-            for state, value in self._step(pairs, lambda state: state._latest(trace)):
-                trace.update(state._cell, value._node)
+            # The two parts of a complex parameter are stepped as two real ones.
+            steps = self._step([(p, _in_parts(g)) for p, g in pairs], lambda state: _in_parts(state._latest(trace)))
+            for state, value in steps:
+                trace.update(state._cell, (value.as_complex() if state.dtype.kind == "c" else value)._node)
         if not isinstance(trace, Program) or len(trace.frames) > 1:
             return [], pairs
         added = {handle.name for handle in list(trace.frames[0].handles.values())[known:]}

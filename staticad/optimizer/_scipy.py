@@ -17,6 +17,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Variable
+from staticad.ir import real_dtype
 from staticad.ir import Array
 from staticad.optimizer._descent import parameter_gradients, trace_of_loss
 from staticad.runtime.executor import Executor
@@ -53,10 +54,10 @@ class _Objective:
         self._lowest, self._latest = math.inf, (self.start, math.nan)
 
     def _parts(self, point: Array) -> list[Array]:
-        edges = np.cumsum([p.size for p in self._parameters])[:-1]
+        edges = np.cumsum([p.size * (2 if p.dtype.kind == "c" else 1) for p in self._parameters])[:-1]
         parts = zip(np.split(point, edges), self._parameters, strict=True)
         with np.errstate(over="ignore"):
-            return [part.astype(p.dtype).reshape(p.shape) for part, p in parts]
+            return [part.astype(real_dtype(p.dtype)).view(p.dtype).reshape(p.shape) for part, p in parts]
 
     def move_to(self, point: Array) -> None:
         cells.assign(dict(zip(self._cells, self._parts(point), strict=True)))
@@ -102,7 +103,7 @@ class _Objective:
 
 
 def _joined(arrays: Iterable[Array]) -> Array:
-    return np.concatenate([array.ravel() for array in arrays], dtype=np.float64)
+    return np.concatenate([array.ravel().view(real_dtype(array.dtype)) for array in arrays], dtype=np.float64)
 
 
 def _held_still(program: Program) -> Program:

@@ -30,6 +30,8 @@ def as_arrays(args: Any) -> list[Array]:
     if any(isinstance(x, Handle) for x in as_list(args)):
         raise TypeError("args must be the arrays at which to check the function, not Variables")
     arrays = [np.asarray(x) for x in as_list(args)]
+    if any(x.dtype.kind == "c" for x in arrays):
+        raise TypeError("args must be real; pass the parts of a complex one, and join them in func with complex()")
     if not any(x.dtype.kind == "f" for x in arrays):
         raise TypeError("args must include a float32 or float64 array, to differentiate by")
     return arrays
@@ -71,6 +73,7 @@ class Trace:
             outputs = as_list(func(*map(copy.copy, self._inputs)))
             if not outputs or not all(isinstance(y, Handle) for y in outputs):
                 raise TypeError(f"func must return a Variable or a list of them, got {outputs!r}")
+            outputs = [y.as_real() if y.dtype.kind == "c" else y for y in outputs]
             self._results: dict[Modes, dict[int, Any]] = {(): dict(enumerate(outputs))}
             if _floats(self._results[()]):
                 for k in range(1, order + 1):

@@ -42,5 +42,8 @@ class GpuArray:
     def copy(self):
         return GpuArray(self.data.copy())
 
+    def view(self, dtype):
+        return GpuArray(self.data.view(dtype))
+
     def reshape(self, *shape):
         return GpuArray(self.data.reshape(*shape))
