@@ -57,6 +57,10 @@ def test_every_link_leads_somewhere():
             assert not anchor or anchor in anchors(target), (page, path, anchor)
 
 
+def test_the_list_of_numpy_names_is_that_of_the_code():
+    assert python("-m", "tools.numpy_names") == PAGES["numpy-names.md"]
+
+
 def test_every_public_name_is_listed_and_described():
     tables = PAGES["api.md"] + PAGES["ops.md"].partition("## Dtypes")[0]
     listed = {part for name in re.findall(r"`([\w.]+)`", tables) for part in name.split(".")}

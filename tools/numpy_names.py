@@ -1,0 +1,32 @@
+"""Print docs/numpy-names.md: the functions of `staticad.numpy` and `staticad.scipy` that take traced values."""
+
+import importlib
+
+import staticad.scipy
+
+HEAD = """# NumPy's and SciPy's names
+
+These take traced values. Any other name works on plain arrays alone. See [coming from NumPy](from-numpy.md).
+The page is made by `python -m tools.numpy_names`.
+"""
+
+
+def is_built(value):
+    """A function has a body, and a class or a distribution is staticad's own."""
+    if hasattr(value, "theirs"):
+        return value.body is not None
+    return (value if isinstance(value, type) else type(value)).__module__.startswith("staticad.")
+
+
+def page():
+    rows = ["| Module | Names |", "|---|---|"]
+    for name in ["numpy", "numpy.linalg", "numpy.fft", *(f"scipy.{module}" for module in staticad.scipy.__all__)]:
+        module = importlib.import_module(f"staticad.{name}")
+        built = [f"`{public}`" for public in sorted(module.__all__) if is_built(getattr(module, public))]
+        if built:
+            rows.append(f"| `{name}` | {' '.join(built)} |")
+    return "\n".join([HEAD, *rows])
+
+
+if __name__ == "__main__":
+    print(page())
