@@ -232,7 +232,7 @@ def fit(optimizer, dtype, shape, as_complex):
             optimizer(0.1).minimize(loss)
     executor = sd.Executor()
     if optimizer is None:
-        sd.optimizer.minimize_scipy(loss, executor, {}, program=program)
+        sd.optimizer.minimize_scipy(loss, executor, {})
         assert_close(w.numpy().reshape(-1).view(complex), target, 1e-6)
     for _ in range(5):
         executor.run(program)
