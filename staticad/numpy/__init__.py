@@ -4,10 +4,23 @@ import numpy as _theirs
 
 from staticad.numpy import (
     _basics,
+    _calculus,
     _diagonals,
+    _elementwise,
+    _floats,
+    _histograms,
     _indexing,
+    _integers,
     _padding,
+    _polynomials,
+    _predicates,
+    _products,
+    _quantiles,
     _rearranging,
+    _reductions,
+    _skipping_nan,
+    _sorting,
+    _statistics,
     fft,
     lib,
     linalg,
@@ -15,8 +28,9 @@ from staticad.numpy import (
 from staticad.numpy._applying import vectorize
 from staticad.numpy._grids import mgrid, ogrid
 from staticad.numpy._joining import c_, r_
-from staticad.numpy._types import ndarray
 from staticad.numpy._namespace import mirroring as _mirroring
+from staticad.numpy._types import ndarray
 from staticad.numpy._ufunc import mirror_of as _mirror_of
+from staticad.numpy._updates import Updates as _Updates
 
 __getattr__, __dir__ = _mirroring(__name__, _theirs)

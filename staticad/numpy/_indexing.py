@@ -176,7 +176,6 @@ refuse(
     _DEPENDS + "keep the shape with a mask from isin(a, b)", np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d
 )
 refuse(_DEPENDS + "keep the zeros, or cut them off by a slice", np.trim_zeros)
-refuse("the dtype of its result depends on their values, so write x.real", np.real_if_close)
 refuse(
     "they have no layout in memory, so use slices, broadcast_to or sliding_window_view",
     np.lib.stride_tricks.as_strided,

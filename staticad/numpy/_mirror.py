@@ -28,7 +28,7 @@ from staticad.ops import shapes
 Traced: TypeAlias = Any  # Becomes a traced array, whatever array, number or nested list was given. None stays.
 TracedList: TypeAlias = Sequence[Any]  # A list of those.
 Either: TypeAlias = Any  # Stays traced or plain, for a body that can do more with a value that it knows.
-Written: TypeAlias = Any  # An array that the body changes in place.
+Written: TypeAlias = Any  # An array that the body changes in place, or a tuple of such. None stays.
 Out: TypeAlias = Any  # NumPy's `out`. The body gets None, and its result is then stored.
 Unbuilt: TypeAlias = Any  # An option that is refused unless it has its default.
 
@@ -145,7 +145,7 @@ def _converted(parameter: inspect.Parameter, value: Any) -> Any:
     if annotation == "TracedList":
         return list(map(as_traced, value))
     if annotation == "Written":
-        return writable(value)
+        return _written(value)
     if annotation == "Unbuilt":
         if value is not parameter.default and (
             type(value) is not type(parameter.default) or value != parameter.default
@@ -157,6 +157,12 @@ def _converted(parameter: inspect.Parameter, value: Any) -> Any:
             " pass a number or a NumPy array, and under jit make the argument static"
         )
     return unwrapped(value)
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_written, value))
+    return None if value is None else writable(value)
 
 
 def writable(array: Any) -> Any:

@@ -142,6 +142,19 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
     return _written(x, Place(x.shape, written), value)
 
 
+@original(namespaces=(), keeps_dtypes=True, takes_complex=True)
+def add_at(x: Node, index: Index, value: Node) -> Node:
+    """`x` after `numpy.add.at(x, index, value)`. The index has an array of integers, and no computed mask."""
+    items = index if isinstance(index, tuple) else (index,)
+    if any(map(is_mask, items)) or not any(isinstance(item, Node) for item in items):
+        raise TypeError("expected an index with an array of integers, and no computed mask")
+    place = Place(x.shape, items)
+    terms = place.in_table(prims.broadcast_to(_stored(value, x), place.shape))
+    targets = prims.broadcast(flatten(place.positions), terms.shape, [place.axis])
+    sums = prims.reshape(prims.scatter_add(terms, targets, place.axis, place.table[place.axis]), x.shape)
+    return sums if _is_zero(x) else x + sums
+
+
 @original(keeps_dtypes=True, takes_complex=True)
 def scatter(x: Node, index: Positions, updates: Node, overwrite: bool = True) -> Node:
     """`x` with its rows at `index` replaced by `updates`.

@@ -1,0 +1,92 @@
+"""Weighted means, covariances and correlations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from staticad.frontend.ufuncs import as_inexact, as_numpy, kind_of
+from staticad.numpy._mirror import Traced, as_traced, mirrors
+from staticad.numpy._rows import axes_of, count_along
+from staticad.ops import covariance
+
+
+def _laid_along(weights: Any, a: Any, axis: Any) -> Any:
+    if weights.ndim == a.ndim and weights.shape == a.shape:
+        return weights
+    axes = axes_of(a, axis)
+    if axis is None or weights.shape != [a.shape[i] for i in axes]:
+        raise ValueError(f"weights of shape {weights.shape} fit neither shape {a.shape} nor its axis={axis}")
+    return weights.transpose(np.argsort(axes))[tuple(slice(None) if i in axes else None for i in range(a.ndim))]
+
+
+@mirrors(np.average)
+def average(
+    a: Traced, axis: Any = None, weights: Traced = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    """Weights that add up to zero give NaN or inf, where NumPy raises an error."""
+    if weights is None:
+        mean, total = np.mean(a, axis, keepdims=keepdims), as_traced(count_along(a, axis))
+    else:
+        weights = as_inexact(_laid_along(weights, a, axis))
+        total = np.sum(weights, axis, keepdims=keepdims)
+        mean = np.sum(a * weights, axis, keepdims=keepdims) / total
+    return (mean, np.broadcast_to(total, mean.shape).astype(mean.dtype)) if returned else mean
+
+
+def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Any:
+    """A row for each. As in NumPy they are in double precision, unless there is a `dtype`."""
+    blocks = []
+    for x in (m,) if y is None else (m, y):
+        if x.ndim > 2:
+            raise ValueError(f"expected a vector or a matrix, got shape {x.shape}")
+        is_turned = not rowvar and x.ndim == 2 and (x is m or x.shape[0] != 1)
+        blocks.append(x.T if is_turned else x[(None,) * (2 - x.ndim)])
+    joined = np.concatenate(blocks)
+    return joined.astype(dtype or np.promote_types(joined.dtype, np.float64))
+
+
+def _scatter(rows: Any, fweights: Any, aweights: Any) -> Any:
+    """The covariances without a correction for bias."""
+    if kind_of(rows) != "c":
+        weights = [w if w is None else w.astype(rows.dtype) for w in (fweights, aweights)]
+        return as_numpy(covariance.cov, rows, True, False, *weights)
+    n = rows.shape[0]
+    parts = _scatter(np.concatenate([rows.real, rows.imag]), fweights, aweights)
+    return np.squeeze(parts[:n, :n] + parts[n:, n:] + 1j * (parts[n:, :n] - parts[:n, n:]))
+
+
+@mirrors(np.cov)
+def cov(
+    m: Traced,
+    y: Traced = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Traced = None,
+    aweights: Traced = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    if ddof is None:
+        ddof = 0 if bias else 1
+    if ddof != int(ddof):
+        raise ValueError(f"ddof must be an integer, got {ddof}")
+    rows = _variables(m, y, rowvar, dtype)
+    precision = np.finfo(rows.dtype).dtype
+    counts = np.broadcast_to(as_traced(1), rows.shape[1:]) if fweights is None else fweights
+    scatter = _scatter(rows, fweights, aweights)
+    importance = 1 if aweights is None else aweights.astype(precision)
+    weights = counts.astype(precision) * importance
+    total = np.sum(weights)
+    lost = ddof if aweights is None else ddof * np.sum(weights * importance) / total
+    return scatter * (total / np.maximum(total - lost, 0))
+
+
+@mirrors(np.corrcoef)
+def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    rows = _variables(x, y, rowvar, dtype)
+    if kind_of(rows) != "c":
+        return as_numpy(covariance.corrcoef, rows)
+    return _scatter(rows / np.std(rows, 1, keepdims=True), None, None)
