@@ -5,7 +5,7 @@ The public names are those in `__all__` here and in the namespaces listed there.
 
 from typing import TYPE_CHECKING
 
-from staticad import autograd, base, device, fluid, incubate, linalg, static, tree, utils
+from staticad import autograd, base, device, fft, fluid, incubate, linalg, static, tree, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
 from staticad.device import is_compiled_with_cuda
 from staticad.frontend.calls import lifted as _lifted
@@ -47,6 +47,7 @@ __all__ = [
     "disable_static",
     "distributed",
     "enable_static",
+    "fft",
     "float32",
     "float64",
     "fluid",

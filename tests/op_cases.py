@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 import scipy.special
 from helpers import random
@@ -55,6 +56,30 @@ def boolean(op, reference, count=2):
         call=lambda *xs: call(*(x > 0.7 for x in xs)),
         smooth=False,
     )
+
+
+def fourier(op, **attrs):
+    """Complex values go in and come out as their two parts."""
+
+    def transformed(library, real, imag, x):
+        z = x if op.startswith(("rfft", "ihfft")) else x + 1j * x[::-1, ::-1] ** 2
+        y = getattr(library.fft, op)(z, **attrs)
+        return real(y) + 2 * imag(y)
+
+    return case(
+        op, lambda x: transformed(scipy, np.real, np.imag, x), X, call=lambda x: transformed(sd, sd.real, sd.imag, x)
+    )
+
+
+FOURIER = [
+    *(fourier(kind, n=5, norm="ortho") for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")),
+    *(fourier(f"{kind}2") for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")),
+    *(fourier(f"{kind}n", s=(2, 4), axes=(1, 0)) for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")),
+    fourier("fftshift"),
+    fourier("ifftshift", axes=0),
+    case("fftfreq", lambda x: np.fft.fftfreq(5, x[0]), ROW, call=lambda x: sd.fft.fftfreq(5, x[0], x.dtype)),
+    case("rfftfreq", lambda x: np.fft.rfftfreq(6, x[0]), ROW, call=lambda x: sd.fft.rfftfreq(6, x[0], x.dtype)),
+]
 
 
 def gelu_by_tanh(x):
@@ -347,6 +372,7 @@ CASES = [
     case("unsqueeze", lambda x: x[None, :, :, None], X, axis=[0, -1]),
     case("transpose", lambda x: x.transpose(1, 2, 0), CUBE, perm=[1, 2, 0]),
     case("t", np.transpose, X),
+    *FOURIER,
     *(case(op, lambda x: np.broadcast_to(x, (2, 3, 5)), COLUMN, shape=[2, -1, 5]) for op in ("expand", "broadcast_to")),
     *(case("tile", lambda x, n=n: np.tile(x, n), X, repeat_times=n) for n in ([2], [2, 1, 3])),
     case("concat", lambda x, y: np.hstack([x, y, x]), X, COLUMN, call=lambda x, y: sd.concat([x, y, x], -1)),

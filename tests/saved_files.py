@@ -154,7 +154,7 @@ def vocabulary_now():
     for name, word in vocabulary.words().items():
         parameters = word.op.signature.parameters if isinstance(word.op, Original) else None
         optional = [f"{key}={parameters[key].default!r}" if parameters else f"{key}=" for key in word.optional]
-        found[name] = [*word.required, *optional]
+        found[name] = [*word.required, *(text.replace(" ", "") for text in optional)]
     return found
 
 

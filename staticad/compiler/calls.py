@@ -7,6 +7,8 @@ from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from staticad import prims
+from staticad.compiler.fourier import has_fourier_kernel
+from staticad.compiler.fourier_calls import add_transform
 from staticad.compiler.internal import UPDATES, add_at, copy, is_mapped
 from staticad.compiler.kernels import Access, Call, HostKernel, Recurrence
 from staticad.compiler.loop_nests import MapBuilder
@@ -75,6 +77,8 @@ class StageWriter:
             self._structured(node)
         elif node.op in ROUTINES and not scope.is_gpu:
             add_routine(scope, node, self._operands(node))
+        elif has_fourier_kernel(node) and not scope.is_gpu:
+            add_transform(scope, node, self._operands(node))
         elif isinstance(node.op, prims.Primitive) and node.op.on_host:
             self._on_host(node, node.op, scope.results(node, self._results[node]))
         elif node.op is copy:

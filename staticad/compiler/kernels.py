@@ -166,6 +166,23 @@ class Routine:
 
 
 @dataclass(frozen=True)
+class Transform:
+    """A Fourier transform along the last axis, times `scale`. The last of `extents` is the primitive's length.
+
+    The operands are the result, room to work in, the roots of unity, and the primitive's own. Along the axis before
+    the last, they have stride 0 or 1.
+    """
+
+    VECTORS_PER_POINT = 4  # Of the room.
+
+    op: prims.Fourier
+    extents: Shape
+    operands: tuple[Access, ...]
+    scale: float
+    twice: bool
+
+
+@dataclass(frozen=True)
 class HostKernel:
     """The primitive's own NumPy kernel. The first `results` operands are its results."""
 
@@ -176,7 +193,7 @@ class HostKernel:
     operands: tuple[Access, ...]
 
 
-Kernel: TypeAlias = Map | Product | Recurrence | Routine | HostKernel
+Kernel: TypeAlias = Map | Product | Recurrence | Routine | Transform | HostKernel
 
 
 @dataclass(frozen=True)

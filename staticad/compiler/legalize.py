@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 from staticad import prims
+from staticad.compiler.fourier import in_short_transforms
 from staticad.compiler.internal import add_at, copy
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
 from staticad.compiler.stencils import with_stencils_fused
@@ -43,7 +44,7 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
             return whole
         if not for_gpu and band_loops.suits_loops(node):
             return band_loops.as_loops(node, operands)
-        return node.with_inputs(operands)
+        return node.with_inputs(operands) if for_gpu else in_short_transforms(node.with_inputs(operands))
 
     def with_legal_bodies(node: Node, operands: list[Node]) -> Node:
         if not isinstance(node.op, prims.Structured):

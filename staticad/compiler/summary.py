@@ -17,6 +17,7 @@ from staticad.compiler.kernels import (
     Routine,
     Schedule,
     Step,
+    Transform,
     all_steps,
 )
 from staticad.compiler.views import ROWS
@@ -33,7 +34,7 @@ def kind_of(call: Call) -> str:
     kernel = call.kernel
     if isinstance(kernel, HostKernel):
         return f"NumPy {kernel.op.twin.name}"
-    if isinstance(kernel, Routine):
+    if isinstance(kernel, Routine | Transform):
         return kernel.op.twin.name
     if isinstance(kernel, Product):
         return "BLAS product" if kernel.for_blas else "product"

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from staticad import prims
+from staticad.compiler.fourier import fourier_work, has_fourier_kernel
 from staticad.compiler.internal import UPDATES, copy
 from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
 from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
@@ -67,6 +68,8 @@ def work(node: Node) -> int:
         return 1
     if node.op in ROUTINES:
         return routine_work(node)
+    if isinstance(node.op, prims.Fourier):
+        return fourier_work(node)
     if node.op in (prims.gather, *UPDATES) or isinstance(node.op, prims.Scatter):
         return _ADDRESSING * sizes.estimate(*node.inputs[-1].shape)
     cost = node.op.cost if isinstance(node.op, prims.Elementwise) else 1
@@ -158,7 +161,7 @@ def _is_plain(node: Node) -> bool:
     if node.op in ROUTINES:
         return runs_in_tiles(node)
     if isinstance(node.op, prims.Primitive) and node.op.on_host:
-        return False
+        return has_fourier_kernel(node)
     if node.op is control.loop and not node.attrs["tape"]:
         return all(map(_is_plain, node.attrs["bodies"][0].nodes))
     return not node.op.multiple_results

@@ -9,6 +9,7 @@ from staticad.numpy import (
     _elementwise,
     _floats,
     _histograms,
+    _fourier,
     _indexing,
     _integers,
     _padding,

@@ -9,6 +9,7 @@ from staticad.ops import (
     creation,
     exponential,
     factorizations,
+    fourier,
     indexing,
     least_squares,
     linalg,

@@ -68,6 +68,7 @@ from staticad.prims.elementwise import (
     sub,
     whole_power,
 )
+from staticad.prims.fourier import Fourier, dft, dft_of_real, dft_to_real
 from staticad.prims.functions import (
     acos,
     acosh,

@@ -157,7 +157,8 @@ class LibraryCall:
     def _on_device(self, frame: Frame) -> bool:
         """NumPy's functions hand a device's arrays to its own library. A bad matrix is left to the host's rules."""
         op, device = self.op, frame.device
-        if not (op is prims.argsort or isinstance(op, MatrixFunction)) or any(0 in x.shape for x in self.operands):
+        has_library = op is prims.argsort or isinstance(op, MatrixFunction | prims.Fourier)
+        if not has_library or any(0 in x.shape for x in self.operands):
             return False
         out, *arrays = (x.fetched(frame, device.view) for x in (*self.results, *self.operands))
         if not isinstance(op, MatrixFunction):

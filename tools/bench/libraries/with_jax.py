@@ -17,7 +17,7 @@ class Library:
         self.constant, self.matrix, self.concat, self.solve = jnp.asarray, jnp.array, jnp.concatenate, jnp.linalg.solve
         self.silu, self.logsumexp, self.lgamma = jax.nn.silu, jax.nn.logsumexp, jax.scipy.special.gammaln
         self.scan, self.cond, self.detach = jax.lax.scan, jax.lax.cond, jax.lax.stop_gradient
-        self.segment_sum = jax.ops.segment_sum
+        self.segment_sum, self.gelu = jax.ops.segment_sum, jax.nn.gelu
 
     def __getattr__(self, name):
         return getattr(jnp if hasattr(jnp, name) else jax, name)

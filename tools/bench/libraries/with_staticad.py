@@ -14,6 +14,7 @@ class Library:
     def __init__(self, spelling, dtype):
         self.spelling = spelling
         self.constant, self.silu = sd.to_tensor, functional.silu
+        self.gelu = partial(functional.gelu, approximate=True)
         self.cond, self.while_loop, self.solve = nn.cond, nn.while_loop, sd.linalg.solve
         self.slope, self.gradients = sd.autograd.grad, sd.static.gradients
         self.Jacobian, self.Hessian = sd.autograd.Jacobian, sd.autograd.Hessian

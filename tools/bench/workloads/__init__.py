@@ -11,6 +11,7 @@ from tools.bench.workloads import (
     pde_derivatives,
     pde_training,
     robots,
+    signals,
     small_algebra,
 )
 
@@ -25,6 +26,7 @@ _MODULES = [
     atoms,
     meshes,
     loops,
+    signals,
     further,
 ]
 WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}
