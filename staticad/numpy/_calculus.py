@@ -105,7 +105,7 @@ def _one_period(xp: Any, fp: Any, period: Any) -> tuple[Any, Any]:
 def _on_segments(x: Any, xp: Any, fp: Any) -> Any:
     """At a knot it has the slope of the segment that begins there, and at the last that of the one that ends."""
     knot = np.searchsorted(xp[1:], x, "right")
-    second = np.minimum(knot + 1, xp.shape[0] - 1)
+    second = np.minimum(knot + 1, as_traced(xp.shape[0] - 1))
     first = np.maximum(second - 1, 0)
     width = xp[second] - xp[first]
     slope = np.where(width == 0, 0, (fp[second] - fp[first]) / width)

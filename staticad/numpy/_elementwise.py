@@ -112,12 +112,7 @@ def clip(
 
 
 def _rounded(a: Traced, decimals: int = 0, out: Out = None) -> Any:
-    is_float = kind_of(a) in "fc"
-    if decimals == 0 or (decimals > 0 and not is_float):
-        return as_numpy(arithmetic.round, a)
-    scale = 10.0 ** abs(decimals)
-    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
-    return rounded if is_float else rounded.astype(a.dtype)
+    return a.round(decimals)
 
 
 mirrors(np.round)(_rounded)

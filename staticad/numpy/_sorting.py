@@ -103,5 +103,5 @@ def isin(
         found = np.any(element[..., None] == wanted, -1)
     else:
         table = np.sort(wanted)
-        found = table[np.minimum(np.searchsorted(table, element), table.size - 1)] == element
+        found = table[np.searchsorted(table[:-1], element)] == element
     return ~found if invert else found

@@ -53,7 +53,7 @@ def test_traced_indices_and_complex_values_on_variables(func_engine):
     z, i, w = X[0] + 1j * X[1], np.array([1, 3, 1]), X[2, :3] - 2j
 
     def updates(z, i, w):
-        return sd.stack([z.at[i].add(w), z.at[i].multiply(w), z.at[i].set(w), z.at[z.real > 0.7].add(2j), z])
+        return sd.stack([z.at[i].add(w), z.at[i].multiply(w), z.at[i].set(w), z.at[sd.real(z) > 0.7].add(2j), z])
 
     replaced = np.array([z[0], w[2], z[2], w[1]])
     want = [reference(np.add, z, i, w), reference(np.multiply, z, i, w), replaced, z + 2j * (z.real > 0.7), z]

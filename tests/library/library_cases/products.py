@@ -9,7 +9,8 @@ CASES = [
         np.einsum("ij,j", R, z), np.einsum("ii->i", M), np.einsum("...k,kl,l->...", T, M, x, optimize=True)
         np.einsum(R, [0, 1], M, [1, 2]), np.einsum(T, [..., 30], x, [30], [30, ...]), np.einsum("i,->", x, 2.0)
         np.cross(R[:, :3], z[:3]), np.cross(R, R**2, axis=0), np.cross(R, M[:, :3], axisa=0, axisc=0)
-        np.diff(T, 2), np.diff(R, axis=0, prepend=s, append=M), np.diff(b), np.ediff1d(R, s, [1, 2]), np.diff(z, prepend=0)
+        np.diff(T, 2), np.diff(R, axis=0, prepend=s, append=M), np.diff(b)
+        np.ediff1d(R, s, [1, 2]), np.diff(z, prepend=0)
         np.gradient(w), np.gradient(R, s, x, edge_order=2), np.gradient(Z, x, axis=0), np.gradient(T, 0.1, axis=(0, 2))
         np.gradient(w, s, edge_order=2), np.gradient(i)
         np.trapezoid(R, x), np.trapezoid(Z, dx=s, axis=0), np.trapezoid(T, T**2, axis=1), np.trapezoid(M, x, axis=0)
@@ -17,7 +18,8 @@ CASES = [
         np.interp(R, onp.linspace(-1, 1.1, 24), T.ravel())
         np.unwrap(9 * w), np.unwrap(3 * R, axis=0, period=s), np.unwrap(9 * w, 7.0), np.unwrap(5 * i, period=4)
         np.polyval(v, R), np.polyval(R, z), np.polyval([2], x), np.polyval(onp.cos(onp.arange(70)).astype(x.dtype), x)
-        np.polyadd(v, w), np.polysub(w, z), np.polydiv(w, v), np.polydiv(v, w), np.polydiv(z, x[:1]), np.poly(v), np.poly(z)
+        np.polyadd(v, w), np.polysub(w, z), np.polydiv(w, v), np.polydiv(v, w)
+        np.polydiv(z, x[:1]), np.poly(v), np.poly(z)
         np.polymul(v, w), np.poly(M)
     """),
     *cases(
