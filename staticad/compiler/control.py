@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
 from staticad.compiler.kernels import Branch, Repeat, Step, parity_of
+from staticad.compiler.loop_rewrites import few_steps
 from staticad.compiler.plans import Plan
 from staticad.compiler.scopes import Scope
 from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
@@ -56,8 +57,9 @@ def add_loop(
     work = _work_of_step(scope, plan)
     go, counter = None if tape is None else carries[0].current, scope.allocate((), INT64)
     limit = tape if stacked else None
+    reverse, is_short = node.attrs["reverse"], few_steps(node, node.inputs[0]) is not None
     scope.steps.append(
-        Repeat(scope.in_memory(count), go, node.attrs["reverse"], position, counter, limit, steps, work, stacked)
+        Repeat(scope.in_memory(count), go, reverse, position, counter, limit, steps, work, stacked, is_short)
     )
     for carry, final in zip(carries, finals, strict=True):
         scope.copy(carry.last, final)

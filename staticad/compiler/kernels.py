@@ -278,6 +278,7 @@ class Repeat:
     steps: list[Step]
     work: Dim
     stacks: Sequence[View]  # Each step writes a part of these, so their room cannot be lent out between steps.
+    is_short: bool = False  # Whether it is known to take only a few steps.
 
     def buffers(self) -> Iterator[Buffer]:
         return (view.buffer for view in (self.count, self.go, self.counter, *self.stacks) if view is not None)

@@ -15,8 +15,10 @@ _MOST_NODES = 600  # Of all the steps together.
 def written_out(node: Node, operands: list[Node], visit: Visit) -> Node | None:
     """The steps of a very short loop, one after the other. Its indices become constants, and its steps can fuse."""
     (count, carries, stacks, captured), [body] = control.LoopParts.of(operands, node.attrs), node.attrs["bodies"]
-    steps = _fixed_steps(node, count)
-    if steps is None or steps * _written_size(body) > _MOST_NODES:
+    steps = few_steps(node, count)
+    if steps is None or steps * len(body.nodes) > _MOST_NODES:
+        return None
+    if any(x.op.multiple_results for x in body.nodes):  # A loop, a branch or a call of Python is not worth a copy.
         return None
     stacked: dict[int, list[Node]] = {}
     for i in range(steps)[:: -1 if node.attrs["reverse"] else 1]:
@@ -29,20 +31,10 @@ def written_out(node: Node, operands: list[Node], visit: Visit) -> Node | None:
     return pack.bind(*carries, *(prims.concat([prims.reshape(y, (1, *y.shape)) for y in ys], 0) for ys in columns))
 
 
-def _fixed_steps(node: Node, count: Node) -> int | None:
+def few_steps(node: Node, count: Node) -> int | None:
     steps = prims.uniform_value(count)
     is_plain = node.op is control.loop and node.attrs["tape"] is None and steps == node.attrs["length"]
     return int(steps) if is_plain and 0 < steps <= _MOST_STEPS else None
-
-
-def _written_size(body: Graph) -> int:
-    """A body that keeps a loop or a branch, or calls Python, is never worth a second copy."""
-    size = len(body.nodes)
-    for node in body.nodes:
-        if node.op.multiple_results:
-            steps = _fixed_steps(node, node.inputs[0]) if node.op is control.loop else None
-            size += _MOST_NODES if steps is None else steps * _written_size(node.attrs["bodies"][0])
-    return size
 
 
 def with_shared_results_apart(graph: Graph) -> Graph:

@@ -31,6 +31,8 @@ def is_scalar(call: Call) -> bool:
 
 
 def is_scalar_loop(loop: Repeat) -> bool:
+    if loop.is_short:  # The optimiser would cost more than it saves.
+        return False
     steps = list(all_steps(loop.steps))
     calls = [step for step in steps if isinstance(step, Call)]
     if any(isinstance(step, Region) for step in steps) or any(isinstance(x.kernel, HostKernel) for x in calls):
