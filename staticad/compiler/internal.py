@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from staticad import prims
-from staticad.ir import Node, TensorType
+from staticad.ir import Array, Node, TensorType
 from staticad.prims.slicing import AlongAxis
 
 
@@ -40,10 +40,23 @@ class _AddAt(AlongAxis):
         return inputs[0].type
 
 
+class _Hosted(prims.Primitive):
+    """The elementwise primitive named `function`, for which the engine has no code."""
+
+    on_host = True
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        return inputs[0].type
+
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
+        return prims.PRIMITIVES[attrs["function"]].evaluate(*arrays)
+
+
 copy = prims.Elementwise("copy", np.copy, kinds="fib")
 shifted = _Shifted("shifted")
 pick = _Pick("pick")
 add_at = _AddAt("add_at")
+hosted = _Hosted("hosted")
 
 UPDATES = (prims.overwrite, add_at)  # Their operands are `x`, `updates` and `index`.
 

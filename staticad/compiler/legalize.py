@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import Counter
+from typing import TypeGuard
 
 import numpy as np
 
 from staticad import prims
 from staticad.compiler.fourier import in_short_transforms
-from staticad.compiler.internal import add_at, copy
+from staticad.compiler.internal import add_at, copy, hosted
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
 from staticad.compiler.stencils import with_stencils_fused
 from staticad.compiler.views import base_of, is_computed, is_view
-from staticad.ir import INPUT, INT32, Builder, Graph, Node, SharingBuilder, building, derive_from, sizes
+from staticad.ir import INPUT, INT32, Builder, Graph, Node, Op, SharingBuilder, building, derive_from, sizes
 from staticad.prims.matrices.elimination import spelled_if_small
 from staticad.transforms import band_loops, control
 from staticad.transforms.precision import is_long_sum, most_repeats
@@ -44,6 +45,8 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
             return whole
         if not for_gpu and band_loops.suits_loops(node):
             return band_loops.as_loops(node, operands)
+        if _needs_host(node.op, for_gpu=for_gpu):
+            return hosted.bind(*operands, function=node.op.twin.name)
         return node.with_inputs(operands) if for_gpu else in_short_transforms(node.with_inputs(operands))
 
     def with_legal_bodies(node: Node, operands: list[Node]) -> Node:
@@ -59,6 +62,10 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
             graph = graph.rewritten(with_legal_bodies)
             graph = graph if for_gpu else with_shared_results_apart(graph)
         return _with_own_outputs(with_stencils_fused(_without_long_chains(graph)))
+
+
+def _needs_host(op: Op, *, for_gpu: bool) -> TypeGuard[prims.special.Special]:
+    return isinstance(op, prims.special.Special) and op.is_called and not (op.libm if for_gpu else op.routine)
 
 
 def _with_own_outputs(graph: Graph) -> Graph:

@@ -25,6 +25,7 @@ from staticad.ops import (
     running,
     sampling,
     shapes,
+    special,
     spectra,
     structured,
     training,

@@ -29,10 +29,10 @@ class _Terms:
         self.largest = prims.reduce_max(fixed, self.axes)
         self.finite = isfinite(self.largest)
         hits = prims.equal(fixed, self.spread(self.largest)) & self.spread(self.finite)
-        self._top = prims.equal(positions_within(x.shape, self.axes), self.spread(first_position(hits, self.axes)))
+        self.top = prims.equal(positions_within(x.shape, self.axes), self.spread(first_position(hits, self.axes)))
         self.logits = self.from_top(x)
         self.weights = prims.exp(self.logits)
-        self.others = self.sum(prims.select(self._top, 0, self.weights))
+        self.others = self.sum(prims.select(self.top, 0, self.weights))
 
     def spread(self, reduced: Node) -> Node:
         return prims.unreduce(reduced, self._shape, self.axes)
@@ -41,10 +41,10 @@ class _Terms:
         return prims.reduce_sum(x, self.axes)
 
     def at_top(self, x: Node) -> Node:
-        return self.sum(prims.select(self._top, x, 0))
+        return self.sum(prims.select(self.top, x, 0))
 
     def from_top(self, x: Node) -> Node:
-        return prims.select(self._top, 0, x - self.spread(self.at_top(x)))
+        return prims.select(self.top, 0, x - self.spread(self.at_top(x)))
 
     def centred(self, x_dot: Node, probabilities: Node) -> Node:
         """`x_dot` minus its mean under `probabilities`."""
@@ -84,6 +84,21 @@ def _logsumexp_numpy(x: Array, axis: Axes = None, keepdim: bool = False) -> Any:
     largest, _, log_total = _numpy_terms(x, axis)
     y = np.where(np.isfinite(largest), largest + log_total, largest)
     return y if keepdim else y.squeeze(some_axes(axis, x.ndim))
+
+
+@original(namespaces=())
+def weighted_logsumexp(x: Node, weights: Node, axis: Axes = None, keepdim: bool = False) -> list[Node]:
+    """`log(abs(sum(weights * exp(x))))`, and the sign of the sum. A weight of zero hides even a NaN."""
+    x, weights = prims.conform(*promote(x, weights, to_float=True))
+    absent = prims.equal(weights, 0)
+    terms = _Terms(prims.select(absent, -math.inf, x + prims.log(prims.abs(weights))), axis)
+    level, weight = terms.at_top(x), prims.select(terms.finite, terms.at_top(weights), 1)
+    growth = prims.exp(x - terms.spread(level))
+    rest = terms.sum(prims.select(terms.top | (absent & ~isfinite(growth)), 0, weights * growth)) / weight
+    total = prims.select(terms.finite, 1 + rest, rest)
+    log_total = prims.select(terms.finite & (rest > -1), prims.log1p(rest), prims.log(prims.abs(total)))
+    results = level + prims.log(prims.abs(weight)) + log_total, prims.sign(weight) * prims.sign(total)
+    return [keep_dims(y, x.shape, terms.axes, keepdim) for y in results]
 
 
 @original(namespaces=("functional",))

@@ -1,6 +1,6 @@
 """The primitives, a family per file, each beside all of its rules."""
 
-from staticad.prims import matrices
+from staticad.prims import matrices, special
 from staticad.prims.axes import (
     Reduction,
     Reshape,

@@ -23,7 +23,7 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 
 _TRIGAMMA_STEPS = 12  # The series converges more slowly with each derivative.
 
 
-def _polynomial(z: Node, coefficients: Sequence[float]) -> Node:
+def polynomial(z: Node, coefficients: Sequence[float]) -> Node:
     total = z * coefficients[-1] + coefficients[-2]
     for coefficient in reversed(coefficients[:-2]):
         total = total * z + coefficient
@@ -34,7 +34,7 @@ def _eight_reciprocals(z: Node) -> Node:
     """1/z + ... + 1/(z + 7) in one division: p'/p for the product p, whose factors pair up as w + k(7 - k)."""
     z = minimum(z, 1e20)  # From here on the sum is negligible, and later p would overflow.
     w = z * (z + 7)
-    return (2 * z + 7) * _polynomial(w, [720, 504, 84, 4]) / (w * _polynomial(w, [720, 252, 28, 1]))
+    return (2 * z + 7) * polynomial(w, [720, 504, 84, 4]) / (w * polynomial(w, [720, 252, 28, 1]))
 
 
 def _cotangent(angle: Node) -> Node:
@@ -43,7 +43,7 @@ def _cotangent(angle: Node) -> Node:
     for odd in range(19, 0, -2):
         numerator, denominator = np.polysub(odd * numerator, np.append(denominator, 0)), numerator
     square = angle * angle
-    return _polynomial(square, numerator[::-1].tolist()) / (angle * _polynomial(square, denominator[::-1].tolist()))
+    return polynomial(square, numerator[::-1].tolist()) / (angle * polynomial(square, denominator[::-1].tolist()))
 
 
 def _spelled_digamma(x: Node) -> Node:
@@ -51,7 +51,7 @@ def _spelled_digamma(x: Node) -> Node:
     wide = cast(x, FLOAT64)
     z = select(wide < 0, 1 - wide, wide)
     step = 1 / (z + 8)
-    series = _polynomial(step * step, [b / (2 * n) for n, b in enumerate(BERNOULLI, 1)])
+    series = polynomial(step * step, [b / (2 * n) for n, b in enumerate(BERNOULLI, 1)])
     y = log(z + 8) - step * (0.5 + step * series) - _eight_reciprocals(z)
     angle = math.pi * (wide - rint(wide))
     reflected = select(equal(angle, 0), math.nan, y - math.pi * _cotangent(angle))
@@ -63,7 +63,7 @@ def _trigamma(x: Node) -> Node:
     wide = cast(x, FLOAT64)
     z = select(wide < 0, 1 - wide, wide)
     step = 1 / (z + _TRIGAMMA_STEPS)
-    y = step + step * step * (0.5 + step * _polynomial(step * step, BERNOULLI))
+    y = step + step * step * (0.5 + step * polynomial(step * step, BERNOULLI))
     for k in reversed(range(_TRIGAMMA_STEPS)):
         reciprocal = 1 / (z + k)
         y = y + reciprocal * reciprocal

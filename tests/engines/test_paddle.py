@@ -57,8 +57,8 @@ def test_every_primitive_is_covered():
         resolvents.singular_resolvent,
     }
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
-    compilers_own = {"add_at", "copy", "pick", "shifted"}
-    assert left <= lowered_away | compilers_own
+    compilers_own = {"add_at", "copy", "hosted", "pick", "shifted"}
+    assert left <= lowered_away | compilers_own | prims.special.FUNCTIONS.keys()
 
 
 @dtypes
@@ -75,7 +75,7 @@ def test_derivatives_of_a_network_to_fourth_order(dtype, prim):
 
 def elementwise_calls():
     for name, op in prims.PRIMITIVES.items():
-        if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy"):
+        if isinstance(op, prims.Elementwise) and name not in ("cast", "select", "copy", *prims.special.FUNCTIONS):
             two = op.numpy.nin == 2 if isinstance(op.numpy, np.ufunc) else name in ("random_uniform", "modelled")
             for dtype in ("float32", "float64", "int32", "int64", "bool"):
                 if np.dtype(dtype).kind in op._kinds and not isinstance(op, prims.Check):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from staticad import prims
 from staticad.engines.native import vector_math
 from staticad.engines.native.assembly import Type, Value
+from staticad.engines.native.scipy_routines import call_routine
 from staticad.ir import DType
 from staticad.prims import randomness
 
@@ -95,11 +96,13 @@ _OWN_CODE: dict[prims.Elementwise, Callable[..., Value]] = {
 
 
 def compute(op: prims.Elementwise, dtype: DType, *operands: Value) -> Value:
-    """A primitive that is not listed above has its namesake in `vector_math`, or else names a libm function."""
+    """A primitive that is not listed above has its namesake in `vector_math`, or else names SciPy's or libm's code."""
     if op is prims.cast:
         return _cast(operands[0], Type.of(dtype, operands[0].type.lanes))
     if op in _OWN_CODE:
         return _OWN_CODE[op](*operands)
+    if isinstance(op, prims.special.Special):
+        return call_routine(op, operands)
     name = op.twin.name
     if op.libm is not None and name not in vector_math.ROUTINES:
         return vector_math.by_lanes(op.libm, *operands)

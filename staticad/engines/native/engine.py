@@ -23,8 +23,9 @@ from staticad.engines.native.program import ENTRY, ProgramCode
 from staticad.engines.native.routines import Link
 from staticad.engines.relocation import Relocation
 from staticad.engines.threads import thread_count
-from staticad.ir import Graph
+from staticad.ir import Graph, Node
 from staticad.ir.sizes import product, total
+from staticad.prims.special import Special
 from staticad.transforms.control import is_tape
 
 
@@ -77,6 +78,11 @@ class TimingEngine(NativeEngine):
         return None
 
 
+def _may_take_long(node: Node) -> bool:
+    """A routine of SciPy's also takes the GIL to warn, for which a worker must not wait on the thread that waits for it."""
+    return node.op.multiple_results or (isinstance(node.op, Special) and node.op.is_called)
+
+
 class NativeExecutable(Loaded):
     def __init__(self, graph: Graph, processor: Processor, machine: Machine, *, timed: bool = False) -> None:
         schedule = make_schedule(graph, machine)
@@ -85,7 +91,7 @@ class NativeExecutable(Loaded):
             outputs=tuple(y.type for y in graph.outputs),
             sizes=tuple(program.header.sizes),
             workspace_bytes=schedule.workspace_bytes,
-            elements=total(SMALL_RUN if node.op.multiple_results else product(node.shape) for node in graph.nodes),
+            elements=total(SMALL_RUN if _may_take_long(node) else product(node.shape) for node in graph.nodes),
             threads=machine.threads() if program.has_regions else 0,
             links=tuple(program.kernels.links),
             callbacks=tuple(

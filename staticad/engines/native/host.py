@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 
 from staticad.engines import disk_cache
 from staticad.engines.native.assembly import Module
+from staticad.engines.native.scipy_routines import symbols_in
 from staticad.ir import DType
 from staticad.lazy import LOADING, once
 
@@ -101,6 +102,8 @@ class MachineCode:
         self.name = digest
         with LOADING:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name, address in symbols_in(code).items():
+                builder.import_symbol(name, address)
             for name in exported:
                 builder.export_symbol(name)
             # A shared linker would keep a part of each library. JITLink keeps constants within reach of their code.

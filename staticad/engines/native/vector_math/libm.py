@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from staticad.engines.native.assembly import Type, Value
 
 
 def by_lanes(libm_name: str, *operands: Value) -> Value:
-    """Call a function of the C library on each lane, through one helper per module."""
+    """Call a function of the C library on each lane."""
     f, type = operands[0].f, operands[0].type
     symbol = f"{libm_name}f" if type.bits == 32 else libm_name
     if not type.lanes:
         return f.call(symbol, type, operands, pure=True)
-    name = f"lanes.{libm_name}.{type.suffix}"
+    return each_lane(libm_name, lambda *scalars: scalars[0].f.call(symbol, Type(type.element), scalars), operands)
+
+
+def each_lane(name: str, call: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    """`call` on the scalars of each lane, through one helper of that `name` per module."""
+    f, type = operands[0].f, operands[0].type
+    name = f"lanes.{name}.{type.suffix}"
     if name not in f.module.functions:
         helper = f.module.function(name, type, [type] * len(operands))
-        result = Value(helper, type, "poison")
+        result = Value(helper, type, "poison") if type.lanes else call(*helper.parameters)
         for lane in range(type.lanes):
-            y = helper.call(symbol, Type(type.element), [parameter.lane(lane) for parameter in helper.parameters])
+            y = call(*(parameter.lane(lane) for parameter in helper.parameters))
             result = helper.emit(type, f"insertelement {result}, {y}, i32 {lane}")
         helper.finish(result)
     return f.call(name, type, operands, pure=True)

@@ -1,0 +1,35 @@
+"""From SciPy's names to the functions in `prims/special`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import scipy.special
+
+from staticad.frontend.ufuncs import as_inexact, as_numpy, kind_of
+from staticad.numpy._ufunc import ufunc
+from staticad.ops.special import special
+
+
+def call(function: str, *operands: Any) -> Any:
+    return as_numpy(special, function, [as_inexact(x) for x in operands])
+
+
+def namesakes(names: str) -> None:
+    """Mirror the ufuncs that mean just what the function of their name does."""
+    for name in names.split():
+        ufunc(getattr(scipy.special, name))(functools.partial(call, name))
+
+
+def whole(n: Any, what: str) -> Any:
+    if kind_of(n) not in "ib":
+        raise TypeError(f"{what} must be of an integer type beside traced values; write 2 for 2.0, or use astype(int)")
+    return n
+
+
+def real(x: Any) -> Any:
+    """`x` as floats, for a formula that would be wrong for complex numbers."""
+    if kind_of(x) == "c":
+        raise TypeError("expected real values; complex ones are not built, so take real(), imag() or abs() first")
+    return as_inexact(x)

@@ -1,0 +1,50 @@
+"""`logsumexp` and `softmax`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from staticad.frontend.ufuncs import as_numpy
+from staticad.numpy._mirror import Traced, mirrors
+from staticad.ops import Original, exponential
+from staticad.scipy.special._calls import real
+
+
+@mirrors(scipy.special.logsumexp)
+def logsumexp(a: Traced, axis: Any = None, b: Traced = None, keepdims: bool = False, return_sign: bool = False) -> Any:
+    a, b = real(a), None if b is None else real(b)
+    if isinstance(axis, Sequence) and not axis:  # To the ops, no axes mean all.
+        a, b, axis, keepdims = a[..., None], None if b is None else b[..., None], -1, False
+    elif a.ndim == 0:
+        a = a[None]
+    if b is None and not return_sign:
+        return as_numpy(exponential.logsumexp, a, axis, keepdims)
+    y, sign = as_numpy(exponential.weighted_logsumexp, a, 1.0 if b is None else b, axis, keepdims)
+    return (y, sign) if return_sign else y * np.where(sign < 0, math.nan, 1.0)
+
+
+def _along(op: Original[..., Any], x: Any, axis: Any) -> Any:
+    """The ops take one axis, so several are joined."""
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if len(axes) == 1:
+        return as_numpy(op, real(x), axes[0])
+    others = [i for i in range(x.ndim) if i not in axes]
+    moved = real(x).transpose([*others, *axes])
+    joined = moved.reshape((*moved.shape[: len(others)], math.prod(moved.shape[len(others) :])))
+    return as_numpy(op, joined, -1).reshape(moved.shape).transpose(np.argsort([*others, *axes]).tolist())
+
+
+@mirrors(scipy.special.softmax)
+def softmax(x: Traced, axis: Any = None) -> Any:
+    return _along(exponential.softmax, x, axis)
+
+
+@mirrors(scipy.special.log_softmax)
+def log_softmax(x: Traced, axis: Any = None) -> Any:
+    return _along(exponential.log_softmax, x, axis)

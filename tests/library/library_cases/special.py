@@ -1,0 +1,43 @@
+from library_cases import cases
+
+
+def _in_special(lines, **options):
+    return cases(lines.replace("@", "sp.special."), **options)
+
+
+CASES = _in_special("""
+    @erf(v), @erfc(v), @erfcx(5 * v), @erfi(v), @dawsn(9 * v), @owens_t(v, y)
+    @ndtr(v), @log_ndtr(8 * v), @ndtri(x), @ndtri_exp(-x), @erfinv(x), @erfcinv(x)
+    @expit(v), @log_expit(v), @logit(x), @softplus(v), @expm1(v), @log1p(x), @cosm1(v), @exprel(2 * v)
+    @boxcox(x, v), @boxcox(x, 0), @boxcox1p(x, v), @inv_boxcox(x, y), @inv_boxcox1p(x, y)
+    @huber(x, v), @pseudo_huber(x, v)
+    @xlogy(R, x), @xlog1py(i, x), @entr(x), @rel_entr(x, y), @kl_div(x, y)
+    @logsumexp(T), @logsumexp(T, (0, 2), keepdims=True), @logsumexp(R, 1, x), @logsumexp(s), @logsumexp(x, ())
+    @logsumexp(R, -1, b=v, return_sign=True), @logsumexp(v, b=i), @logsumexp(x, return_sign=True)
+    @softmax(T), @softmax(T, 1), @softmax(T, (2, 0)), @log_softmax(R), @log_softmax(R, axis=-1)
+    @gamma(v + 3), @gamma(-x), @rgamma(3 * v), @gammaln(-x), @loggamma(x), @gammasgn(3 * v), @psi(x), @digamma(-x)
+    @beta(x, y), @betaln(30 * x, y), @poch(30 * x, y), @binom(5 + x, y), @multigammaln(x + 2, 3)
+    @factorial(3 * x), @comb(5 + x, i), @comb(x + 1, 2, repetition=True), @perm(x + 2, i)
+    @polygamma(0, x), @polygamma(2, -x), @polygamma(i, x), @zeta(2 + x, y), @zeta(-4 * x), @zeta(3 + v)
+    @gammainc(3 * x, 5 * y), @gammaincc(3 * x, 5 * y)
+    @gammaincinv(3 * x, y), @gammainccinv(3 * x, y)
+    @betainc(3 * x, 2 + v, y)
+    @betaincc(2.0, 2 + v, y), @betaincinv(3 * x, 2.0, y), @betainccinv(2.0, 3 * x, y)
+    @stdtr(9 * x, 2 * v), @stdtrit(4, y)
+    @chdtr(3, x), @chdtrc(3, x), @chdtri(3, x), @pdtr(i, x), @pdtrc(i, x)
+    @j0(9 * v), @j1(9 * v), @y0(9 * x), @y1(9 * x), @k0(x), @k1(x), @k0e(40 * x), @k1e(40 * x)
+    @i0(5 * v), @i1(5 * v), @i0e(40 * v), @i1e(40 * v)
+    @jv(1.5, 9 * x), @jn(i, 9 * v), @yv(0.3, 5 * x), @yn(i, 5 * x), @iv(i, v), @kv(1.5, x), @kn(i, x)
+    @ive(i, 40 * v), @kve(0.7, 40 * x), @airy(3 * v)
+    @jvp(i, x), @yvp(1, x, 2), @ivp(0.5, x, 3), @kvp(1, x, 0)
+    @spherical_jn(i, 5 * v), @spherical_yn(i, 5 * v), @spherical_in(i, v), @spherical_jn(i, 5 * v, derivative=True)
+    @exp1(x), @expi(v), @expn(i, x), @sici(5 * v), @shichi(3 * v), @fresnel(v), @spence(2 * x)
+    @ellipk(x), @ellipkm1(x), @ellipe(x), @wrightomega(3 * v)
+    @hyp0f1(1.5, v), @hyp1f1(0.5, 1.5, 3 * v), @hyp2f1(0.5, 1.2, 2.5, 0.7 * v), @hyperu(0.5, 1.5, x)
+    @wofz(5 * z), @wofz(v), @voigt_profile(9 * v, x, y)
+    @lambertw(x), @lambertw(z, i), @lambertw(-0.3 * x, -1)
+    @eval_legendre(i, v), @eval_sh_legendre(3, x), @eval_chebyt(i, v), @eval_chebyu(i, v), @eval_gegenbauer(i, 0.7, v)
+    @eval_legendre(-i, v), @eval_chebyt(-i, v), @eval_chebyu(-i - 1, v), @eval_jacobi(i, 0.5, 1.5, v)
+    @eval_laguerre(i, v), @eval_genlaguerre(i, 0.5, v), @eval_hermite(i, v), @eval_hermitenorm(i, v)
+    @sph_harm_y(3, i - 1, 3 * x, v), @sph_harm_y(i, -2, 3 * x, 0.5), @sph_harm_y(2, 1, 4 * v, y)
+""")
