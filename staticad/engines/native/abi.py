@@ -56,9 +56,9 @@ def require_known_layout() -> None:
         raise RuntimeError(f"the native engine does not know how NumPy {np.__version__} lays out its arrays")
 
 
-def name_of(capsule: object) -> bytes:
-    """Cython names the capsule of a function by its signature."""
-    return bytes(ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule))
+def name_of(capsule: object) -> Any:
+    """Bytes, or None. Cython names the capsule of a function by its signature."""
+    return ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
 
 
 def address_in(capsule: object) -> int:

@@ -31,7 +31,7 @@ def _i1e_on_half_line(t: Array) -> Array:
 
 
 def _over_root(on_half_line: Callable[[Array], Array], x: Node) -> Node:
-    return interpolated(on_half_line, -1, 1, 44, 1 - 2 * _PIVOT / (abs(x) + _PIVOT)) / sqrt(abs(x) + _OFFSET)
+    return interpolated(on_half_line, -1, 1, 56, 1 - 2 * _PIVOT / (abs(x) + _PIVOT)) / sqrt(abs(x) + _OFFSET)
 
 
 def _spelled_i1e(x: Node) -> Node:
