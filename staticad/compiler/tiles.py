@@ -47,7 +47,8 @@ def tiles_for(
     row_bytes = _live_bytes(stage, groups, exported) // count + 1
     row_bytes += max((group.row_bytes for group in groups if isinstance(group, Block)), default=0)
     unrolled = {node for group in groups if isinstance(group, Block) for node in group}
-    is_large = lanes * row_bytes > 4 * _L2_BUDGET
+    is_one_chunk = count < 2 * lanes  # If the rows fill the lanes. The other threads would then be idle.
+    is_large = lanes * row_bytes > (_L2_BUDGET if is_one_chunk else 4 * _L2_BUDGET)
     in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
     in_lanes = in_lanes and (bool(unrolled) or _repays_transposing(stage, exported))
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
@@ -106,8 +107,18 @@ def _has_wide_rows(stage: Stage, unrolled: set[Node], *, is_large: bool) -> bool
         wide = axis != x.ndim - 1 and _fills_vectors(sizes.estimate(*x.shape[-1:]), enough)
         if node.op in ROUTINES:  # Columns that share a matrix go side by side at any size.
             wide = origin(node.inputs[0], tiling.operands[0])[1] is not None and not suits_lanes(node)
+        if isinstance(node.op, prims.Fourier):
+            wide = not _has_only_rows_for_lanes(node, tiling)
         balance += work(node) if wide and node not in unrolled else -work(node)
     return balance > 0
+
+
+def _has_only_rows_for_lanes(node: Node, tiling: Tiling) -> bool:
+    """Whether it is a Fourier transform, which puts a line in each lane, and a row has too few lines."""
+    if not isinstance(node.op, prims.Fourier):
+        return False
+    others = prims.other_axes(node.ndim, [node.attrs["axis"]])
+    return all(axis == tiling.output or sizes.estimate(node.shape[axis]) < FEWEST_ROWS for axis in others)
 
 
 def _repays_transposing(stage: Stage, exported: set[Node]) -> bool:
@@ -139,6 +150,8 @@ def _tile_size(stage: Stage, rows: int, row_bytes: int, lanes: int, in_lanes: bo
     """
     shared = max(itertools.starmap(shared_elements, _all_nodes(stage.nodes)), default=0)
     tile = lanes if in_lanes else 8 if shared and rows >= FEWEST_ROWS else 1
+    if rows >= FEWEST_ROWS and any(itertools.starmap(_has_only_rows_for_lanes, _all_nodes(stage.nodes))):
+        tile = lanes
     wanted = 4 * lanes if shared else 2 * lanes if in_lanes else 0
     if shared >= _LARGE_FACTOR:  # It comes from further away than the tile's own values would.
         tile = max(tile, min(_ROWS_FOR_A_LARGE_FACTOR, rows // 8 // 8 * 8))

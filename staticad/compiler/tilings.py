@@ -20,6 +20,7 @@ _LARGE_ARRAY = 1 << 15  # Elements. Its first axis is worth tiling however short
 _LARGEST_SUM_OVER_ROWS = 1 << 17  # Elements. Each chunk has a copy of it, and each tile passes over that.
 _LARGEST_SHARED_FACTOR = 1 << 20  # Each tile reads all of it.
 _SHARED_WORK = 256
+_MANY_PIECES, _LONG_PIECE = 256, 64
 _ADDRESSING = 4  # An element by its index, in additions.
 
 
@@ -229,6 +230,15 @@ def shared_elements(node: Node, tiling: Tiling) -> int:
 
 def leaves_cache(node: Node, tiling: Tiling) -> bool:
     return shared_elements(node, tiling) > _LARGEST_SUM_OVER_ROWS
+
+
+def is_in_pieces(node: Node, tiling: Tiling) -> bool:
+    """Whether each row is spread over the whole of a large array, as one channel of a stack of images is."""
+    x, axis = (node.inputs[0], tiling.operands[0]) if tiling.output is None else (node, tiling.output)
+    if axis is None or node.op.multiple_results:
+        return False
+    pieces, rows, piece = (sizes.estimate(*part) for part in (x.shape[:axis], [x.shape[axis]], x.shape[axis + 1 :]))
+    return piece < _LONG_PIECE and pieces >= max(_MANY_PIECES, 4 * rows)
 
 
 def families_of(options: Mapping[Node, Sequence[tuple[Dim, Tiling]]]) -> Partition[Hashable]:
