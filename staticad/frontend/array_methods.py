@@ -244,5 +244,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     with at_user_line("squeeze"):
         named = () if axis is None or axis == () else some_axes(axis, a.ndim)
         if any(a._node.shape[i] != 1 for i in named):
-            raise ValueError(f"only an axis of length 1 can be squeezed out, but axis {axis} of {a._node.type} is named")
+            raise ValueError(
+                f"only an axis of length 1 can be squeezed out, but axis {axis} of {a._node.type} is named"
+            )
     return as_numpy(shapes.reshape, a, a.shape) if axis == () else as_numpy(shapes.squeeze, a, axis)

@@ -64,7 +64,9 @@ def pattern_of(operands: Operands, *, hessian: bool) -> tuple[Any, bool]:
     from staticad.transforms import sparse  # SciPy's sparse matrices are slow to import.
 
     if any(x.dtype.kind == "c" for x in (*operands.outputs, *operands.inputs)):
-        raise TypeError("a sparse derivative is of real outputs by real inputs; as_real gives the parts of complex ones")
+        raise TypeError(
+            "a sparse derivative is of real outputs by real inputs; as_real gives the parts of complex ones"
+        )
     lowered = expanded_operands(operands)
     with building(SharingBuilder(simplify)):
         pattern = sparse.pattern_of(linearize(lowered.outputs, lowered.inputs, set(lowered.cuts)), lowered.outputs)

@@ -256,7 +256,11 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
 
     def item(self, *index: Any) -> Any:
         """One element, as what stands for a Python number."""
-        element = self.flat[index[0]] if len(index) == 1 and not isinstance(index[0], tuple) else self[index[0] if len(index) == 1 else index]
+        element = (
+            self.flat[index[0]]
+            if len(index) == 1 and not isinstance(index[0], tuple)
+            else self[index[0] if len(index) == 1 else index]
+        )
         return _as_python_number(element.reshape(()))
 
     def tolist(self) -> Any:

@@ -176,7 +176,11 @@ def _shared_method(name: str) -> Callable[..., Any]:
         for_paddle = {"keepdim" if key == "keepdims" else key: value for key, value in kwargs.items()}
         for_numpy = {"keepdims" if key == "keepdim" else key: value for key, value in kwargs.items()}
         fits_numpy = _takes(numpys, (self, *args), for_numpy)
-        if not fits_numpy and name in WITH_MORE_OPTIONS and not (paddles and _takes(paddles, (self, *args), for_paddle)):
+        if (
+            not fits_numpy
+            and name in WITH_MORE_OPTIONS
+            and not (paddles and _takes(paddles, (self, *args), for_paddle))
+        ):
             return as_function(name)(self, *args, **for_numpy)
         if paddles is None or (fits_numpy and self._dialect is Dialect.NUMPY):
             return self._numpy_method(name, *args, **for_numpy)

@@ -85,9 +85,7 @@ def concatenate(
 
 
 @mirrors(np.stack)
-def stack(
-    arrays: TracedList, axis: int = 0, out: Out = None, *, dtype: Any = None, casting: str = "same_kind"
-) -> Any:
+def stack(arrays: TracedList, axis: int = 0, out: Out = None, *, dtype: Any = None, casting: str = "same_kind") -> Any:
     return as_numpy(shapes.stack, _as_pieces(arrays, dtype, casting), axis)
 
 

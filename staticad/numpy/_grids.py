@@ -67,7 +67,11 @@ def linspace(
     device: Any = None,
 ) -> Any:
     require_device(device)
-    steps, span, intervals = _steps(num, start, stop), as_inexact(stop) - as_inexact(start), num - 1 if endpoint else num
+    steps, span, intervals = (
+        _steps(num, start, stop),
+        as_inexact(stop) - as_inexact(start),
+        num - 1 if endpoint else num,
+    )
     divisor = np.maximum(as_traced(intervals), 1) if is_traced(num) else max(intervals, 1)
     points = steps * (span / divisor) + start
     if endpoint:  # The last point is exact.

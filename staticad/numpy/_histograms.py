@@ -35,7 +35,9 @@ def bincount(x: Either, /, weights: Traced = None, minlength: int = 0) -> Any:
     _check_weights(weights, bins.shape)
     if weights is not None and kind_of(weights) == "c":
         raise TypeError("the weights must be real; use add.at for complex ones")
-    return _totals(as_numpy(auxiliary.in_range, bins, length), length, weights if weights is None else weights.astype(float))
+    return _totals(
+        as_numpy(auxiliary.in_range, bins, length), length, weights if weights is None else weights.astype(float)
+    )
 
 
 @mirrors(np.digitize)

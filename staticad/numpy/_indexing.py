@@ -57,7 +57,9 @@ def take_along_axis(arr: Traced, indices: Traced, axis: int | None = -1) -> Any:
 @mirrors(np.compress)
 def compress(condition: Either, a: Traced, axis: int | None = None, out: Out = None) -> Any:
     if is_traced(condition):
-        raise TypeError("with a traced condition, the shape of the result depends on values; use where(condition, a, 0)")
+        raise TypeError(
+            "with a traced condition, the shape of the result depends on values; use where(condition, a, 0)"
+        )
     if np.ndim(condition) != 1:
         raise ValueError(f"the condition must have one axis, got shape {np.shape(condition)}")
     return take(a, np.flatnonzero(condition), axis)
@@ -172,9 +174,7 @@ refuse(
     _DEPENDS + "sort them, and mark the first of each run with diff(sorted) != 0",
     *(np.unique, np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values),
 )
-refuse(
-    _DEPENDS + "keep the shape with a mask from isin(a, b)", np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d
-)
+refuse(_DEPENDS + "keep the shape with a mask from isin(a, b)", np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d)
 refuse(_DEPENDS + "keep the zeros, or cut them off by a slice", np.trim_zeros)
 refuse(
     "they have no layout in memory, so use slices, broadcast_to or sliding_window_view",

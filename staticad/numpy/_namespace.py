@@ -19,7 +19,11 @@ def mirroring(
     own["__all__"] = [public for public in getattr(theirs, "__all__", ()) if not public.startswith("_")]
 
     def get(attribute: str) -> Any:
-        if attribute.startswith("_") and attribute not in ("__version__", "__array_api_version__", "__array_namespace_info__"):
+        if attribute.startswith("_") and attribute not in (
+            "__version__",
+            "__array_api_version__",
+            "__array_namespace_info__",
+        ):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         value = getattr(theirs, attribute)
         is_function = callable(value) and not inspect.isclass(value) and hasattr(value, "__name__")

@@ -48,7 +48,10 @@ def test_a_function_and_two_derivatives_keep_their_relative_accuracy(name, func_
             want = np.array([complex(mpmath.diff(exact, mpmath.mpc(z), order)) for z in points])
             # A second derivative that vanishes at zero is a difference of terms as large as the first.
             slack = 1e-14 * np.abs(got[1]) if order == 2 else 0
-            assert np.all(np.abs(values - want) <= 1e-7 * np.abs(want) * (np.abs(points - 1) < 1e-6) + 1e-12 * np.abs(want) + slack)
+            assert np.all(
+                np.abs(values - want)
+                <= 1e-7 * np.abs(want) * (np.abs(points - 1) < 1e-6) + 1e-12 * np.abs(want) + slack
+            )
 
 
 @pytest.mark.parametrize("name", ["sqrt", "log", "arcsin", "arccos", "arccosh", "arctanh", "arcsinh", "arctan"])
@@ -78,7 +81,9 @@ def is_plain_case(case):
     return ORIGINALS[case.op].takes_complex and not is_real_only and "linalg" not in ORIGINALS[case.op].namespaces
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if is_plain_case(case) and case.attrs is not None], ids=lambda case: case.op)
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if is_plain_case(case) and case.attrs is not None], ids=lambda case: case.op
+)
 def test_an_op_that_takes_complex_values_does_what_numpy_does(case, monkeypatch):
     monkeypatch.setenv("STATICAD_ENGINE", "numpy")
     arrays = [x + 0.5j * np.flip(x) if x.dtype.kind == "f" and np.isfinite(x).all() else x for x in case.arrays]
@@ -121,7 +126,14 @@ def test_python_numbers_do_not_widen(narrow):
     x = random(3).astype(narrow)
 
     def mixed(x):
-        return x * 1j, (2 + 1j) / x, x * np.complex128(1j), x + np.ones(3, "complex64"), abs(x * 1j), x.astype(complex) * 0.1j
+        return (
+            x * 1j,
+            (2 + 1j) / x,
+            x * np.complex128(1j),
+            x + np.ones(3, "complex64"),
+            abs(x * 1j),
+            x.astype(complex) * 0.1j,
+        )
 
     for got, want in zip(func.jit(mixed)(x), mixed(x), strict=True):
         assert got.dtype == want.dtype
@@ -129,7 +141,9 @@ def test_python_numbers_do_not_widen(narrow):
 
 
 def oscillators(z, xp):
-    return xp.sum(abs(xp.cumprod(xp.exp(1j * z) * 0.9, 0) @ z.conj().T) ** 2) + xp.sum((z[::-1] / (2 + z)).imag if xp is np else (z[::-1] / (2 + z)).imag())
+    return xp.sum(abs(xp.cumprod(xp.exp(1j * z) * 0.9, 0) @ z.conj().T) ** 2) + xp.sum(
+        (z[::-1] / (2 + z)).imag if xp is np else (z[::-1] / (2 + z)).imag()
+    )
 
 
 @pytest.fixture(params=["numpy", "native", "paddle", "gpu"])

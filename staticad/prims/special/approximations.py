@@ -59,8 +59,8 @@ def over_half_line(integrand: Callable[..., Node], width: Node, *operands: Node)
     It is the trapezoidal rule in t, for u = exp(t - exp(-t)). The integral does not depend on where the points are,
     so they stay put, and each derivative of the sum is the same rule for that derivative of the integrand.
     """
-    step = 1 / 8
-    t = step * np.arange(-29, 35)
+    step = 1 / 14
+    t = step * np.arange(-49, 59)
     points = np.exp(t - np.exp(-t))
     return Rule(points, step * points * (1 + np.exp(-t))).integral(integrand, stop_gradient(width), *operands)
 

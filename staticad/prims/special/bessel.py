@@ -15,7 +15,7 @@ from staticad.prims.piecewise import abs, maximum, minimum, sign
 from staticad.prims.special.approximations import interpolated
 from staticad.prims.special.base import Parameter, Routine, Special
 
-_PIVOT, _OFFSET = 8.0, 0.5
+_PIVOT, _OFFSET = 8.0, 2.0
 _FAR, _ASYMPTOTIC_TERMS = 25, 24  # So many terms are exact where the argument is that far above the order's square.
 _POWER_TERMS = 20
 
@@ -31,7 +31,7 @@ def _i1e_on_half_line(t: Array) -> Array:
 
 
 def _over_root(on_half_line: Callable[[Array], Array], x: Node) -> Node:
-    return interpolated(on_half_line, -1, 1, 56, 1 - 2 * _PIVOT / (abs(x) + _PIVOT)) / sqrt(abs(x) + _OFFSET)
+    return interpolated(on_half_line, -1, 1, 41, 1 - 2 * _PIVOT / (abs(x) + _PIVOT)) / sqrt(abs(x) + _OFFSET)
 
 
 def _spelled_i1e(x: Node) -> Node:

@@ -43,8 +43,9 @@ def betaln(a: Node, b: Node) -> Node:
     rise = (
         (large - 0.5) * log1p(small / large) + small * (log(total) - 1) + (stirling_rest(total) - stirling_rest(large))
     )
-    rise = select(large < math.inf, rise, small * math.inf)
-    return lgamma(small) - select((large >= LARGE) & (total >= LARGE), rise, lgamma(total) - lgamma(large))
+    rise = select(large < math.inf, rise, select(equal(small, 0), 0, small * math.inf))
+    rise = select((large >= LARGE) & (total >= LARGE), rise, lgamma(total) - lgamma(large))
+    return lgamma(small) - select(equal(large, 0), 0, rise)
 
 
 def alternating(n: Node) -> Node:

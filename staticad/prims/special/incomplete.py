@@ -3,6 +3,7 @@
 A derivative by a shape parameter has no closed form. It is the integral of the density's derivative over the smaller
 tail, in a variable in which the density is log-concave, so one quadrature rule serves all sizes and all orders.
 In a lower tail, one step of the recurrence first moves the shape above 1, where the density decays fast enough.
+Gamma functions are taken at the shapes plus 1, since their poles at 0 would cancel in higher derivatives.
 """
 
 from __future__ import annotations
@@ -29,17 +30,18 @@ def _gamma_density(a: Node, x: Node) -> Node:
     return only_where((a > 0) & (x >= 0), select(x < math.inf, density, 0))
 
 
-def _gamma_integrand(u: Node, side: Node, shape: Node, x: Node, score: Node) -> Node:
+def _gamma_integrand(u: Node, side: Node, power: Node, x: Node, factor: Node, score: Node) -> Node:
     """At the point `x * exp(side * u)`, relative to the density at `x`."""
-    return (score + side * u) * exp(shape * (side * u) - x * expm1(side * u))
+    return (factor * (side * u) + score) * exp(power * (side * u) - x * expm1(side * u))
 
 
 def _gammainc_by_a(a: Node, x: Node) -> Node:
     is_lower = x < a + 1
-    shape, side = select(is_lower, a + 1, a), select(is_lower, -1, full(x.shape, 1, FLOAT64))
-    score = log(x) - digamma(shape)
-    tail = x * over_half_line(_gamma_integrand, 1 / (side * (x - shape) + sqrt(x)), side, shape, x, score)
-    slope = _gamma_density(shape, x) * select(is_lower, score + tail, -tail)
+    power, side = select(is_lower, a + 1, a), select(is_lower, -1, full(x.shape, 1, FLOAT64))
+    score, width = log(x) - digamma(a + 1), 1 / (side * (x - power) + sqrt(x))
+    factor, scaled_score = select(is_lower, x, a), select(is_lower, x * score, a * score + 1)
+    tail = over_half_line(_gamma_integrand, width, side, power, x, factor, scaled_score)
+    slope = _gamma_density(a + 1, x) * select(is_lower, score + tail, -tail)
     return only_where(a > 0, select(equal(x, 0) | equal(x, math.inf), 0, slope))
 
 
@@ -51,10 +53,10 @@ def _beta_density(a: Node, b: Node, x: Node) -> Node:
     return only_where((a > 0) & (b > 0) & (x >= 0) & (x <= 1), power * exp(exponent))
 
 
-def _beta_integrand(u: Node, by_p: Node, p: Node, q: Node, x: Node, rest: Node, score: Node) -> Node:
+def _beta_integrand(u: Node, by_p: Node, p: Node, q: Node, x: Node, rest: Node, share: Node, score: Node) -> Node:
     """At the point whose logit is `u` below that of `x`, relative to the density at `x`."""
     log_ratio, log_rest_ratio = -log1p(rest * expm1(u)), -log1p(x * expm1(-u))
-    return (score + select(by_p, log_ratio, log_rest_ratio)) * exp((p + 1) * log_ratio + q * log_rest_ratio)
+    return (share * select(by_p, log_ratio, log_rest_ratio) + score) * exp((p + 1) * log_ratio + q * log_rest_ratio)
 
 
 def _betainc_by_a(a: Node, b: Node, x: Node, rest: Node) -> Node:
@@ -62,10 +64,13 @@ def _betainc_by_a(a: Node, b: Node, x: Node, rest: Node) -> Node:
     by_p = x * (b + 1) < rest * (a + 1)
     p, q, x, rest = (select(by_p, own, other) for own, other in ((a, b), (b, a), (x, rest), (rest, x)))
     log_x, log_rest = select(x < 0.5, log(x), log1p(-rest)), select(x < 0.5, log1p(-x), log(rest))
-    score = select(by_p, log_x, log_rest) + digamma_rise(select(by_p, p + 1, q), select(by_p, q, p + 1))
-    width = 1 / ((p + 1) * rest - q * x + sqrt((p + 1 + q) * x * rest))
-    tail = x * over_half_line(_beta_integrand, width, by_p, p, q, x, rest, score)
-    slope = exp(p * log_x + q * log_rest - betaln(p + 1, q)) * ((score - 1 / (p + q)) / (p + q) + tail)
+    total = a + b + 1
+    share = q / total  # Of beta(p + 1, q + 1) in beta(p + 1, q).
+    score = share * (select(by_p, log_x, log_rest) + digamma_rise(a + 1, b + 1))
+    score = score + select(by_p, -q, p + 1) / total / total
+    width = 1 / ((p + 1) * rest - q * x + sqrt(total * x * rest))
+    tail = x * over_half_line(_beta_integrand, width, by_p, p, q, x, rest, share, score)
+    slope = exp(p * log_x + q * log_rest - betaln(a + 1, b + 1)) * ((score - share / (a + b)) / (a + b) + tail)
     return only_where((a > 0) & (b > 0), select(equal(x, 0), 0, select(by_p, slope, -slope)))
 
 

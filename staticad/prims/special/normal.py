@@ -77,8 +77,8 @@ def _outer_erfinv(u: Array) -> Array:
 def _inverse_of_erf(x: Node, one_minus_square: Node) -> Node:
     w = -log(one_minus_square)
     root = sqrt(w)
-    central = x * interpolated(_central_erfinv, 0, _LAST_CENTRAL, 26, w)
-    outer = root * interpolated(_outer_erfinv, _LAST_OF_ALL**-0.25, _LAST_CENTRAL**-0.25, 34, 1 / sqrt(root))
+    central = x * interpolated(_central_erfinv, 0, _LAST_CENTRAL, 24, w)
+    outer = root * interpolated(_outer_erfinv, _LAST_OF_ALL**-0.25, _LAST_CENTRAL**-0.25, 38, 1 / sqrt(root))
     outer = select(equal(one_minus_square, 0), math.inf, outer)
     return select(w < _LAST_CENTRAL, central, select(x < 0, -outer, outer))
 

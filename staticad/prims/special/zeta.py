@@ -46,7 +46,7 @@ def _spelled_hurwitz(s: Node, q: Node) -> Node:
         return only_where(s >= 1, _summed(s, q))
     fraction = q - floor(q)
     positive = _summed(s, select(q > 0, q, fraction))
-    negative = only_where(equal(s, floor(s)), alternating(s) * (_summed(s, 1 - fraction) - _summed(s, 1 - q)))
+    negative = only_where(equal(s, floor(s)), alternating(s) * (_summed(s, floor(q) + 1 - q) - _summed(s, 1 - q)))
     is_pole = equal(s, 1) | ((q <= 0) & equal(fraction, 0))
     return only_where(s >= 1, select(is_pole, math.inf, select(q > 0, positive, positive + negative)))
 
