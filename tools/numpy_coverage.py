@@ -2,6 +2,7 @@
 
 A function counts if its namesake in `staticad.numpy` or `staticad.scipy` has a body for traced values. The tests hold
 each such body to NumPy or SciPy. JAX and autograd give their own lists of names, and are skipped if not installed.
+Functions that take no array, or whose result's shape depends on values, are listed and counted on neither side.
 """
 
 import argparse
@@ -77,15 +78,16 @@ def namesake(package, path):
 
 def is_built(package, path):
     function = namesake(package, path)
-    return isinstance(function, Mirror) and function.body is not None
+    if isinstance(function, Mirror):
+        return function.body is not None
+    return inspect.isclass(function) and function.__module__.startswith("staticad.")  # Such as `vectorize`.
 
 
 def report(title, package, names):
-    missing = sorted(name for name in names if not is_built(package, name))
-    left_out = {reason: [name for name in missing if name in listed] for reason, listed in LEFT_OUT.items()}
-    missing = [name for name in missing if not any(name in group for group in left_out.values())]
-    total = len(names) - sum(map(len, left_out.values()))
-    print(f"{title}: {total - len(missing)} of {total} ({1 - len(missing) / total:.1%})")
+    left_out = {reason: sorted(set(names) & set(listed)) for reason, listed in LEFT_OUT.items()}
+    counted = set(names).difference(*left_out.values())
+    missing = sorted(name for name in counted if not is_built(package, name))
+    print(f"{title}: {len(counted) - len(missing)} of {len(counted)} ({1 - len(missing) / len(counted):.1%})")
     for heading, group in {"missing": missing, **{f"left out, {why}": x for why, x in left_out.items()}}.items():
         if group:
             print(f"  {heading} ({len(group)}): {' '.join(group)}")

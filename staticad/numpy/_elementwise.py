@@ -24,10 +24,18 @@ def real_float(x: Any) -> Any:
     return as_inexact(x)
 
 
-for _theirs in (np.deg2rad, np.radians):
-    ufunc(_theirs)(lambda x: real_float(x) * (math.pi / 180))
-for _theirs in (np.rad2deg, np.degrees):
-    ufunc(_theirs)(lambda x: real_float(x) * (180 / math.pi))
+@ufunc(np.deg2rad)
+def deg2rad(x: Any) -> Any:
+    return real_float(x) * (math.pi / 180)
+
+
+@ufunc(np.rad2deg)
+def rad2deg(x: Any) -> Any:
+    return real_float(x) * (180 / math.pi)
+
+
+ufunc(np.radians)(deg2rad.formula)
+ufunc(np.degrees)(rad2deg.formula)
 
 
 @ufunc(np.exp2)
@@ -77,7 +85,7 @@ def heaviside(x1: Any, x2: Any) -> Any:
 @ufunc(np.fmod)
 def fmod(x1: Any, x2: Any) -> Any:
     if "f" in (kind_of(x1), kind_of(x2)):  # The remainder of magnitudes is exact.
-        rest = np.where(x1 < 0, -x1, x1) % np.fabs(x2)
+        rest = np.where(x1 < 0, -x1, x1) % np.abs(real_float(x2))
         return np.where(x1 < 0, -rest, rest)
     rest = x1 % x2
     return np.where((rest != 0) & ((x1 < 0) != (x2 < 0)), rest - x2, rest)

@@ -9,8 +9,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from staticad.frontend.ufuncs import kind_of
-from staticad.numpy._mirror import Either, Out, Traced
-from staticad.numpy._rows import along, as_rows, axes_of, element_of, folded, is_empty, reduced, with_axes_kept
+from staticad.numpy._mirror import Either, Out, Traced, as_traced
+from staticad.numpy._rows import (
+    accumulated,
+    along,
+    as_rows,
+    axes_of,
+    element_of,
+    folded,
+    is_empty,
+    reduced,
+    with_axes_kept,
+)
 from staticad.numpy._updates import updated
 from staticad.ops import exponential
 
@@ -36,8 +46,9 @@ def reduce(
     out: Out = None,
     keepdims: bool = False,
     initial: Either = None,
-    where: Traced = None,
+    where: Either = True,
 ) -> Any:
+    where = None if where is True else as_traced(where)
     if ufunc in _TOTALS:
         return _TOTALS[ufunc](array, axis, dtype, keepdims=keepdims, initial=initial, where=where)
     array = _as_results(ufunc, array, dtype)
@@ -58,12 +69,12 @@ def _in_turn(ufunc: np.ufunc, array: Any, axis: Any, initial: Any, where: Any) -
     if initial is None and (where is not None or is_empty(terms.shape[0])):
         raise ValueError("it has no identity, so with `where` or an empty axis it needs `initial`")
     if initial is None:
-        return folded(ufunc, terms[0], terms[1:])[0]
+        return folded(ufunc, terms[0], terms[1:])
     first = np.broadcast_to(element_of(array, initial), terms.shape[1:])
     if where is None:
-        return folded(ufunc, first, terms)[0]
+        return folded(ufunc, first, terms)
     counted = np.moveaxis(as_rows(np.broadcast_to(where, array.shape), axis), -1, 0)
-    return folded(lambda total, term, counts: np.where(counts, ufunc(total, term), total), first, terms, counted)[0]
+    return folded(lambda total, term, counts: np.where(counts, ufunc(total, term), total), first, terms, counted)
 
 
 def accumulate(ufunc: np.ufunc, array: Traced, axis: int = 0, dtype: Any = None, out: Out = None) -> Any:
@@ -73,8 +84,7 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: int = 0, dtype: Any = None,
     terms = np.moveaxis(_as_results(ufunc, array, dtype), axis, 0)
     if is_empty(terms.shape[0]):
         return np.moveaxis(terms, 0, axis).copy()
-    _, later = folded(ufunc, terms[0], terms[1:])
-    return np.moveaxis(np.concatenate([terms[:1], later]), 0, axis)
+    return np.moveaxis(accumulated(ufunc, terms[0], terms[1:]), 0, axis)
 
 
 def reduceat(ufunc: np.ufunc, array: Traced, indices: Any, axis: int = 0, dtype: Any = None, out: Out = None) -> Any:

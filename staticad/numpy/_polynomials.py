@@ -11,7 +11,7 @@ import numpy as np
 
 from staticad.frontend.ufuncs import as_inexact, kind_of
 from staticad.numpy._mirror import Traced, as_traced, mirrors, refuse
-from staticad.numpy._rows import folded, promoted
+from staticad.numpy._rows import accumulated, folded, promoted
 
 _MOST_UNROLLED = 64  # Coefficients. Up to here, Horner's steps fuse with what is around them.
 
@@ -36,7 +36,7 @@ def polyval(p: Traced, x: Traced) -> Any:
         for i in range(1, count):
             value = value * x + p[i]
         return value
-    return folded(lambda value, coefficient: value * x + coefficient, promoted(p[0], x), p[1:])[0]
+    return folded(lambda value, coefficient: value * x + coefficient, promoted(p[0], x), p[1:])
 
 
 def _aligned(a1: Any, a2: Any) -> list[Any]:
@@ -70,9 +70,8 @@ def polydiv(u: Traced, v: Traced) -> tuple[Any, Any]:
     def step(window: Any, following: Any) -> Any:
         return np.concatenate([window[1:] - window[0] / v[0] * v[1:], following[None]])
 
-    first = u[: len(v)]
-    last, windows = folded(step, first, np.concatenate([u[len(v) :], _zeros(1, u)]))
-    return np.concatenate([first[:1], windows[:-1, 0]]) / v[0], last[: max(len(v) - 1, 1)]
+    windows = accumulated(step, u[: len(v)], np.concatenate([u[len(v) :], _zeros(1, u)]))
+    return windows[:-1, 0] / v[0], windows[-1, : max(len(v) - 1, 1)]
 
 
 @mirrors(np.polyder)
@@ -103,7 +102,7 @@ def poly(seq_of_zeros: Traced) -> Any:
     def times_factor(p: Any, root: Any) -> Any:
         return p - root * np.concatenate([_zeros(1, p), p[:-1]])
 
-    product, _ = folded(times_factor, as_traced(np.eye(1, len(roots) + 1, dtype=roots.dtype)[0]), roots)
+    product = folded(times_factor, as_traced(np.eye(1, len(roots) + 1, dtype=roots.dtype)[0]), roots)
     return product if kind_of(given) == "c" else product.real
 
 

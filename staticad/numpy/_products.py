@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 import string
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from staticad.frontend.lines import at_user_line
 from staticad.frontend.ufuncs import as_numpy
+from staticad.ir import sizes
 from staticad.numpy._mirror import Either, Out, Traced, Unbuilt, as_traced, mirrors
 from staticad.numpy._rows import with_dtype
 from staticad.numpy._ufunc import ufunc
@@ -32,16 +32,9 @@ def _contracted(a: Any, b: Any, axes_a: Sequence[int], axes_b: Sequence[int]) ->
 
 def _check_summed(a: Any, b: Any, axes_a: Sequence[int], axes_b: Sequence[int]) -> None:
     """`einsum` would stretch an axis of length 1."""
-    if len(axes_a) != len(axes_b) or any(
-        a.shape[i] != b.shape[j] for i, j in zip(axes_a, axes_b, strict=True) if _are_known(a.shape[i], b.shape[j])
-    ):
-        raise ValueError(
-            f"cannot sum axes {list(axes_a)} of shape {a.shape} with axes {list(axes_b)} of shape {b.shape}"
-        )
-
-
-def _are_known(*lengths: Any) -> bool:
-    return all(isinstance(n, int) for n in lengths)
+    left, right = [a._node.shape[i] for i in axes_a], [b._node.shape[i] for i in axes_b]
+    if len(left) != len(right) or any(map(sizes.differ, left, right)):
+        raise ValueError(f"cannot sum axes {list(axes_a)} of shape {a.shape} with {list(axes_b)} of shape {b.shape}")
 
 
 @mirrors(np.dot)
@@ -131,6 +124,14 @@ def einsum(
         lambda x: np.einsum(equation, x),
         "a view that einsum gave cannot be written to; assign to the array itself, by an index",
     )
+
+
+@mirrors(np.einsum_path)
+def einsum_path(*operands: Either, optimize: Any = "greedy") -> Any:
+    """NumPy's answer, which depends on the shapes alone."""
+    equation, arrays = _equation_and_arrays(operands)
+    stand_ins = [np.broadcast_to(0.0, as_traced(x).shape) for x in arrays]
+    return np.einsum_path(equation, *stand_ins, optimize=optimize)
 
 
 @mirrors(np.kron)

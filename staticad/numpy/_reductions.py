@@ -68,8 +68,9 @@ def _declare_extremum(op: Original[..., Any], *names: Any) -> None:
         out: Out = None,
         keepdims: bool = False,
         initial: Either = None,
-        where: Traced = None,
+        where: Either = True,
     ) -> Any:
+        where = None if where is True or where is None else as_traced(where)
         if initial is None:
             if where is not None:
                 raise ValueError("with `where` it needs `initial`, for the rows in which nothing is counted")

@@ -75,13 +75,18 @@ def element_of(a: Any, value: Any) -> Any:
     return as_traced(a.dtype.type(value) if np.isscalar(value) else value).astype(a.dtype)
 
 
-def folded(step: Callable[..., Any], first: Any, *stacks: Any) -> tuple[Any, Any]:
-    """The last of the values `step(value, *rows)`, and the stack of all, from one loop over the rows of `stacks`."""
+def folded(step: Callable[..., Any], first: Any, *stacks: Any) -> Any:
+    """The last of the values `step(value, *rows)`, from a loop over the rows of `stacks`."""
+    last, _ = control.scan(lambda value, rows: (_stepped(step, value, rows), None), first, stacks)
+    return as_traced(last)
 
-    def body(value: Any, rows: Any) -> tuple[Any, Any]:
-        # In a Program, a loop hands out Variables, whose operators are Paddle's.
-        following = step(as_traced(value), *map(as_traced, rows))
-        return following, following
 
-    last, every = control.scan(body, first, stacks)
-    return as_traced(last), as_traced(every)
+def accumulated(step: Callable[..., Any], first: Any, *stacks: Any) -> Any:
+    """The stack of all of those values, after `first`."""
+    _, later = control.scan(lambda value, rows: (following := _stepped(step, value, rows), following), first, stacks)
+    return np.concatenate([first[None], as_traced(later)])
+
+
+def _stepped(step: Callable[..., Any], value: Any, rows: Any) -> Any:
+    """In a Program, a loop hands out Variables, whose operators are Paddle's."""
+    return step(as_traced(value), *map(as_traced, rows))

@@ -31,8 +31,8 @@ def _real_keys(a: Any) -> list[Any]:
     return [a.imag, a.real, np.isnan(a)] if kind_of(a) == "c" else [a]
 
 
-def _check_kind(kind: str | None, stable: bool | None) -> None:
-    np.sort([], kind=kind, stable=stable)  # type: ignore[call-overload]
+def _check_kind(kind: Any, stable: bool | None) -> None:
+    np.sort([], kind=kind, stable=stable)
 
 
 @mirrors(np.argsort)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.ufuncs import as_inexact, as_numpy, kind_of
+from staticad.frontend.ufuncs import as_inexact, as_numpy
 from staticad.numpy._mirror import Traced, as_traced, mirrors
 from staticad.numpy._rows import axes_of, count_along
 from staticad.ops import covariance
@@ -47,16 +47,6 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Any:
     return joined.astype(dtype or np.promote_types(joined.dtype, np.float64))
 
 
-def _scatter(rows: Any, fweights: Any, aweights: Any) -> Any:
-    """The covariances without a correction for bias."""
-    if kind_of(rows) != "c":
-        weights = [w if w is None else w.astype(rows.dtype) for w in (fweights, aweights)]
-        return as_numpy(covariance.cov, rows, True, False, *weights)
-    n = rows.shape[0]
-    parts = _scatter(np.concatenate([rows.real, rows.imag]), fweights, aweights)
-    return np.squeeze(parts[:n, :n] + parts[n:, n:] + 1j * (parts[n:, :n] - parts[:n, n:]))
-
-
 @mirrors(np.cov)
 def cov(
     m: Traced,
@@ -74,19 +64,18 @@ def cov(
     if ddof != int(ddof):
         raise ValueError(f"ddof must be an integer, got {ddof}")
     rows = _variables(m, y, rowvar, dtype)
-    precision = np.finfo(rows.dtype).dtype
-    counts = np.broadcast_to(as_traced(1), rows.shape[1:]) if fweights is None else fweights
-    scatter = _scatter(rows, fweights, aweights)
-    importance = 1 if aweights is None else aweights.astype(precision)
-    weights = counts.astype(precision) * importance
+    counts, importance = (w if w is None else w.astype(np.finfo(rows.dtype).dtype) for w in (fweights, aweights))
+    if ddof in (0, 1):
+        return as_numpy(covariance.cov, rows, True, ddof == 1, counts, importance)
+    biased = as_numpy(covariance.cov, rows, True, False, counts, importance)
+    weights = np.ones_like(rows[0].real) if counts is None else counts
+    if importance is not None:
+        weights = weights * importance
     total = np.sum(weights)
-    lost = ddof if aweights is None else ddof * np.sum(weights * importance) / total
-    return scatter * (total / np.maximum(total - lost, 0))
+    lost = ddof if importance is None else ddof * np.sum(weights * importance) / total
+    return biased * (total / np.maximum(total - lost, 0))
 
 
 @mirrors(np.corrcoef)
 def corrcoef(x: Traced, y: Traced = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
-    rows = _variables(x, y, rowvar, dtype)
-    if kind_of(rows) != "c":
-        return as_numpy(covariance.corrcoef, rows)
-    return _scatter(rows / np.std(rows, 1, keepdims=True), None, None)
+    return as_numpy(covariance.corrcoef, _variables(x, y, rowvar, dtype))

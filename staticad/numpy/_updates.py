@@ -63,7 +63,7 @@ def _one_by_one(ufunc: np.ufunc, array: Any, index: Any, *values: Any) -> Any:
         return _replaced(table, position, ufunc(table[position], *operands))
 
     positions = as_numpy(creation.arange, array.size).reshape(array.shape)[index]
-    table, _ = folded(step, array.flatten(), positions.flatten(), *(x.flatten() for x in values))
+    table = folded(step, array.flatten(), positions.flatten(), *(x.flatten() for x in values))
     return table.reshape(array.shape)
 
 

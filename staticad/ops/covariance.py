@@ -65,7 +65,10 @@ def corrcoef(x: Node, rowvar: bool = True) -> Node:
     x = _variables(x, rowvar)
     centered = _centered(x, prims.full(x.shape[1:], 1, x.dtype))
     units = centered / prims.unreduce(prims.cast(vector_norm(centered, 2, 1), x.dtype), x.shape, [1])
-    cosines = matrix_product(units, adjoint(units))
+    has_observations = prims.scalar(x.shape[1], real_dtype(x.dtype)) > 0
+    cosines = matrix_product(units, adjoint(units)) * prims.cast(
+        nan_unless(has_observations, real_dtype(x.dtype)), x.dtype
+    )
     if x.dtype.kind == "c":
         return squeeze(prims.from_parts(_within_one(prims.real(cosines)), _within_one(prims.imag(cosines))))
     return squeeze(_within_one(cosines))

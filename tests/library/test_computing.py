@@ -58,6 +58,7 @@ def test_rows_with_nan_or_infinities():
     functions = np.median, np.nanmedian, np.nanmax, np.nanmin, np.nansum, np.nanmean, np.nanvar
     assert_identical(lambda a: [f(a, 1) for f in functions] + [np.nanquantile(a[:3], 0.25, 1), np.median(a[:0], 0)], a)
     assert_close(func.grad(np.nanstd)(a[0]), np.array([-0.5, 0, 0.5]))
+    assert np.isnan(func.jit(np.corrcoef)(a[:, :0])).all()
     assert np.isnan(func.jit(np.quantile)(a[2], np.float64(1.5)))
 
 
@@ -76,7 +77,7 @@ def test_unknown_lengths(program, func_engine):
         return *scalars, *sampled, np.maximum.accumulate(x), np.cov(x, grid), np.histogram(x, 3)[0], np.gcd(6, x > 0.5)
 
     results, executor = statistics(sd.data("x", [None], "float64")), sd.Executor()
-    assert all(type(y) is sd.Variable for y in results)
+    assert all(type(y) is sd.static.Variable for y in results)
     for x in (random(4), random(41)):
         for got, want in zip(executor.run(feed={"x": x}, fetch_list=results), statistics(x), strict=True):
             assert_close(got, np.asarray(want))

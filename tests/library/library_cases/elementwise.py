@@ -11,7 +11,7 @@ CASES = [
         np.cbrt(v), np.fmax(x, y), np.fmin(x, 0.5), np.copysign(x, v), np.signbit(v), np.heaviside(v * b, x)
         np.float_power(x, v), np.float_power(z, 2), np.fmod(v, 0.3)
         np.fmod(i - 2, -2), np.divmod(v, 0.3), np.modf(3 * v)
-        np.frexp(v), np.ldexp(v, i), np.nextafter(v, x), np.spacing(v)
+        np.frexp(v), np.ldexp(v, i), np.nextafter(v, x), np.spacing(v.astype(float))
         np.clip(v, -0.5, 0.6), np.clip(R, x - 1, None), np.clip(i, max=2), np.clip(x, y, 0.5)
         np.round(9 * v), np.around(z, 1), np.round(17 * i, -1), np.fix(3 * v), np.sinc(v)
         np.i0(3 * v)

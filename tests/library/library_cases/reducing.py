@@ -13,7 +13,7 @@ CASES = [
     *cases("""
         np.sum(T), np.sum(T, (0, -1), keepdims=True), np.sum(Z, 1, where=b, initial=s), np.sum(b), np.sum(R, ())
         np.prod(R, 1), np.prod(z, where=b, initial=2), np.prod(i + 1), np.sum(R, 0, out=2 * x), np.sum(x, dtype=float)
-        np.max(T, (0, 2)), np.min(R, keepdims=True), np.amax(R, 1, where=b, initial=s), np.amin(R[:0], 0, initial=s)
+        np.max(T, (0, 2)), np.min(R, keepdims=True, where=True), np.amax(R, 1, where=b, initial=s), np.amin(R[:0], 0, initial=s)
         np.ptp(R, 1), np.argmax(R), np.argmin(R, 0, keepdims=True), np.count_nonzero(R * b, 0), np.count_nonzero(z)
         np.all(R > 0, 0), np.any(R > 1, 1, where=b), np.all(i, where=~b, keepdims=True), np.any(z)
         np.mean(T, 1), np.mean(Z, 1, where=b, keepdims=True), np.mean(i), np.mean(i, where=b)
@@ -24,7 +24,7 @@ CASES = [
         np.cumulative_sum(R, axis=-1, include_initial=True), np.cumulative_sum(i)
         np.average(R, 1, x), np.average(R, returned=True), np.average(T, (2, 1), R.T**2, True, keepdims=True)
         np.cov(R), np.cov(x, y, bias=True), np.cov(R, rowvar=False, ddof=2), np.cov(Z), np.cov(z)
-        np.cov(R, fweights=i + 1, aweights=x), np.corrcoef(R), np.corrcoef(x, y), np.corrcoef(Z, rowvar=False)
+        np.cov(R, ddof=2, fweights=i + 1, aweights=x), np.corrcoef(R), np.corrcoef(x, y), np.corrcoef(Z, rowvar=False)
         np.median(w), np.median(T, (0, 2), keepdims=True), np.median(R, 1), np.median(i), np.median(z)
         np.quantile(w, s), np.quantile(T, 0.3, (0, 1), keepdims=True)
         np.quantile(R, x.reshape(2, 2), 1), np.quantile(i, 1.0)
