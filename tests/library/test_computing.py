@@ -1,5 +1,7 @@
 """What the table cannot say of the functions that compute: edges, unknown lengths, costs and errors."""
 
+import warnings
+
 import numpy as np
 import pytest
 from helpers import assert_close, random
@@ -8,11 +10,9 @@ import staticad as sd
 import staticad.numpy as snp
 from staticad import func
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:numpy")
-
 
 def assert_identical(function, *arrays):
-    with np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         want = function(*arrays)
     for a, b in zip(func.jit(function)(*arrays), want, strict=True):
         np.testing.assert_array_equal(a, b, strict=True)

@@ -13,7 +13,8 @@ CASES = [
     *cases("""
         np.sum(T), np.sum(T, (0, -1), keepdims=True), np.sum(Z, 1, where=b, initial=s), np.sum(b), np.sum(R, ())
         np.prod(R, 1), np.prod(z, where=b, initial=2), np.prod(i + 1), np.sum(R, 0, out=2 * x), np.sum(x, dtype=float)
-        np.max(T, (0, 2)), np.min(R, keepdims=True, where=True), np.amax(R, 1, where=b, initial=s), np.amin(R[:0], 0, initial=s)
+        np.max(T, (0, 2)), np.min(R, keepdims=True, where=True)
+        np.amax(R, 1, where=b, initial=s), np.amin(R[:0], 0, initial=s)
         np.ptp(R, 1), np.argmax(R), np.argmin(R, 0, keepdims=True), np.count_nonzero(R * b, 0), np.count_nonzero(z)
         np.all(R > 0, 0), np.any(R > 1, 1, where=b), np.all(i, where=~b, keepdims=True), np.any(z)
         np.mean(T, 1), np.mean(Z, 1, where=b, keepdims=True), np.mean(i), np.mean(i, where=b)
