@@ -52,7 +52,7 @@ for _name in ("argpartition", "choose", "nonzero", "partition", "put", "repeat",
 
 # A call of one of these with an option such as `out`, `where` or `initial` goes to the function too.
 WITH_MORE_OPTIONS = frozenset(
-    "all any max min argmax argmin sum prod cumsum cumprod mean var std dot clip round argsort trace".split()
+    ["all", "any", "max", "min", "argmax", "argmin", "sum", "prod", "cumsum", "cumprod", "mean", "var", "std", "dot", "clip", "round", "argsort", "trace"]
 )
 
 

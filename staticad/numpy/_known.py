@@ -216,11 +216,11 @@ def _operator(function: Callable[..., Any], *, swap: bool = False, writes: bool 
     return method
 
 
-for _name in "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split():
+for _name in ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor"]:
     setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
     setattr(KnownArray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), swap=True))
     setattr(KnownArray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__"), writes=True))
-for _name in "eq ne lt le gt ge neg pos abs invert".split():
+for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
     setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, _name)))
 KnownArray.__divmod__, KnownArray.__rdivmod__ = _operator(divmod), _operator(divmod, swap=True)  # type: ignore[attr-defined]
 

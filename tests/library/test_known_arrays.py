@@ -249,4 +249,6 @@ def test_in_a_program(program):
     table[0][1] = x.sum()
     unknown[:, 0] = x[:, 1]
     fetched = sd.Executor().run(program, {"x": X.reshape(2, 2)}, [table, like, unknown, snp.arange(2) / x.shape[0]])
-    sd.testing.assert_tree_all_close(fetched, [[[0, X.sum()], [0, 0]], [1, 1], [[X[1], 0], [X[3], 0]], [0, 0.5]])
+    wanted = [[[0, X.sum()], [0, 0]], [1, 1], [[X[1], 0], [X[3], 0]], [0, 0.5]]
+    for got, want in zip(fetched, wanted, strict=True):
+        assert_close(got, want)
