@@ -1,11 +1,11 @@
-"""The methods of NumPy's arrays, with NumPy's arguments and meanings, in terms of the ops.
+"""The methods of NumPy's arrays, with NumPy's arguments and meanings.
 
-Those that the ops do not give at once lead to the function of the same name in `staticad.numpy`.
+Those that compute lead to the function of the same name in `staticad.numpy`.
 """
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,17 +14,7 @@ import numpy as np
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.protocols import mirror_of
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
-from staticad.ops import (
-    Original,
-    arithmetic,
-    linalg,
-    norms,
-    ordering,
-    reductions,
-    running,
-    shapes,
-    structured,
-)
+from staticad.ops import Original, arithmetic, reductions, shapes, structured
 from staticad.ops.arguments import one_axis, some_axes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,23 +27,34 @@ def _method(function: F) -> F:
     return function
 
 
-def as_function(name: str) -> Callable[..., Any]:
-    """The method that calls NumPy's function `name`."""
-
+def _as_function(theirs: Callable[..., Any]) -> Callable[..., Any]:
     def method(a: Any, *args: Any, **kwargs: Any) -> Any:
-        return mirror_of(getattr(np, name))(a, *args, **kwargs)
+        return mirror_of(theirs)(a, *args, **kwargs)
 
-    method.__doc__ = f"`staticad.numpy.{name}` of it."
+    method.__doc__ = f"`staticad.numpy.{theirs.__name__}` of it."
+    return functools.update_wrapper(method, theirs, ["__name__"], ())
+
+
+def _reduction(op: Original[..., Any]) -> Callable[..., Any]:
+    """Nearly every loss ends in a plain call of one of these, which is just the op and need not load the library."""
+    function = _as_function(getattr(np, op.name))
+
+    @functools.wraps(function)
+    def method(a: Any, *args: Any, **kwargs: Any) -> Any:
+        axis = args[0] if args else kwargs.get("axis")
+        if len(args) > 1 or kwargs.keys() - {"axis", "keepdims"} or not isinstance(axis, int | None):
+            return function(a, *args, **kwargs)
+        return as_numpy(op, a, axis, keepdim=kwargs.get("keepdims", False))
+
     return method
 
 
-for _name in ("argpartition", "choose", "nonzero", "partition", "put", "repeat", "searchsorted", "take"):
-    METHODS[_name] = as_function(_name)
-
-# A call of one of these with an option such as `out`, `where` or `initial` goes to the function too.
-WITH_MORE_OPTIONS = frozenset(
-    ["all", "any", "max", "min", "argmax", "argmin", "sum", "prod", "cumsum", "cumprod", "mean", "var", "std", "dot", "clip", "round", "argsort", "trace"]
-)
+_FUNCTIONS = """
+    all any argmax argmin argpartition argsort choose clip cumprod cumsum nonzero partition prod put repeat
+    searchsorted sort std take trace var
+"""
+METHODS |= {name: _as_function(getattr(np, name)) for name in _FUNCTIONS.split()}
+METHODS |= {op.name: _reduction(op) for op in (reductions.sum, reductions.mean, reductions.max, reductions.min)}
 
 
 @_method
@@ -61,114 +62,25 @@ def compress(a: Any, condition: Any, axis: int | None = None, out: Any = None) -
     return mirror_of(np.compress)(condition, a, axis, out)
 
 
-def _reduce(op: Original[..., Any], a: Any, axis: Any, keepdims: bool, **options: Any) -> Any:
-    if isinstance(axis, tuple) and not axis:  # To Paddle, no axes are all axes.
-        a, axis, keepdims = as_numpy(shapes.unsqueeze, a, 0), 0, False
-    return as_numpy(op, a, axis, keepdim=keepdims, **options)
-
-
-def _plain_reduction(op: Original[..., Any]) -> Callable[..., Any]:
-    return lambda a, axis=None, *, keepdims=False: _reduce(op, a, axis, keepdims)
-
-
-for _op in (reductions.all, reductions.any, reductions.max, reductions.min, reductions.argmax, reductions.argmin):
-    METHODS[_op.name] = _plain_reduction(_op)
-
-
-def _total_dtype(a: Any, dtype: Any) -> Any:
-    return "int64" if dtype is None and kind_of(a) not in "fc" else dtype
-
-
-def _cast(a: Any, dtype: Any) -> Any:
-    return a if dtype is None else as_numpy(arithmetic.cast, a, dtype)
+@_method
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    return mirror_of(np.dot)(a, b, out)
 
 
 @_method
-def sum_(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduce(reductions.sum, a, axis, keepdims, dtype=dtype)
-
-
-@_method
-def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduce(running.prod, a, axis, keepdims, dtype=_total_dtype(a, dtype))
-
-
-@_method
-def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return as_numpy(running.cumsum, a, axis, _total_dtype(a, dtype))
-
-
-@_method
-def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return as_numpy(running.cumprod, a, axis, _total_dtype(a, dtype))
-
-
-@_method
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _cast(_reduce(reductions.mean, _cast(a, dtype), axis, keepdims), dtype)
-
-
-def _spread(op: Original[..., Any], power: float, a: Any, axis: Any, dtype: Any, ddof: float, keepdims: bool) -> Any:
-    spread = _reduce(op, _cast(a, dtype), axis, keepdims, unbiased=ddof == 1)
-    if ddof not in (0, 1):
-        count = math.prod(a.shape[i] for i in (range(a.ndim) if axis is None else np.atleast_1d(axis)))
-        ratio = as_numpy(arithmetic.divide, count, as_numpy(arithmetic.maximum, count - ddof, 0))
-        spread = as_numpy(arithmetic.multiply, spread, _cast(ratio**power, spread.dtype))
-    return _cast(spread, dtype)
-
-
-@_method
-def var(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return _spread(reductions.var, 1, a, axis, dtype, ddof, keepdims)
-
-
-@_method
-def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return _spread(norms.std, 0.5, a, axis, dtype, ddof, keepdims)
-
-
-@_method
-def dot(a: Any, b: Any) -> Any:
-    if not np.ndim(a) or not np.ndim(b):
-        return as_numpy(arithmetic.multiply, a, b)
-    if np.ndim(b) <= 2:
-        return as_numpy(linalg.matmul, a, b)
-    leading = "abcdefgh"[: np.ndim(a) - 1]
-    return as_numpy(linalg.einsum, f"{leading}k,...kn->{leading}...n", a, b)
-
-
-@_method
-def clip(a: Any, min: Any = None, max: Any = None) -> Any:
-    return as_numpy(arithmetic.clip, a, min, max)
-
-
-@_method
-def round_(a: Any, decimals: int = 0) -> Any:
+def round_(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    if out is not None:
+        return mirror_of(np.round)(a, decimals, out)
     if decimals == 0 or (decimals > 0 and kind_of(a) not in "fc"):
         return as_numpy(arithmetic.round, a)
     scale = 10.0 ** abs(decimals)
     rounded = round_(a * scale) / scale if decimals > 0 else round_(a / scale) * scale
-    return rounded if kind_of(a) in "fc" else _cast(rounded, a.dtype)
-
-
-@_method
-def argsort(a: Any, axis: Any = -1, kind: str | None = None, *, stable: bool | None = None) -> Any:
-    return as_numpy(ordering.argsort, a, axis) if axis is not None and a.ndim else argsort(flatten(a))
-
-
-@_method
-def sort(a: Any, axis: Any = -1, kind: str | None = None, *, stable: bool | None = None) -> Any:
-    return as_numpy(ordering.sort, a, axis) if axis is not None else sort(flatten(a))
+    return rounded if kind_of(a) in "fc" else astype(rounded, a.dtype)
 
 
 @_method
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return as_numpy(structured.diagonal, a, offset, axis1, axis2)
-
-
-@_method
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    return sum_(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @_method
@@ -224,7 +136,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 @_method
 def reshape(a: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     """The same elements in a new shape, given as a list or length by length."""
-    is_packed = len(shape) == 1 and (isinstance(shape[0], list | tuple) or getattr(shape[0], "ndim", 0))
+    is_packed = len(shape) == 1 and (isinstance(shape[0], list | tuple) or getattr(shape[0], "ndim", 0) > 0)
     lengths = shape[0] if is_packed else shape
     return a.T.reshape(lengths[::-1]).T if _is_fortran(order) else as_numpy(shapes.reshape, a, lengths)
 

@@ -21,7 +21,7 @@ class Flat:
         return operator.index(self.base.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.base.flatten())
+        yield from self.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self.copy(), dtype)

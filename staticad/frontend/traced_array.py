@@ -141,7 +141,7 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             )
         result = METHODS[name](self, *args, **kwargs)
         if name in ("sort", "partition"):
-            self._store(result)
+            self[...] = result
             return None
         if name == "astype" and not kwargs.get("copy", True) and result.dtype == self.dtype:
             return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from staticad import ops
-from staticad.frontend.array_methods import METHODS, WITH_MORE_OPTIONS, as_function
+from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import trace_for
@@ -159,13 +160,16 @@ class Tensor(Handle, Dispatching):
         def __getattr__(self, name: str) -> Any: ...
 
 
+_signature = functools.cache(inspect.signature)
+
+
 def _takes(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Where Paddle has a flag or an axis in second place, NumPy may have a dtype or a word."""
+    """Where Paddle has a flag or an axis in second place, NumPy may have a dtype, a word or an array."""
     try:
-        given = inspect.signature(function).bind(*args, **kwargs).arguments
+        given = _signature(function).bind(*args, **kwargs).arguments
     except TypeError:
         return False
-    return not any(isinstance(given.get(name), int) for name in ("dtype", "kind", "order"))
+    return not any(isinstance(given.get(name), int) for name in ("dtype", "kind", "order", "out"))
 
 
 def _shared_method(name: str) -> Callable[..., Any]:
@@ -175,13 +179,7 @@ def _shared_method(name: str) -> Callable[..., Any]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         for_paddle = {"keepdim" if key == "keepdims" else key: value for key, value in kwargs.items()}
         for_numpy = {"keepdims" if key == "keepdim" else key: value for key, value in kwargs.items()}
-        fits_numpy = _takes(numpys, (self, *args), for_numpy)
-        if (
-            not fits_numpy
-            and name in WITH_MORE_OPTIONS
-            and not (paddles and _takes(paddles, (self, *args), for_paddle))
-        ):
-            return as_function(name)(self, *args, **for_numpy)
+        fits_numpy = paddles is None or _takes(numpys, (self, *args), for_numpy)
         if paddles is None or (fits_numpy and self._dialect is Dialect.NUMPY):
             return self._numpy_method(name, *args, **for_numpy)
         if fits_numpy and (name in ("reshape", "transpose") or not _takes(paddles, (self, *args), for_paddle)):

@@ -15,7 +15,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import trace_for
 from staticad.func import vmap
 from staticad.ir import sizes
-from staticad.numpy._basics import as_bool, as_tuple
+from staticad.numpy._basics import as_bool, as_tuple, broadcast_to
 from staticad.numpy._creation import asarray, zeros_like
 from staticad.numpy._known import computed
 from staticad.numpy._mirror import Either, Mirror, as_traced, is_traced, mirrors
@@ -85,7 +85,7 @@ class vectorize(np.vectorize):
         return Mirror(np.vectorize, self._in_a_trace, calls_back=True)(*args, **kwargs)
 
     def _in_a_trace(self, *args: Either, **kwargs: Either) -> Any:
-        given = {**dict(enumerate(args)), **kwargs}
+        given = dict[Any, Any](enumerate(args)) | kwargs
         mapped = {key: value for key, value in given.items() if key not in self.excluded}
 
         def of_cores(*cores: Any) -> Any:
@@ -144,18 +144,17 @@ def piecewise(x: Either, condlist: Either, funclist: Either, *args: Either, **kw
     y = zeros_like(x)
     for condition, piece in zip(conditions, funclist, strict=True):
         if is_traced(condition):
-            values = _elementwise(lambda v, f=piece: f(v, *args, **kw), x) if callable(piece) else piece
+            values = _elementwise(piece, x, *args, **kw) if callable(piece) else piece
             np.copyto(y, values, "unsafe", condition)
         elif condition.any():
             y[condition] = piece(x[condition], *args, **kw) if callable(piece) else piece
     return y.reshape(shape)
 
 
-def _elementwise(function: Callable[[Any], Any], x: Any) -> Any:
+def _elementwise(function: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy passes only the elements that are picked. Passing all gives the same if they do not interact."""
     flat = as_traced(x).flatten()
-    node, values = flat._node, as_traced(function(flat))
-    values = np.broadcast_to(values, flat.shape)
+    node, values = flat._node, broadcast_to(as_traced(function(flat, *args, **kwargs)), flat.shape)
     lowered = expanded_operands(Operands([values._node], [node], (), ()))
     if not rows_are_apart(lowered.outputs, lowered.inputs, by_value=True):
         with at_user_line("piecewise"):

@@ -19,11 +19,6 @@ def counting(*bounds: Any) -> Any:
     return as_traced(as_numpy(creation.arange, *bounds))
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The index that applies `index` to one axis, which is counted from the front."""
-    return (*[slice(None)] * axis, index)
-
-
 def with_length(shape: Sequence[Any], axis: int, length: Any) -> tuple[Any, ...]:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
@@ -39,7 +34,7 @@ def as_bool(x: Any) -> Any:
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
     """One length or axis, or several."""
-    is_several = isinstance(value, Sequence) or getattr(value, "ndim", 0)
+    is_several = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
     return tuple(value) if is_several else (value,)
 
 

@@ -14,6 +14,7 @@ from staticad.numpy._basics import counting, with_length
 from staticad.numpy._creation import require_device
 from staticad.numpy._known import bounds_of, computed
 from staticad.numpy._mirror import Either, Traced, as_traced, is_traced, mirrors
+from staticad.numpy._rows import with_dtype
 from staticad.ops.arguments import shape_of
 
 
@@ -39,8 +40,7 @@ def arange(
         )
     if not is_traced(start, stop):
         return computed(np.arange, (start, stop, step, dtype), {})
-    numbers = counting(start, stop, 1 if step is None else step)
-    return numbers if dtype is None else numbers.astype(dtype)
+    return with_dtype(counting(start, stop, 1 if step is None else step), dtype)
 
 
 def _steps(num: Any, *ends: Any) -> Any:
@@ -51,7 +51,7 @@ def _steps(num: Any, *ends: Any) -> Any:
 
 def _finished(points: Any, dtype: Any, axis: int) -> Any:
     points = np.moveaxis(points, 0, axis) if axis else points
-    return points if dtype is None else points.astype(dtype)
+    return with_dtype(points, dtype)
 
 
 @mirrors(np.linspace)
@@ -153,7 +153,7 @@ def spanned(item: slice) -> Any:
     """The numbers that a slice stands for in `mgrid` and `r_`, where a step of `5j` means five points."""
     start = 0 if item.start is None else item.start
     if isinstance(item.step, complex | np.complexfloating):
-        return linspace(start, item.stop, int(abs(item.step)))
+        return linspace(start, item.stop, int(np.abs(item.step)))
     return arange(start, item.stop, 1 if item.step is None else item.step)
 
 

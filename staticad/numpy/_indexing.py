@@ -13,8 +13,9 @@ from staticad.frontend.conversion import plain
 from staticad.frontend.ufuncs import as_numpy, kind_of
 from staticad.frontend.values import Kind
 from staticad.ir import sizes
-from staticad.numpy._basics import along, as_bool, as_tuple, counting, flat_or_along, with_length
+from staticad.numpy._basics import as_bool, as_tuple, counting, flat_or_along, with_length
 from staticad.numpy._mirror import Either, Out, Traced, TracedList, Written, as_traced, is_traced, mirrors, refuse
+from staticad.numpy._rows import along
 from staticad.ops import auxiliary, indexing
 from staticad.ops.arguments import one_axis
 
@@ -45,7 +46,7 @@ def _counted_from_zero(indices: Any, n: Any, mode: str) -> Any:
 @mirrors(np.take)
 def take(a: Traced, indices: Either, axis: int | None = None, out: Out = None, mode: str = "raise") -> Any:
     a, axis = flat_or_along(a, axis)
-    return as_numpy(indexing.getitem, a, along(axis, _by_mode(_as_positions(indices), a.shape[axis], mode)))
+    return along(a, axis, _by_mode(_as_positions(indices), a.shape[axis], mode)).copy()
 
 
 @mirrors(np.take_along_axis)

@@ -14,11 +14,12 @@ from staticad.frontend.conversion import plain
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.ufuncs import as_numpy, kind_of
 from staticad.ir import sizes
-from staticad.numpy._basics import along, as_tuple, concatenate, counting, flat_or_along, with_length
+from staticad.numpy._basics import as_tuple, concatenate, counting, flat_or_along, with_length
 from staticad.numpy._creation import array, filled
 from staticad.numpy._grids import spanned
 from staticad.numpy._known import bounds_of, computed
 from staticad.numpy._mirror import Either, Traced, TracedList, as_traced, is_traced, mirrors
+from staticad.numpy._rows import along
 from staticad.ops import auxiliary, shapes
 from staticad.ops.arguments import one_axis
 
@@ -120,7 +121,7 @@ def array_split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[An
             raise ValueError(f"the number of parts must be positive, got {count}")
         # The first parts are longer by one, for as long as the remainder lasts.
         cuts = itertools.accumulate((ary.shape[axis] + (count - 1 - i)) // count for i in range(count - 1))
-    return [ary[along(axis, slice(*ends))] for ends in itertools.pairwise([None, *cuts, None])]
+    return [along(ary, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
 
 
 @mirrors(np.split)
@@ -151,7 +152,7 @@ dsplit = mirrors(np.dsplit)(_splitting(3, 2))
 @mirrors(np.unstack)
 def unstack(x: Traced, /, *, axis: int = 0) -> tuple[Any, ...]:
     axis = one_axis(axis, x.ndim)
-    return tuple(x[along(axis, i)] for i in range(x.shape[axis]))
+    return tuple(along(x, axis, i) for i in range(x.shape[axis]))
 
 
 @mirrors(np.tile)
@@ -164,7 +165,7 @@ def repeat(a: Traced, repeats: Any, axis: int | None = None) -> Any:
     a, axis = flat_or_along(a, axis)
     counts, n = as_tuple(repeats), a.shape[axis]
     if len(counts) != 1:
-        return a[along(axis, np.arange(int(n)).repeat(repeats))]
+        return along(a, axis, np.arange(int(n)).repeat(repeats))
     [count] = counts
     spread = np.broadcast_to(np.expand_dims(a, axis + 1), (*a.shape[: axis + 1], count, *a.shape[axis + 1 :]))
     return as_numpy(shapes.reshape, spread, with_length(a.shape, axis, n * count))
@@ -199,11 +200,11 @@ def delete(arr: Traced, obj: Either, axis: int | None = None) -> Any:
     arr, axis = flat_or_along(arr, axis)
     n = arr.shape[axis]
     if isinstance(obj, int | np.integer) and not isinstance(obj, bool) and isinstance(n, int) and -n <= obj < n:
-        return concatenate([arr[along(axis, part)] for part in (slice(obj % n), slice(obj % n + 1, None))], axis)
+        return concatenate([along(arr, axis, part) for part in (slice(obj % n), slice(obj % n + 1, None))], axis)
     if not is_traced(obj) and (isinstance(n, int) or not isinstance(obj, int | np.integer)):
-        return arr[along(axis, np.delete(np.arange(int(n)), obj))]
+        return along(arr, axis, np.delete(np.arange(int(n)), obj))
     kept = counting(n - 1)
-    return arr[along(axis, kept + (kept >= _one_position(as_traced(obj), n, n)))]
+    return along(arr, axis, kept + (kept >= _one_position(as_traced(obj), n, n)))
 
 
 @mirrors(np.insert)
@@ -225,7 +226,7 @@ def insert(arr: Traced, obj: Either, values: Traced, axis: int | None = None) ->
         at = operator.index(np.reshape(obj, ()))
         if isinstance(n, int) and not -n <= at <= n:
             raise IndexError(f"index {at} is out of range for an axis of length {n}")
-        return concatenate([arr[along(axis, slice(at))], new, arr[along(axis, slice(at, None))]], axis)
+        return concatenate([along(arr, axis, slice(at)), new, along(arr, axis, slice(at, None))], axis)
     else:
         sources = np.insert(np.arange(int(n)), obj, np.arange(n, n + count))
-    return concatenate([arr, new], axis)[along(axis, sources)]
+    return along(concatenate([arr, new], axis), axis, sources)

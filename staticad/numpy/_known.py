@@ -216,13 +216,15 @@ def _operator(function: Callable[..., Any], *, swap: bool = False, writes: bool 
     return method
 
 
-for _name in ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor"]:
-    setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
-    setattr(KnownArray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), swap=True))
+_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
+_ONE_WAY = "eq ne lt le gt ge neg pos abs invert"
+for _name in _BINARY.split():
     setattr(KnownArray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__"), writes=True))
-for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
+for _name in [*_BINARY.split(), "divmod"]:
+    setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, f"__{_name}__", divmod)))
+    setattr(KnownArray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__", divmod), swap=True))
+for _name in _ONE_WAY.split():
     setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, _name)))
-KnownArray.__divmod__, KnownArray.__rdivmod__ = _operator(divmod), _operator(divmod, swap=True)  # type: ignore[attr-defined]
 
 
 def bounds_of(index: Any) -> list[Any]:

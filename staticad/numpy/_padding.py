@@ -11,12 +11,11 @@ import numpy as np
 from staticad.frontend.conversion import leaves, plain
 from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import kind_of
-from staticad.numpy._basics import along, with_length
+from staticad.numpy._basics import with_length
 from staticad.numpy._creation import filled
 from staticad.numpy._mirror import Traced, as_traced, is_traced, mirrors
+from staticad.numpy._rows import along
 from staticad.ops.arguments import one_axis, shape_of
-
-_BACKWARD = slice(None, None, -1)
 
 
 def _pairs(given: Any, ndim: int) -> Any:
@@ -31,18 +30,18 @@ def _constant(x: Any, axis: int, width: Any, value: Any) -> Any:
 
 
 def _edge(x: Any, axis: int, width: Any, _: Any = None) -> Any:
-    return np.broadcast_to(x[along(axis, slice(-1, None))], with_length(x.shape, axis, width))
+    return np.broadcast_to(along(x, axis, slice(-1, None)), with_length(x.shape, axis, width))
 
 
 def _ramp(x: Any, axis: int, width: Any, end: Any) -> Any:
-    toward_edge = np.linspace(end, x[along(axis, -1)], width, endpoint=False, dtype=x.dtype, axis=axis)
-    return toward_edge[along(axis, _BACKWARD)]
+    toward_edge = np.linspace(end, along(x, axis, -1), width, endpoint=False, dtype=x.dtype, axis=axis)
+    return np.flip(toward_edge, axis)
 
 
 def _statistic(function: Callable[..., Any], x: Any, axis: int, width: Any, length: int | None) -> Any:
     if length is not None and length <= 0:
         raise ValueError(f"stat_length must be positive, got {length}")
-    value = function(x if length is None else x[along(axis, slice(-length, None))], axis=axis, keepdims=True)
+    value = function(x if length is None else along(x, axis, slice(-length, None)), axis=axis, keepdims=True)
     return _constant(x, axis, width, value if kind_of(x) in "fc" else np.rint(value))
 
 
@@ -50,11 +49,11 @@ def _continued(following: Callable[[Any, int], Any], x: Any, axis: int, width: A
     """`following` gives the block that comes after an array. A wide margin takes several, each about twice as long."""
     n, block = x.shape[axis], following(x, axis)
     if is_traced(n, width):  # The feed is held to a margin of one block.
-        return block[along(axis, slice(width))].reshape(with_length(x.shape, axis, width))
+        return along(block, axis, slice(width)).reshape(with_length(x.shape, axis, width))
     if n == 1 and not block.shape[axis]:
         return _edge(x, axis, width)
     if width <= block.shape[axis]:
-        return block[along(axis, slice(width))]
+        return along(block, axis, slice(width))
     rest = _continued(following, np.concatenate([x, block], axis), axis, width - block.shape[axis])
     return np.concatenate([block, rest], axis)
 
@@ -64,8 +63,8 @@ def _mirrored(skipped: int, x: Any, axis: int, width: Any, reflect_type: str) ->
         raise ValueError(f"reflect_type must be 'even' or 'odd', got {reflect_type!r}")
 
     def following(x: Any, axis: int) -> Any:
-        image = x[along(axis, slice(-1 - skipped, None, -1))]
-        return image if reflect_type == "even" else 2 * x[along(axis, slice(-1, None))] - image
+        image = along(x, axis, slice(-1 - skipped, None, -1))
+        return image if reflect_type == "even" else 2 * along(x, axis, slice(-1, None)) - image
 
     return _continued(following, x, axis, width)
 
@@ -108,7 +107,6 @@ def pad(array: Traced, pad_width: Any, mode: Any = "constant", **kwargs: Any) ->
             continue
         if margin is not _constant and plain(array.shape[axis]) == 0:
             raise ValueError(f"an empty axis cannot be padded in mode {mode!r}")
-        backward = along(axis, _BACKWARD)
-        ends = margin(padded[backward], axis, before, first)[backward], margin(padded, axis, after, last)
+        ends = np.flip(margin(np.flip(padded, axis), axis, before, first), axis), margin(padded, axis, after, last)
         padded = np.concatenate([ends[0], padded, ends[1]], axis)
     return padded

@@ -10,9 +10,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from staticad.frontend.conversion import plain
 from staticad.frontend.ufuncs import as_inexact, as_numpy
-from staticad.numpy._basics import along, as_tuple, counting
+from staticad.numpy._basics import as_tuple, counting
 from staticad.numpy._creation import asarray
 from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
+from staticad.numpy._rows import along
 from staticad.ops import complex as complex_ops
 from staticad.ops import shapes
 from staticad.ops.arguments import one_axis
@@ -123,7 +124,7 @@ def roll(a: Traced, shift: Either, axis: Any = None) -> Any:
     for by, each in zip(shifts, axes, strict=True):
         if is_traced(by):
             n = a.shape[each]
-            a = a[along(each, (counting(n) - by) % np.maximum(as_traced(n), 1))]
+            a = along(a, each, (counting(n) - by) % np.maximum(as_traced(n), 1))
         else:
             a = as_numpy(shapes.roll, a, int(by), each)
     return a
@@ -167,8 +168,8 @@ def _windows(x: Any, axis: int, width: int) -> Any:
     if width < 0 or (isinstance(n, int) and width > n):
         raise ValueError(f"a window of length {width} does not fit an axis of length {n}")
     if 0 < width <= _MOST_SHIFTS:
-        return np.stack([x[along(axis, slice(i, i + 1 - width or None))] for i in range(width)], -1)
-    return moveaxis(x[along(axis, counting(n - width + 1)[:, None] + counting(width))], axis + 1, -1)
+        return np.stack([along(x, axis, slice(i, i + 1 - width or None)) for i in range(width)], -1)
+    return moveaxis(along(x, axis, counting(n - width + 1)[:, None] + counting(width)), axis + 1, -1)
 
 
 @mirrors(np.real)

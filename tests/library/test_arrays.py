@@ -64,9 +64,10 @@ def test_a_read_only_view_follows_its_base(code):
 
 
 UNKNOWN = """
-    np.zeros(m.shape); np.ones((2, m.shape[0]), int); np.full(m.shape[0], m[0, 0]); np.ones_like(m); np.empty_like(m) * 0
+    np.zeros(m.shape); np.ones((2, m.shape[0]), int); np.full(m.shape[0], m[0, 0]); np.ones_like(m)
     np.arange(m.shape[0]); np.arange(1, m.shape[0], 2, float); np.linspace(0, 1, m.shape[0]); np.eye(m.shape[0], k=1)
-    np.tri(m.shape[0]); np.identity(m.shape[0]); np.indices(m.shape); np.fromfunction(lambda i, j: i * j, m.shape)
+    np.shape(np.empty_like(m))[0] * m; np.tri(m.shape[0]); np.identity(m.shape[0])
+    np.indices(m.shape); np.fromfunction(lambda i, j: i * j, m.shape)
     np.diag(m[:, 0]); np.tril(m); np.vander(m[:, 0], 3); np.meshgrid(m[:, 0], m[0])[1]; np.r_[m[:, 0], 1]; np.c_[m, m]
     np.reshape(m, (np.size(m), 1)); np.expand_dims(m, 1); np.flip(m); np.roll(m, 1, 0); np.roll(m, m[0].argmax(), 0)
     np.broadcast_arrays(m[0], m)[0]; np.lib.stride_tricks.sliding_window_view(m, 2, 0); np.vstack([m, m[0]])

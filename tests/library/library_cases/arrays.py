@@ -31,7 +31,8 @@ REARRANGING = """
     np.squeeze(R[None, :, None]), np.squeeze(R[None, :1], 0), np.expand_dims(R, (0, -1)), np.expand_dims(s, 0)
     np.atleast_1d(s), np.atleast_1d(s, x), np.atleast_2d(s, x, R), np.atleast_3d(s, x, R, T)
     np.transpose(T), np.permute_dims(T, (1, -1, 0)), np.swapaxes(T, 0, -2), np.matrix_transpose(T)
-    np.moveaxis(T, 0, -1), np.moveaxis(T, (0, 1), (2, 0)), np.rollaxis(T, 2), np.rollaxis(T, 0, 3), np.rollaxis(T, 0, -1)
+    np.moveaxis(T, 0, -1), np.moveaxis(T, (0, 1), (2, 0))
+    np.rollaxis(T, 2), np.rollaxis(T, 0, 3), np.rollaxis(T, 0, -1)
     np.flip(T), np.flip(T, (0, -1)), np.flipud(Z), np.fliplr(R), [np.rot90(T, k, (2, 1)) for k in range(-1, 4)]
     np.roll(R, 5), np.roll(R, -1, 0), np.roll(R, (1, 2), (0, 1)), np.roll(T, 1, (1, 2)), np.roll(x, (1, 2), 0)
     np.roll(w, i[0]), np.roll(R, -i[:2] - 5, (1, 0)), np.roll(R, i[2])
@@ -86,6 +87,9 @@ METHODS = """
     R.flat[5], R.T.flat[1::3], R.flat[i], list(x.flat), R.nbytes // R.itemsize, R.copy("F"), R.astype(R.dtype, "C")
     (a := R.copy(), a.put(i, x), a.flat.__setitem__(np.s_[5::3], v[:2]), a.T.flat.__setitem__(-1, s))[0]
     divmod(v, 0.3), divmod(7, i + 1), round(9 * s), round(x[2] * 3, 1), z.view(z.real.dtype), R.view(z.dtype)
+    R.sum(0, where=R > 0, initial=s), R.max(1, None, True), R.std(0, None, None, 2), R.dot(x, out=x[:3].copy())
+    x.searchsorted(y), x.round(0, x.copy()), (a := w.copy(), a.partition(2))[0][2], w.argpartition(2)[2]
+    i << 2, 64 >> i, i.copy().__ilshift__(i), i.copy().__irshift__(1)
     x * x[:1].item(), x * R.item(5), x * R.item(1, 2), x * sum(R.tolist()[1])
 """
 
