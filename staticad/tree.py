@@ -39,6 +39,13 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], b
     return structure.unflatten(f(*group) for group in zip(own, *others, strict=True))
 
 
+def register(cls: type, flattened: Callable[[Any], Any], rebuilt: Callable[[Any, Any], Any]) -> None:
+    """Make instances of `cls` trees. `flattened` gives the children, what else `rebuilt` needs, and their names."""
+    import optree
+
+    optree.register_pytree_node(cls, flattened, rebuilt, path_entry_type=optree.GetAttrEntry, namespace=_NAMESPACE)
+
+
 @dataclass_transform()
 def dataclass(cls: type[_T] | None = None, /, **options: Any) -> Any:
     """Like `dataclasses.dataclass`, with its options such as `frozen`, but the instances are trees of their fields.
@@ -46,8 +53,6 @@ def dataclass(cls: type[_T] | None = None, /, **options: Any) -> Any:
     They gain `to_tuple()`, `replace(**changes)` and the class method `from_tuple(values)`. Rebuilding one
     from leaves runs neither `__init__` nor `__post_init__`, since the leaves may be anything.
     """
-    import optree
-
     if cls is None:
         return lambda cls: dataclass(cls, **options)
     made: Any = dataclasses.dataclass(cls, **options)
@@ -69,11 +74,5 @@ def dataclass(cls: type[_T] | None = None, /, **options: Any) -> Any:
     made.to_tuple, made.from_tuple = to_tuple, classmethod(from_tuple)
     if not hasattr(made, "replace") and "replace" not in names:
         made.replace = dataclasses.replace
-    optree.register_pytree_node(
-        made,
-        lambda instance: (to_tuple(instance), None, names),
-        lambda _, values: made.from_tuple(values),
-        path_entry_type=optree.GetAttrEntry,
-        namespace=_NAMESPACE,
-    )
+    register(made, lambda instance: (to_tuple(instance), None, names), lambda _, values: made.from_tuple(values))
     return made

@@ -60,6 +60,7 @@ class Structured(Primitive):
     multiple_results = True
     is_pure = False
     is_lazy = False  # Whether what a body computes from captured values alone has to stay inside it.
+    is_implicit = False  # Whether its results are the root of its second body, and have that root's derivatives.
 
     def close(self, operands: Sequence[Node], bodies: Sequence[Body], **attrs: Any) -> Node:
         """The node for open `bodies`. What depends on no binder is computed once, outside."""

@@ -155,6 +155,11 @@ class _Follower:
             arguments = given[:own] if self._at_all_orders and any(given[own:]) else [None for _ in range(own)]
             by_captured = self._of_body(node.attrs["bodies"][0], [*arguments, *given[own:]])
             return list(map(_joined, by_captured, self._of_rule(node, given[:own], given[own:])))
+        if op is control.implicit and not self._by_value:
+            own = len(node.types)
+            place = _joined(*self._of_body(node.attrs["bodies"][1], [*[None] * own, *given[own:]]))
+            is_mixed = isinstance(place, _Rows) and place.axis >= node.attrs["rows"]
+            return [_MIXED if is_mixed else place for _ in node.types]
         if isinstance(op, control.Call):
             return self._of_body(node.attrs["bodies"][0], given)
         place = _joined(*given)

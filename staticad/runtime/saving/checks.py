@@ -169,6 +169,15 @@ def vmap(operands: Sequence[Node], attrs: Attrs) -> None:
         require(blocks.varying(body, attrs["name"]).isdisjoint(shared), "an output that is not mapped differs by row")
 
 
+def implicit(operands: Sequence[Node], attrs: Attrs) -> None:
+    own, bodies = _block(operands, attrs, 3 if len(attrs["counts"]) == 7 else 4)
+    require(own and all(x.dtype.kind in "fc" for x in own), "its solution must be floating-point")
+    match("its types", attrs["types"], types_of(own))
+    for body in bodies:
+        match("its binders", types_of(body.binders), types_of(own))
+        match("the outputs of a body", types_of(body.outputs), types_of(own))
+
+
 def custom(operands: Sequence[Node], attrs: Attrs, *, backward: bool) -> None:
     own, (function, *rules) = _block(operands, attrs, 2 if attrs["missing"] is None else 1)
     require(own, "it has no arguments")

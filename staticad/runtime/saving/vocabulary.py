@@ -101,6 +101,7 @@ _BLOCKS = {
         checks.vmap,
         {**_BLOCK, "mapped": tuple_of(_FLAG), "name": _anything, "ranks": exactly(type(None)), "chunk": _CHUNK},
     ),
+    "block.implicit": Word(blocks.implicit, checks.implicit, _BLOCK),
     "block.custom_jvp": Word(blocks.custom_jvp, functools.partial(checks.custom, backward=False), _CUSTOM),
     "block.custom_vjp": Word(blocks.custom_vjp, functools.partial(checks.custom, backward=True), _CUSTOM),
 }

@@ -22,6 +22,9 @@ class Call(prims.Structured):
         return [y.type for y in attrs["bodies"][0].outputs]
 
     def batched(self, node: Node, operands: Sequence[Node], batching: Batching) -> Sequence[Node]:
+        return self.with_axis(node, operands, batching, **prims.own_attrs(node))
+
+    def with_axis(self, node: Node, operands: Sequence[Node], batching: Batching, **attrs: Any) -> Sequence[Node]:
         """Every argument and result gets the new axis, so that those of a rule match them."""
         own, bodies = len(operands) - node.attrs["captured"], []
         for graph in node.attrs["bodies"]:
@@ -32,7 +35,7 @@ class Call(prims.Structured):
             outputs = graph.inline([*binders, *operands[own:]], batching.visit)
             bodies.append(Body(binders, list(map(batching.lifted, outputs, graph.outputs))))
         arguments = list(map(batching.lifted, operands[:own], node.inputs))
-        return results(self.close(arguments, bodies, **prims.own_attrs(node)))
+        return results(self.close(arguments, bodies, **attrs))
 
 
 class Checkpoint(Call):

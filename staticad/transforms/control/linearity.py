@@ -113,6 +113,8 @@ class _Proof:
         if node.op is cond:
             sides = (self.of_body(body, given) for body in node.attrs["bodies"])
             return [_fault_among(given[:1]) or _joined(node, *pair) for pair in zip(*sides, strict=True)]
+        if node.op.is_implicit:
+            return self._of_solution(node, given[len(node.types) :])
         kinds = self.of_body(node.attrs["bodies"][0], given)
         if len(node.attrs["bodies"]) == 1 or not any(map(_moves, given)):
             return kinds
@@ -121,6 +123,19 @@ class _Proof:
         if _fault_among(kinds) and not _fault_among(given) and self._is_declared_linear(node, given):
             return [_Is.LINEAR if _moves(kind) else kind for kind in kinds]
         return kinds
+
+    def _of_solution(self, node: Node, captured: Sequence[_Kind]) -> Sequence[_Kind]:
+        """It is linear if the residual is, in the unknowns and the seeds together."""
+
+        def residual(unknowns: _Is) -> list[_Kind]:
+            return self.of_body(node.attrs["bodies"][1], [*(unknowns for _ in node.types), *captured])
+
+        kind = _joined(node, *residual(_Is.LINEAR))
+        if _joined(node, *residual(_Is.ZERO)) is _Is.ZERO and kind is _Is.LINEAR:
+            kind = _Is.ZERO
+        elif not any(map(_moves, residual(_Is.FIXED))):
+            kind = _Is.FIXED
+        return [kind for _ in node.types]
 
     def _of_loop(self, node: Node, given: Sequence[_Kind]) -> Sequence[_Kind]:
         counter, carries, stacks, captured = LoopParts.of(given, node.attrs)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from staticad import prims
-from staticad.ir import Array, Node, placeholder, result
+from staticad.ir import Array, Node, placeholder, result, sizes
 from staticad.prims import Masked
 from staticad.transforms import control
 from staticad.transforms.control.linearity import non_linear_step
@@ -166,6 +167,8 @@ class _Detection:
         sources, outputs, most = list(given), [placeholder(type) for type in node.types], self._inputs.most
         if node.op in (control.custom_jvp, control.custom_vjp):
             whole = _of_rule(node, sources, outputs, most)
+        elif node.op is control.implicit:
+            whole = self._of_solution(node, sources)
         else:
             marks = {i: prims.mark(node.inputs[i]) for i in sources}
             arguments = [marks.get(i, x) for i, x in enumerate(node.inputs)]
@@ -173,6 +176,17 @@ class _Detection:
             whole = joined(*(self._of_function(side, list(marks.values())) for side in sides))
         blocks, operands = parts(whole, list(map(size_of, outputs))), stacked(list(given.values()), self._inputs.width)
         return [blocks[i] @ operands for i in targets]
+
+    def _of_solution(self, node: Node, sources: Sequence[int]) -> Pattern:
+        """Each unknown of a problem depends on all that any of its residuals does."""
+        marks = {i: prims.mark(node.inputs[i]) for i in sources}
+        residuals = node.attrs["bodies"][1].inline([marks.get(i, x) for i, x in enumerate(node.inputs)])
+        count = sizes.evaluate(sizes.product(residuals[0].shape[: node.attrs["rows"]]), {})
+        problems = np.concatenate([np.repeat(np.arange(count), size_of(y) // max(count, 1)) for y in residuals])
+        members = scipy.sparse.csr_array((np.ones(len(problems), bool), (np.arange(len(problems)), problems)))
+        by_problem = members.T @ self._of_function(residuals, list(marks.values()))
+        self._inputs.require(by_problem.nnz * len(problems) // max(count, 1))
+        return members @ by_problem
 
 
 def _union(patterns: Sequence[Pattern]) -> Pattern:

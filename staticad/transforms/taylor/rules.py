@@ -8,6 +8,7 @@ from staticad import prims
 from staticad.ir import Body, Node, results
 from staticad.prims import Flows, Masked
 from staticad.transforms.blocks import vmap
+from staticad.transforms.control import implicit
 from staticad.transforms.control.calls import Custom
 from staticad.transforms.control.flows import flattened, moved, shaped_like, slice_of
 from staticad.transforms.control.linearity import non_linear_step
@@ -23,6 +24,8 @@ def obeys_leibniz(node: Node) -> bool:
         if not rules or any(map(_is_collective, rules[0].all_nodes())):
             return False
         return non_linear_step(node, trusting=False) is None
+    if node.op is implicit:
+        return False
     return isinstance(node.op, prims.Structured) if node.op.multiple_results else not _is_collective(node)
 
 
