@@ -133,11 +133,15 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     return a.transpose(order)
 
 
+def lengths_given(shape: tuple[Any, ...]) -> Any:
+    is_packed = len(shape) == 1 and (isinstance(shape[0], list | tuple) or getattr(shape[0], "ndim", 0) > 0)
+    return shape[0] if is_packed else shape
+
+
 @_method
 def reshape(a: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     """The same elements in a new shape, given as a list or length by length."""
-    is_packed = len(shape) == 1 and (isinstance(shape[0], list | tuple) or getattr(shape[0], "ndim", 0) > 0)
-    lengths = shape[0] if is_packed else shape
+    lengths = lengths_given(shape)
     return a.T.reshape(lengths[::-1]).T if _is_fortran(order) else as_numpy(shapes.reshape, a, lengths)
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from staticad.frontend.array_methods import METHODS
-from staticad.frontend.calls import apply
+from staticad.frontend import python_numbers
+from staticad.frontend.array_methods import METHODS, lengths_given
 from staticad.frontend.conversion import plain
 from staticad.frontend.flat import Flat
 from staticad.frontend.layouts import can_reshape, long_axes, may_be_transposed
@@ -18,13 +18,12 @@ from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
-from staticad.ir import FLOAT64, INT64, Node, real_dtype, sizes
-from staticad.ops import Original, arithmetic, auxiliary, indexing, logic, shapes, updating
+from staticad.ir import Node, real_dtype, sizes
+from staticad.ops import Original, indexing, shapes, updating
 from staticad.ops import complex as complex_ops
 from staticad.ops.promotion import Dialect
 
 _RESHAPES = ("reshape", "ravel", "squeeze")
-_MAY_OVERFLOW = ("add", "subtract", "multiply", "power")
 _LAYOUT_IN_DOUBT = (
     "an array or its reshaped form was written to, and whether NumPy would change the other depends on the"
     " layout in memory; call copy() before reshaping to share the elements, or after it to keep them apart"
@@ -147,6 +146,9 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             return self
         if name in ("copy", "astype") and self._value.kind is Kind.ARRAY:
             result._value = result._value._replace(kind=Kind.ARRAY)
+        if name == "reshape" and 0 in plain(lengths_given(args)) and 0 not in self._node.shape:
+            with at_user_line("reshape"):  # To Paddle, a zero keeps a length.
+                raise ValueError(f"{self._node.type} is not empty, so no length of its new shape can be 0")
         if name == "reshape" and kwargs.get("copy") is not None:
             return self._reshaped_as_asked(*args, **kwargs)
         if not isinstance(result, TracedArray) or result._view is not None:
@@ -187,22 +189,15 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             return None
         if not links:
             return True
-        array = np.empty(owner.shape, bool)
+        array = np.empty(owner.shape, np.int16)  # Each element has two halves, for `real` and `imag`.
         for link in reversed(links):
             array = link.mimic(array)
         return array.flags.c_contiguous if name == "ravel" else can_reshape(array, reshaped.shape)
 
     def _operate(self, op: Original[..., Any], ufunc: str, operands: Sequence[Any]) -> Any:
-        if not all(map(_is_python_number, operands)):
-            return UFUNCS[ufunc](*operands)
-        if op not in (*logic.COMPARISONS, logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor):
-            operands = [_as_number(as_numpy(arithmetic.cast, x, INT64)) if kind_of(x) == "b" else x for x in operands]
-        result = UFUNCS[ufunc](*operands)
-        counts = ufunc in ("add", "subtract") and any(isinstance(x, int) and abs(x) < 2**16 for x in operands)
-        if ufunc in _MAY_OVERFLOW and result.dtype == INT64 and not counts:  # Python's integers never wrap.
-            estimate = apply(op, *(apply(arithmetic.cast, x, FLOAT64) for x in operands))
-            result = apply(auxiliary.whole_number, result, estimate, INT64, on_behalf_of=op.name)
-        return _as_number(result)
+        if all(map(python_numbers.is_number, operands)):
+            return python_numbers.operate(op, ufunc, operands)
+        return UFUNCS[ufunc](*operands)
 
     @property
     def real(self) -> Any:
@@ -229,7 +224,9 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         self.imag[...] = value
 
     def _part(self, op: Original[..., Any], put: Callable[[Any, Any], Any]) -> Any:
-        return self._viewed(as_numpy(op, self), lambda parent: as_numpy(op, parent), put, lambda array: array)
+        return self._viewed(
+            as_numpy(op, self), lambda parent: as_numpy(op, parent), put, methodcaller("getfield", bool)
+        )
 
     @property
     def flat(self) -> Any:
@@ -247,37 +244,34 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         with at_user_line("view"):
             if not self.ndim or kind_of(self) not in "fc" or real_dtype(np.dtype(dtype)) != real_dtype(self.dtype):
                 raise TypeError(f"the bits of {self._node.type} cannot be read as {np.dtype(dtype)}; use astype")
+            if not self._is_viewed_by("ravel", self):
+                raise ValueError("only an array in C's order can change its dtype; call copy() first")
         take, back = (_as_pairs, _from_pairs) if kind_of(self) == "c" else (_from_pairs, _as_pairs)
         viewed = take(self)
-        if self.ravel()._root is not self._root:
-            with at_user_line("view"):
-                raise ValueError("only an array in C's order can change its dtype; call copy() first")
-        return self._viewed(viewed, take, lambda _, elements: back(elements), lambda _: np.empty(viewed.shape, bool))
+        return self._viewed(
+            viewed, take, lambda _, elements: back(elements), lambda _: np.empty(viewed.shape, np.int16)
+        )
 
     def item(self, *index: Any) -> Any:
         """One element, as what stands for a Python number."""
-        element = (
-            self.flat[index[0]]
-            if len(index) == 1 and not isinstance(index[0], tuple)
-            else self[index[0] if len(index) == 1 else index]
-        )
-        return _as_python_number(element.reshape(()))
+        place = index[0] if len(index) == 1 else index
+        return python_numbers.number_in(self[place] if isinstance(place, tuple) else self.flat[place])
 
     def tolist(self) -> Any:
         """Nested lists of what stands for Python numbers."""
         return [row.tolist() for row in self] if self.ndim else self.item()
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return _as_whole(self.round()) if ndigits is None else self.round(ndigits)
+        return python_numbers.integer_in(self.round()) if ndigits is None else self.round(ndigits)
 
     def __floor__(self) -> Any:
-        return _as_whole(UFUNCS["floor"](self))
+        return python_numbers.integer_in(UFUNCS["floor"](self))
 
     def __ceil__(self) -> Any:
-        return _as_whole(UFUNCS["ceil"](self))
+        return python_numbers.integer_in(UFUNCS["ceil"](self))
 
     def __trunc__(self) -> Any:
-        return _as_whole(UFUNCS["trunc"](self))
+        return python_numbers.integer_in(UFUNCS["trunc"](self))
 
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
@@ -295,25 +289,6 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
     __iand__, __ior__, __ixor__ = _in_place("bitwise_and"), _in_place("bitwise_or"), _in_place("bitwise_xor")
     __ipow__, __imatmul__ = _in_place("power"), _in_place("matmul")
     __ilshift__, __irshift__ = _in_place("left_shift"), _in_place("right_shift")
-
-
-def _is_python_number(x: Any) -> bool:
-    return x._value.kind is Kind.NUMBER if isinstance(x, Handle) else Kind.of(x) is Kind.NUMBER
-
-
-def _as_number(x: Any) -> Any:
-    x._value = Value(x._node, Kind.NUMBER, x._node)
-    return x
-
-
-def _as_python_number(x: Any) -> Any:
-    return _as_number(as_numpy(arithmetic.cast, x, {"b": bool, "i": int, "f": float, "c": complex}[kind_of(x)]))
-
-
-def _as_whole(x: Any) -> Any:
-    """As Python's `int` of a number without a fraction. The run fails if that is NaN, or too large."""
-    number = x.item()
-    return _as_number(apply(auxiliary.whole_number, number, number, INT64, on_behalf_of="round"))
 
 
 def _as_pairs(z: Any) -> Any:

@@ -239,8 +239,8 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self._require_open(TypeError)
         remedy = (
-            "import staticad.numpy and staticad.scipy in place of NumPy and SciPy, and to index an array by it, write"
-            " to_tensor(array)[index]"
+            "import staticad.numpy and staticad.scipy in place of NumPy, SciPy and math; write x.astype(float) for"
+            " float(x) or np.float64(x), and to_tensor(array)[index] to index an array by it"
             if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )

@@ -15,11 +15,12 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.ufuncs import as_numpy, kind_of
 from staticad.ir import sizes
 from staticad.numpy._basics import as_tuple, concatenate, counting, flat_or_along, with_length
-from staticad.numpy._creation import array, filled
+from staticad.numpy._creation import array, asarray, filled
 from staticad.numpy._grids import spanned
 from staticad.numpy._known import bounds_of, computed
 from staticad.numpy._mirror import Either, Traced, TracedList, as_traced, is_traced, mirrors
 from staticad.numpy._rows import along
+from staticad.numpy._types import result_type
 from staticad.ops import auxiliary, shapes
 from staticad.ops.arguments import one_axis
 
@@ -95,17 +96,18 @@ class _Joiner:
             options[: len(given)] = map(int, given)
         axis, ndmin, first_axis = options
         pieces = [spanned(x) if isinstance(x, slice) else x for x in items]
-        return concatenate([self._widened(x, ndmin, first_axis) for x in pieces], axis)
+        joined = concatenate([self._widened(x, ndmin, first_axis) for x in pieces], axis)
+        if kind_of(joined) != "i":
+            return joined
+        return joined.astype(result_type(*(x if np.isscalar(x) else asarray(x) for x in pieces)))  # Numbers are weak.
 
     @staticmethod
     def _widened(x: Any, ndmin: int, first_axis: int) -> Any:
         missing = max(ndmin - np.ndim(x), 0)
         before = first_axis % (missing + 1)
-        new = (*range(before), *range(before - missing, 0))
-        is_number = isinstance(x, int | float | complex)  # In a list, a float stays weak.
-        if is_number:
+        if isinstance(x, int | float | complex):  # In a list, a float stays weak.
             return np.reshape(x, [1] * ndmin).tolist()
-        return np.expand_dims(x, new) if missing else x
+        return np.expand_dims(x, (*range(before), *range(before - missing, 0))) if missing else x
 
 
 r_, c_ = _Joiner(np.r_), _Joiner(np.c_)

@@ -64,7 +64,7 @@ def _mirrored(skipped: int, x: Any, axis: int, width: Any, reflect_type: str) ->
 
     def following(x: Any, axis: int) -> Any:
         image = along(x, axis, slice(-1 - skipped, None, -1))
-        return image if reflect_type == "even" else 2 * along(x, axis, slice(-1, None)) - image
+        return image if reflect_type == "even" else (2 * along(x, axis, slice(-1, None)) - image).astype(x.dtype)
 
     return _continued(following, x, axis, width)
 

@@ -32,6 +32,7 @@ WRITABLE = """
     np.split(m, 2, 1)[1]; np.array_split(m, 2)[0]; np.unstack(m)[2]; np.broadcast_arrays(m, m[0])[0]; m.view(complex)
     np.take(m, 1, 0); np.repeat(m, 1, 0); np.tile(m, 1); np.pad(m, 0); np.resize(m, (3, 4)); np.block([m]); m.flat[:]
     np.hstack([m]); np.delete(m, 0, 0); np.meshgrid(m[0])[0]; np.zeros_like(m); np.full((3, 4), m); m.copy("F")
+    m.view(complex).real.ravel(); m.view(complex).imag.reshape(-1)
 """
 READ_ONLY = "np.broadcast_to(m, (2, 3, 4)); np.diag(m); np.lib.stride_tricks.sliding_window_view(m, 2, 1)"
 
@@ -104,6 +105,8 @@ def test_with_an_unknown_length(code, program):
         ("np.array([m[0], m[:, 0]])", ValueError, "cannot stack"),
         ("np.asarray(m, 'float32', copy=False)", ValueError, "copy=False"),
         ("np.reshape(m.T, -1, copy=False)", ValueError, "copy=False"),
+        ("m.reshape(0, 4)", ValueError, "not empty"),
+        ("np.float32(m)", TypeError, "astype"),
         ("np.squeeze(m, 0)", ValueError, "length 1"),
         ("np.split(m, 2)", ValueError, "equal parts"),
         ("np.broadcast_to(m, (-1, 4))", ValueError, "negative"),

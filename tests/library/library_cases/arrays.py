@@ -15,6 +15,7 @@ MAKING = """
     np.meshgrid(x, w), np.meshgrid(x, i, R, indexing="ij"), np.meshgrid(x, w, s, sparse=True), np.meshgrid(x)
     R[np.ix_(i[:2], [True, False, True, True])], np.indices((2, 3)) * s, np.fromfunction(lambda a, c: a * s + c, (2, 3))
     np.r_[x, 0.5, 1:3, s], np.r_[0:s:3j, [1, 2]], np.c_[x, v], np.c_[M, x], np.r_["0,2", x, v], np.r_["1,2,0", x, v]
+    np.r_[i.astype(np.int32), 1], np.r_[i.astype(np.int32), [1]], np.r_[b, 2]
     np.mgrid[0:s:3j, 1:3], np.ogrid[s:2:2j, 0:s:3j], np.mgrid[s:1:4j], x[np.s_[1::2]]
     np.eye(3, 4, i[0]), np.identity(2, like=x), np.tri(4, 3, -i[0], bool), np.diag_indices(2)[0] * s
     np.tril(T, 1), np.triu(Z, -1), np.tril(x), np.triu(M, i[0]), np.tril(M > 0)
