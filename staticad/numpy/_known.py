@@ -282,6 +282,9 @@ def computed(
         )
         return function(*plain_args, **dict(zip(kwargs, values, strict=True)))
 
+    if locked and args and args[0] is locked[0] and getattr(function, "__name__", "") == "at":
+        locked[0].made_traced()  # In older versions of NumPy, a ufunc's `at` writes even to a read-only array.
+        return again()
     try:
         result = attempt(locked)
     except ValueError as error:
