@@ -207,6 +207,12 @@ def mirrors(theirs: Callable[..., Any], *, calls_back: bool = False) -> Callable
     return lambda body: register(Mirror(theirs, body, calls_back=calls_back))
 
 
+def also_for(inner: Any, mirror: Mirror) -> None:
+    """Lead the private ufunc that an original hands its arguments to, if this version has it, to the same mirror."""
+    if inner is not None:
+        _MIRRORS[inner] = mirror
+
+
 def refuse(remedy: str, *functions: Callable[..., Any]) -> None:
     """Say what to write in place of functions that cannot be built."""
     for theirs in functions:

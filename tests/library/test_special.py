@@ -42,6 +42,14 @@ def test_scipys_own_ufuncs_take_traced_values():
     assert_close(func.vmap(func.grad(f))(X), scipy.special.psi(X) - scipy.special.j1(X) + np.sin(X) / X)
 
 
+def test_so_do_its_functions_that_only_call_a_ufunc():
+    def f(x):
+        return [scipy.special.zeta(x), scipy.special.zeta(3, x), scipy.special.lambertw(x, -1).imag]
+
+    for got, want in zip(func.jit(f)(X), f(X), strict=True):
+        assert_close(got, want)
+
+
 def test_every_routine_is_found_and_called_as_numpy_calls_it():
     arrays = [np.array([0.0, 1, 2, 3, 2]), X + 0.2, X[::-1], X - 0.05]
     for given in (arrays, [np.array(x[-1]) for x in arrays]):
@@ -75,9 +83,12 @@ def test_a_gpu_takes_its_own_function_a_spelling_or_the_host(gpu):
         assert_close(got, want)
 
 
+@pytest.mark.exhaustive
 def test_paddle_has_its_own_or_names_what_it_lacks():
     pytest.importorskip("paddle")
     assert_close(run(lambda x: sp.gamma(x - 2), X, engine="paddle"), scipy.special.gamma(X - 2))
+    a, x = grid([-1, 0, 0.5, 3, 40, np.inf, np.nan], 2)
+    np.testing.assert_allclose(run(sp.gammaincc, a, x, engine="paddle"), scipy.special.gammaincc(a, x), 1e-12)
     with pytest.raises(NotImplementedError, match="k0"):
         run(sp.k0, X, engine="paddle")
 

@@ -1,4 +1,4 @@
-"""Special functions and three of their derivatives by relative error against mpmath: in the tails, and at each joint."""
+"""Special functions and three derivatives, by relative error against mpmath: in the tails, and at each joint."""
 
 import functools
 

@@ -79,7 +79,7 @@ class TimingEngine(NativeEngine):
 
 
 def _may_take_long(node: Node) -> bool:
-    """A routine of SciPy's also takes the GIL to warn, for which a worker must not wait on the thread that waits for it."""
+    """A routine of SciPy's may also take the GIL to warn, which a worker can do only if the run has released it."""
     return node.op.multiple_results or (isinstance(node.op, Special) and node.op.is_called)
 
 

@@ -39,6 +39,15 @@ def _erfc(emitter: Emitter, node: Node, x: Value) -> Value:
     return paddle.cast(where(in_tail, tail, filled_like(x, 1) - paddle.erf(x)), node.dtype.name)
 
 
+def _gammaincc(a: Value, x: Value) -> Value:
+    """Paddle's own has no limits at infinity, and no NaN outside the domain."""
+    zero, infinity = filled_like(x, 0), filled_like(x, np.inf)
+    y = where(x >= infinity, zero, where(a >= infinity, filled_like(x, 1), paddle._C_ops.gammaincc(a, x)))
+    y = where(a > zero, y, zero)
+    is_defined = (a >= zero) & (x >= zero) & (a + x > zero) & ((a < infinity) | (x < infinity))
+    return where(is_defined, y, filled_like(x, np.nan))
+
+
 def _dividing(emitter: Emitter, node: Node, a: Value, b: Value) -> Value:
     divide = paddle.floor_divide if node.op is prims.floor_divide else paddle.remainder
     if node.dtype.kind == "f":
@@ -97,3 +106,4 @@ KERNELS |= {
     prims.check_index: _check_index,
     **{check: _check_nonzero for check in prims.CHECKS if isinstance(check, prims.NonZero)},
 }
+KERNELS[prims.PRIMITIVES["gammaincc"]] = plain(_gammaincc)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from staticad.ir import Array, Node, Operand
+from staticad.ir import Array, Node
 from staticad.prims.elementwise import select
 from staticad.prims.functions import exp, special, sqrt
 from staticad.prims.gamma import polynomial
@@ -20,14 +21,14 @@ _FAR, _ASYMPTOTIC_TERMS = 25, 24  # So many terms are exact where the argument i
 _POWER_TERMS = 20
 
 
-def _i0e_on_half_line(t: Array) -> Array:
+def _i0e_on_half_line(t: Array) -> Any:
     a = _PIVOT * (1 + t) / (1 - t)
-    return np.asarray(special("i0e")(a) * np.sqrt(a + _OFFSET))
+    return special("i0e")(a) * np.sqrt(a + _OFFSET)
 
 
-def _i1e_on_half_line(t: Array) -> Array:
+def _i1e_on_half_line(t: Array) -> Any:
     a = _PIVOT * (1 + t) / (1 - t)
-    return np.asarray(special("i1e")(a) / a * (a + _OFFSET) ** 1.5)
+    return special("i1e")(a) / a * (a + _OFFSET) ** 1.5
 
 
 def _over_root(on_half_line: Callable[[Array], Array], x: Node) -> Node:
@@ -49,22 +50,22 @@ def _is_near_zero(x: Node) -> Node:
     return x * x < 9
 
 
-def _asymptotic_slope(v: Operand, a: Node, turn: int) -> Node:
+def _asymptotic_slope(v: Node | float, a: Node, turn: int) -> Node:
     """Hankel's series for `sqrt(2 / pi) * kve(v, a)`, or with a `turn` of -1 for `sqrt(2 pi) * ive`, differentiated."""
     inverse = 1 / a
-    total: Operand = _ASYMPTOTIC_TERMS + 0.5
+    total: Node | float = _ASYMPTOTIC_TERMS + 0.5
     for k in range(_ASYMPTOTIC_TERMS, 0, -1):
         total = (4 * v * v - (2 * k - 1) ** 2) * (turn / (8 * k)) * inverse * total + (k - 0.5)
     return -inverse / sqrt(a) * total
 
 
-def _ive_slope(y: Node, v: Operand, x: Node, of_unscaled: Node) -> Node:
+def _ive_slope(y: Node, v: Node | float, x: Node, of_unscaled: Node) -> Node:
     """`of_unscaled` is the slope of `iv`, scaled as `y` is. Far out the two agree in their leading digits."""
     far = sign(x) * sign(y) * _asymptotic_slope(v, abs(x), -1) * (1 / math.sqrt(2 * math.pi))
     return select(abs(x) > v * v + _FAR, far, of_unscaled - sign(x) * y)
 
 
-def _kve_slope(y: Node, v: Operand, x: Node, of_unscaled: Node) -> Node:
+def _kve_slope(y: Node, v: Node | float, x: Node, of_unscaled: Node) -> Node:
     return select(x > v * v + _FAR, math.sqrt(math.pi / 2) * _asymptotic_slope(v, x, 1), of_unscaled + y)
 
 
@@ -80,11 +81,11 @@ def _spherical(name: str, below: int, above: int) -> Special:
     """`below` and `above` are the signs of the two neighbours in the derivative."""
 
     def slope(y: Node, n: Node, x: Node) -> Node:
-        lower = select(n > 0, below * n * function(maximum(n - 1, 0), x), 0)
-        return (lower + above * (n + 1) * function(n + 1, x)) / (2 * n + 1)
+        lower = select(n > 0, below * n * primitive(maximum(n - 1, 0), x), 0)
+        return (lower + above * (n + 1) * primitive(n + 1, x)) / (2 * n + 1)
 
-    function = Special(name, {"n": Parameter.WHOLE, "z": slope})
-    return function
+    primitive: Special = Special(name, {"n": Parameter.WHOLE, "z": slope})
+    return primitive
 
 
 j0: Special = Special("j0", {"x": lambda y, x: -j1(x)}, libm="j0", cost=150)

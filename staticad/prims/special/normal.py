@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,9 @@ _TAIL, _FRACTION_DEPTH = 5, 36  # Laplace's fraction serves beyond so many stand
 _LAST_CENTRAL, _LAST_OF_ALL = 6.25, 750  # Of -log(1 - x^2), for the argument x of erfinv.
 
 
-def _erfcx_on_half_line(t: Array) -> Array:
+def _erfcx_on_half_line(t: Array) -> Any:
     a = _PIVOT * (1 + t) / (1 - t)
-    return np.asarray((0.5 + a) * special("erfcx")(a))
+    return (0.5 + a) * special("erfcx")(a)
 
 
 def _erfcx_of_positive(a: Node) -> Node:
@@ -60,17 +61,17 @@ def _log_ndtr_slope(y: Node, x: Node) -> Node:
     return select(x < -_TAIL, _hazard_beyond(-x) - x, exp(-0.5 * x * x - y) * (1 / ROOT_TWO_PI))
 
 
-def _erfinv_at(w: Array) -> Array:
+def _erfinv_at(w: Array) -> Any:
     """erfinv(x) for w = -log(1 - x^2). Near 1 it goes by the logarithm of 1 - x, which keeps its digits."""
     x = np.sqrt(-np.expm1(-w))
     return np.where(x < 0.5, special("erfinv")(x), -special("ndtri_exp")(-w - np.log(2 + 2 * x)) / ROOT_TWO)
 
 
-def _central_erfinv(w: Array) -> Array:
-    return np.asarray(_erfinv_at(w) / np.sqrt(-np.expm1(-w)))
+def _central_erfinv(w: Array) -> Any:
+    return _erfinv_at(w) / np.sqrt(-np.expm1(-w))
 
 
-def _outer_erfinv(u: Array) -> Array:
+def _outer_erfinv(u: Array) -> Any:
     return _erfinv_at(u**-4) * u**2
 
 

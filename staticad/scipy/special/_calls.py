@@ -22,6 +22,10 @@ def namesakes(names: str) -> None:
         ufunc(getattr(scipy.special, name))(functools.partial(call, name))
 
 
+def private_ufunc(name: str) -> Any:
+    return getattr(getattr(scipy.special, "_ufuncs", None), name, None)
+
+
 def whole(n: Any, what: str) -> Any:
     if kind_of(n) not in "ib":
         raise TypeError(f"{what} must be of an integer type beside traced values; write 2 for 2.0, or use astype(int)")

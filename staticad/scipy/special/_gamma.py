@@ -10,10 +10,10 @@ import numpy as np
 import scipy.special
 
 from staticad.frontend.ufuncs import as_numpy
-from staticad.numpy._mirror import Either, Out, Traced, Unbuilt, as_traced, is_traced, mirrors
+from staticad.numpy._mirror import Either, Out, Traced, Unbuilt, also_for, as_traced, is_traced, mirrors
 from staticad.numpy._ufunc import ufunc
 from staticad.ops import arithmetic
-from staticad.scipy.special._calls import call, namesakes, real
+from staticad.scipy.special._calls import call, namesakes, private_ufunc, real
 
 namesakes("gamma rgamma gammasgn beta betaln poch binom")
 
@@ -44,6 +44,10 @@ def polygamma(n: Either, x: Traced) -> Any:
 @mirrors(scipy.special.zeta)
 def zeta(x: Traced, q: Traced = None, out: Out = None) -> Any:
     return call("riemann_zeta", x) if q is None else call("hurwitz_zeta", x, q)
+
+
+also_for(private_ufunc("_zeta"), zeta)
+also_for(private_ufunc("_riemann_zeta"), zeta)
 
 
 @mirrors(scipy.special.multigammaln)

@@ -9,10 +9,10 @@ import numpy as np
 import scipy.special
 
 from staticad.frontend.ufuncs import as_inexact, as_numpy
-from staticad.numpy._mirror import Traced, Unbuilt, mirrors
+from staticad.numpy._mirror import Traced, Unbuilt, also_for, mirrors
 from staticad.numpy._ufunc import ufunc
 from staticad.ops.complex import complex_from
-from staticad.scipy.special._calls import call, namesakes, real, whole
+from staticad.scipy.special._calls import call, namesakes, private_ufunc, real, whole
 
 namesakes("exp1 expi spence ellipk ellipkm1 ellipe hyp0f1 hyp1f1 hyp2f1 hyperu wrightomega")
 
@@ -50,6 +50,9 @@ def wofz(z: Any) -> Any:
 @mirrors(scipy.special.lambertw)
 def lambertw(z: Traced, k: Traced = 0, tol: Unbuilt = 1e-8) -> Any:
     return _holomorphic("lambertw", z, whole(k, "the branch"))
+
+
+also_for(private_ufunc("_lambertw"), lambertw)
 
 
 @ufunc(scipy.special.voigt_profile)
