@@ -1,0 +1,244 @@
+"""The adaptive loop: trying a step, choosing the next, and cutting one short at a switch or an event.
+
+Derivatives go through the steps that were taken, with their sizes held. So they are accurate only if those steps
+suit the sensitivities too, which they need not: a system at rest takes any step. A *probe*, the sensitivity along one
+arbitrary direction of the start and the parameters, therefore has its error controlled beside the state's.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from staticad import func
+from staticad.control import cond, while_loop
+from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import default_main_program, trace_for
+from staticad.frontend.values import Kind, Value
+from staticad.ir import Node
+from staticad.numpy._mirror import as_traced
+from staticad.scipy._solving import fixed
+from staticad.scipy.integrate import _crossings
+from staticad.scipy.integrate._dynamics import Dynamics, Reading, is_variable
+from staticad.scipy.integrate._runge_kutta import Method
+from staticad.transforms import requests
+
+_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
+_FIRST_SHARE = 1e-3  # Of the span.
+_SPARE_STALLS = 20
+
+
+class Outcome(enum.IntEnum):
+    RUNNING = 2
+    STOPPED = 1
+    FINISHED = 0
+    TOO_SMALL = -1
+    TOO_MANY_STEPS = -2
+    SLIDES = -3
+    TOO_MANY_EVENTS = -4
+    BAD_TIMES = -5
+
+
+class Event(NamedTuple):
+    direction: float
+    terminal: int  # The occurrence that ends the solve, or 0.
+    room: int
+
+
+class Record(NamedTuple):
+    """An event's occurrences."""
+
+    number: Any
+    times: Any
+    states: Any
+
+
+class Point(NamedTuple):
+    t: Any
+    y: Any
+    probe: Any
+
+
+class State(NamedTuple):
+    """After a trial from `start` to `end`, which may be short of the `span` that its `curve` covers.
+
+    The next trial makes the choice between the two. As `is_accepted` is then stored, reverse mode need not
+    compute the errors and the probe again.
+    """
+
+    start: Point
+    end: Point
+    is_accepted: Any
+    span: Any
+    curve: Sequence[Any]
+    size: Any
+    outcome: Any
+    trials: Any
+    levels: Any
+    stalls: Any
+    records: Sequence[Record]
+
+    @property
+    def reached(self) -> Point:
+        pairs = zip(self.end, self.start, strict=True)
+        return Point(*(None if a is None else np.where(self.is_accepted, a, b) for a, b in pairs))
+
+
+def _any_direction(x: Any, seed: int) -> Any:
+    """In proportion to `x`, so that it suits parameters of any size."""
+    signs = np.sin(2.4 * as_traced(np.arange(seed, seed + x.size)).reshape(x.shape) + 0.5)
+    return fixed(np.where(x == 0, 1.0, x) * signs).astype(x.dtype)
+
+
+@dataclass
+class Stepper:
+    dynamics: Dynamics
+    method: Method
+    events: Sequence[Event]
+    begin: Any
+    finish: Any
+    rtol: Any
+    atol: Any
+    max_step: Any
+    max_steps: int
+
+    def __post_init__(self) -> None:
+        self.direction = np.where(self.finish < self.begin, -1.0, 1.0)
+        self._trace = trace_for([self.begin]) or default_main_program()
+        self._parameters = self.dynamics.parameters()
+        self._seeds = [_any_direction(self._handle(x), i)._node for i, x in enumerate(self._parameters or ())]
+
+    def _handle(self, node: Node) -> Any:
+        return self._trace.new_handle(Value(node, Kind.ARRAY))
+
+    def first_state(self, y: Any, first_step: Any) -> State:
+        probe = None
+        if self._parameters is not None and is_variable(y._node):
+            probe = _any_direction(y, len(self._parameters))
+        elif self._parameters:
+            probe = np.zeros(len(y))
+        length = fixed(abs(self.finish - self.begin))
+        if first_step is None:
+            first_step = _FIRST_SHARE * np.where(np.isfinite(length), length, 1.0)
+        point, none = Point(self.begin, y, probe), np.int64(0)
+        unheld = np.zeros(self.dynamics.count), np.zeros(self.dynamics.count, bool)
+        return State(
+            point,
+            point,
+            is_accepted=np.False_,
+            span=np.float64(0),
+            curve=[np.zeros(len(y))] * self.method.curve_length(),
+            size=np.minimum(fixed(first_step), self.max_step).astype(np.float64),
+            outcome=np.int64(Outcome.RUNNING),
+            trials=none,
+            levels=self.dynamics.read(self.begin, y, *unheld).levels if self.dynamics.count else None,
+            stalls=none,
+            records=[Record(none, np.full(x.room, np.nan), np.full((x.room, len(y)), np.nan)) for x in self.events],
+        )
+
+    def covers(self, state: State, t: Any) -> Any:
+        return state.is_accepted & (self.direction * (state.end.t - t) >= 0)
+
+    def advanced(self, state: State, until: Any = None) -> State:
+        """To the end; or until a step covers the time `until`."""
+
+        def goes_on(state: State) -> Any:
+            is_running = state.outcome == Outcome.RUNNING
+            return is_running if until is None else is_running & ~self.covers(state, until)
+
+        [last] = while_loop(goes_on, func.checkpoint(lambda state: [self._tried(state)]), [state])
+        return State(*last)
+
+    def interpolated(self, state: State, t: Any) -> Any:
+        fraction = np.where(state.span == 0, 1.0, (t - state.start.t) / state.span)
+        return state.start.y + self.method.offset(state.curve, fraction)
+
+    def _tried(self, state: State) -> State:
+        start = state.reached
+        remaining = self.finish - start.t
+        is_last = abs(remaining) <= state.size
+        h, y = np.where(is_last, remaining, self.direction * state.size), start.y.copy()
+        step = self.method.step(lambda t, y: self.dynamics.slope(t, y, state.levels), start.t, y, h)
+        error, probe = self._error(step.errors, np.maximum(abs(y), abs(step.state))), None
+        if start.probe is not None:
+            probe, *errors = self._pushed([step.state, *step.errors], y, start.probe)
+            drift = self._error(errors, np.maximum(np.maximum(abs(y), abs(probe)), abs(start.probe)))
+            # A sensitivity may be infinite where the state is not, as that of `sqrt(y)` at zero.
+            error, probe = np.maximum(error, np.nan_to_num(drift, posinf=0.0)), np.where(np.isfinite(probe), probe, 0.0)
+        end = Point(np.where(is_last, self.finish, start.t + h), step.state, probe)
+        trial = state._replace(start=start, end=end, span=h, curve=step.curve, trials=state.trials + 1)
+        if not self.dynamics.count:
+            return self._judged(trial, error, is_last)
+
+        def read_at(fraction: Any) -> Reading:
+            return self.dynamics.read(*self._within(trial, fraction), state.levels)
+
+        found = _crossings.survey(read_at, state.levels, np.min(self.atol))
+        error = np.maximum(error, found.roughness ** (self.method.error_order / 2))
+        found = found._replace(is_crossed=found.is_crossed & (error <= 1))
+        judged = self._judged(trial, error, is_last & ~found.is_crossed)
+        return State(
+            *cond(
+                found.is_crossed,
+                lambda: self._cut(judged, _crossings.located(read_at, state.levels, found, start.t == self.begin)),
+                lambda: judged._replace(stalls=np.where(judged.is_accepted, 0, state.stalls)),
+            )
+        )
+
+    def _pushed(self, outputs: Sequence[Any], y: Any, probe: Any) -> list[Any]:
+        inputs, seeds = [y._node, *(self._parameters or ())], [probe._node, *self._seeds]
+        with at_user_line("solve_ivp"):
+            pushed = requests.jvp(requests.Operands([x._node for x in outputs], inputs, seeds, ()), prim=False)
+            return [self._handle(x).detach() for x in pushed]
+
+    def _error(self, estimates: Sequence[Any], magnitude: Any) -> Any:
+        """At most one if the step is good."""
+        allowed = fixed(self.atol + self.rtol * magnitude)
+        ratios = [np.where(estimate == 0, 0.0, fixed(estimate) / allowed) for estimate in estimates]
+        error = self.method.error([np.sqrt(np.mean(ratio * ratio)) for ratio in ratios])
+        return np.where(np.isfinite(allowed).all(), error, np.nan)
+
+    def _judged(self, trial: State, error: Any, is_last: Any) -> State:
+        """`trial` still has the `is_accepted` of the one before. After a rejection, the step does not grow at once."""
+        is_accepted = error <= 1
+        most = np.where(trial.is_accepted | (trial.trials == 1), _MOST_FACTOR, 1.0)
+        factor = np.clip(_SAFETY * error ** (-1 / self.method.error_order), _LEAST_FACTOR, most)
+        length = fixed(abs(trial.span))
+        size = np.minimum(length * np.where(np.isnan(error), _LEAST_FACTOR, factor), self.max_step)
+        is_too_small = ~is_accepted & ~(size > 8 * np.finfo(float).eps * abs(trial.start.t) + np.finfo(float).tiny)
+        outcome = np.select(
+            [is_accepted & is_last, is_too_small, trial.trials >= self.max_steps],
+            [int(Outcome.FINISHED), int(Outcome.TOO_SMALL), int(Outcome.TOO_MANY_STEPS)],
+            trial.outcome,
+        )
+        return trial._replace(is_accepted=is_accepted, size=fixed(size), outcome=outcome)
+
+    def _within(self, trial: State, fraction: Any) -> tuple[Any, Any]:
+        return trial.start.t + fraction * trial.span, trial.start.y + self.method.offset(trial.curve, fraction)
+
+    def _cut(self, trial: State, crossing: _crossings.Crossing) -> State:
+        """The trial ends at the crossing. Its one switch takes the new level, and those after it follow from that."""
+        (t, y), probe = self._within(trial, crossing.fraction), trial.end.probe
+        if probe is not None:
+            probe = trial.start.probe + fixed(crossing.fraction) * (probe - trial.start.probe)
+        forced = np.where(crossing.which, crossing.levels, trial.levels)
+        is_held = crossing.changed | (np.arange(len(forced)) >= self.dynamics.jumps)
+        levels = np.where(is_held, forced, self.dynamics.read(t, y, forced, is_held).levels)
+        stalls = np.where(crossing.fraction < _crossings.AT_ONCE, trial.stalls + 1, 0)
+        outcome = np.where(stalls > 2 * len(forced) + _SPARE_STALLS, int(Outcome.SLIDES), trial.outcome)
+        records = []
+        for i, (event, record) in enumerate(zip(self.events, trial.records, strict=True), self.dynamics.jumps):
+            before, turn = trial.levels[i], levels[i] - trial.levels[i]
+            # To reach zero exactly and then to leave it is one occurrence.
+            occurs = (turn != 0) & (turn * event.direction >= 0) & ((before != 0) | (trial.start.t == self.begin))
+            slot, number = occurs & (np.arange(event.room) == record.number), record.number + occurs
+            records.append(Record(number, np.where(slot, t, record.times), np.where(slot[:, None], y, record.states)))
+            if event.terminal:
+                outcome = np.where(number >= event.terminal, int(Outcome.STOPPED), outcome)
+            else:
+                outcome = np.where(number > event.room, int(Outcome.TOO_MANY_EVENTS), outcome)
+        return trial._replace(end=Point(t, y, probe), levels=levels, stalls=stalls, outcome=outcome, records=records)
