@@ -26,7 +26,7 @@ check_bounds = NonZero(
     ValueError,
     "a point lies outside the range of the interpolation; pass bounds_error=False to fill or extrapolate",
 )
-check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation must be finite and strictly increasing")
+check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation must be finite and increasing")
 check_period = NonZero("check_period", ValueError, "the first and last values of a periodic spline must be equal")
 check_some_number = NonZero("check_some_number", ValueError, "a row holds only NaN, so no position in it is extreme")
 check_ordered_bins = NonZero("check_ordered_bins", ValueError, "the edges of the bins are not in order; sort them")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from staticad.frontend.lines import at_user_line
 from staticad.lazy import once
@@ -62,14 +62,11 @@ class _Mirrored:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._traced is not None and name in self._traced._fields:
-            self._refuse_change(name)
+            with at_user_line(type(self).__name__):
+                raise TypeError(f"{name} cannot be changed in an object made of traced values; make a new one")
         super().__setattr__(name, value)
 
-    def _refuse_change(self, name: str) -> NoReturn:
-        with at_user_line(type(self).__name__):
-            raise TypeError(f"{name} cannot be changed in an object made of traced values; make a new one")
-
-    def _call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _dispatch(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         theirs, state_class = getattr(self._theirs, name), self._recipe.state
         body = vars(state_class).get(name) if state_class else None
         title = self._theirs.__name__ + ("" if name == "__call__" else f".{name}")
@@ -89,9 +86,21 @@ class _Mirrored:
 def _method(theirs: type, name: str) -> Callable[..., Any]:
     @functools.wraps(getattr(theirs, name))
     def method(self: _Mirrored, *args: Any, **kwargs: Any) -> Any:
-        return self._call(name, args, kwargs)
+        return self._dispatch(name, args, kwargs)
 
     return method
+
+
+def adopting(theirs: Callable[..., Any], module: str) -> Mirror:
+    """For a function of SciPy's that is not built and returns an object, which can then take traced arguments."""
+
+    @functools.wraps(theirs)
+    def make(*args: Any, **kwargs: Any) -> Any:
+        made = theirs(*args, **kwargs)
+        made.__class__ = mirrored_class(type(made), module)
+        return made
+
+    return Mirror(make)
 
 
 @once

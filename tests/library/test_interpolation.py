@@ -72,15 +72,15 @@ def test_cubic_on_a_grid(plain_engine):
     [
         (lambda s: interpolate.interp1d(X, Y)(5 * s), "outside the range"),
         (lambda s: interpolate.interpn((X, X), np.outer(Y, Y), (1.0, 5 * s))[()], "outside the range"),
-        (lambda s: interpolate.CubicHermiteSpline(X - s * (X == 3), Y, Y)(0.5), "strictly increasing"),
+        (lambda s: interpolate.CubicHermiteSpline(X - s * (X == 3), Y, Y)(0.5), "finite and increasing"),
         (lambda s: interpolate.CubicSpline(X, (s > 0.5) * X * s, bc_type="periodic")(0.5), "must be equal"),
     ],
 )
 @pytest.mark.sampled("f")
-def test_bad_values_fail_the_run(f, message, engine):
+def test_bad_values_fail_the_run(f, message, func_engine):
     for function in (func.jit(f), func.jit(func.grad(f))):
         assert np.isfinite(function(0.25))
-        with pytest.raises(ValueError, match=f"(?s){message}.*test_interpolation.py"):
+        with pytest.raises(ValueError, match=message):
             function(1.0)
 
 

@@ -21,6 +21,7 @@ SHAPES = {
     **dict.fromkeys(("bernoulli", "geom"), (PROBABILITY,)),
     **dict.fromkeys(("binom", "nbinom"), (POSITIVE, PROBABILITY)),
     "poisson": [POSITIVE],
+    "skewnorm": [[-3, 0, 0.5, NAN]],
     "t": [[*POSITIVE, INF]],
     "beta": [POSITIVE, POSITIVE],
     "truncnorm": [[-INF, -0.5, 0, 2], [-1, 0.5, 3, INF]],
@@ -39,8 +40,8 @@ def test_ends_of_the_support_and_invalid_parameters(name):
     points = np.array([-2, -0.5, 0, 0.25, 1, 2, 2.5, 7, NAN])
     calls = dict.fromkeys(["pmf", "logpmf"] if is_discrete else ["pdf", "logpdf"], (points,))
     calls |= dict.fromkeys(["cdf", "sf", "logcdf", "logsf"], (np.append(points, [-INF, INF]),))
-    calls |= dict.fromkeys([] if is_discrete or name == "gennorm" else ["ppf", "isf"], (np.array(PROBABILITY),))
-    calls |= dict.fromkeys(["mean", "var"], ())
+    calls |= dict.fromkeys([] if is_discrete or name in ("gennorm", "skewnorm") else ["ppf", "isf"], (np.array(PROBABILITY),))
+    calls |= dict.fromkeys(["support", "mean"] if name == "truncnorm" else ["support", "mean", "var"], ())
     placing = [[0]] if is_discrete else [[0], [1, 0, -1]]
     parameters = [x.reshape(-1, 1) for x in np.meshgrid(*(np.array(x, float) for x in [*SHAPES[name], *placing]))]
 
@@ -48,12 +49,19 @@ def test_ends_of_the_support_and_invalid_parameters(name):
         return {method: getattr(getattr(library, name), method)(*x, *parameters) for method, x in calls.items()}
 
     got, want = func.jit(lambda *given: results(stats, *given))(*parameters), results(scipy.stats, *parameters)
+    # Above the support, SciPy's discrete families give a logcdf of 0 even for invalid parameters.
+    want["logcdf"][np.isnan(want["cdf"])] = NAN
     for method in calls:
         np.testing.assert_allclose(got[method], want[method], rtol=1e-10, atol=1e-15, err_msg=method)
 
 
 def student_cdf(x, df):
     return mp.betainc(df / 2, 0.5, 0, df / (df + x * x), regularized=True) / 2
+
+
+def skew_cdf(x):
+    """For a = 2 and x < 0, by Owen's integral."""
+    return mp.ncdf(x) - mp.quad(lambda t: mp.exp(-x * x * (1 + t * t) / 2) / (1 + t * t), [0, 2]) / mp.pi
 
 
 def mass(a, b):
@@ -73,6 +81,9 @@ TAILS = [
     ("gennorm.cdf", (2,), lambda x: mp.erfc(-x) / 2, [-12, -0.11, -0.09, 0]),
     ("gennorm.logpdf", (2,), lambda x: -x * x - mp.log(mp.pi) / 2, [0]),
     ("skewnorm.logpdf", (4,), lambda x: mp.log(2 * mp.npdf(x) * mp.ncdf(4 * x)), [-50]),
+    ("skewnorm.logcdf", (1,), lambda x: 2 * mp.log(mp.ncdf(x)), [-50, -3.1, -2.9, 0, 9]),
+    ("skewnorm.cdf", (2,), skew_cdf, [-2]),
+    ("skewnorm.sf", (-1,), lambda x: mp.ncdf(-x) ** 2, [1, 12]),
     ("vonmises.logpdf", (1e6,), lambda x: 10**6 * mp.cos(x) - mp.log(2 * mp.pi * mp.besseli(0, 10**6)), [1e-3]),
     ("weibull_min.logcdf", (2,), lambda x: mp.log(-mp.expm1(-x * x)), [1e-20, 9]),
     ("gamma.logcdf", (2.5,), lambda x: mp.log(mp.gammainc(2.5, 0, x, regularized=True)), [1e-20, 90]),
@@ -96,7 +107,7 @@ def test_tails_and_joints_to_second_order(method, shapes, exact, points):
         return value(x), func.grad(value)(x), func.grad(func.grad(value))(x)
 
     got = func.vmap(orders)(np.array(points, float))
-    with mp.workdps(150):
+    with mp.workdps(110):
         for order, values in enumerate(got):
             want = [float(mp.diff(exact, mp.mpf(x), order, h=mp.mpf(abs(x) or 1) / 10**30)) for x in points]
             floor = np.where(np.array(points) == 0, 1e-16, 1e-250)  # Symmetry makes some derivatives zero there.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from staticad.scipy.stats._families import LOG_2, Family, log1mexp
+from staticad.scipy.stats._families import LOG_2, LOG_2PI, Family, log1mexp
 from staticad.scipy.stats._real_line import Normal
 from staticad.scipy.stats._univariate import family
 
@@ -126,16 +126,21 @@ class TruncatedNormal(Family):
     def isf(self, q: Any) -> Any:
         return self._quantile(1 - q, q)
 
-    def _across(self, power: int) -> Any:
-        """x**power times the density at `a`, less the same at `b`."""
-        a, b = (np.where(np.isinf(x), 0.0, x**power * np.exp(self.log_density(x))) for x in (self.a, self.b))
-        return a - b
-
     def mean(self) -> Any:
-        return self._across(0)
+        at_a, at_b = (np.where(np.isinf(x), 0.0, np.exp(self.log_density(x))) for x in (self.a, self.b))
+        return at_a - at_b
 
-    def var(self) -> Any:
-        return 1 + self._across(1) - self._across(0) ** 2
+
+@family("wrapcauchy")
+class WrappedCauchy(Family):
+    c: Any
+    low, high = 0.0, 2 * math.pi
+
+    def conditions(self) -> list[Any]:
+        return [self.c > 0, self.c < 1]
+
+    def log_density(self, x: Any) -> Any:
+        return self.entropy() - 2 * LOG_2PI - np.log((1 - self.c) ** 2 + 4 * self.c * np.sin(x / 2) ** 2)
 
     def entropy(self) -> Any:
-        return Normal().entropy() + _log_mass(self.a, self.b) + self._across(1) / 2
+        return LOG_2PI + np.log1p(-self.c) + np.log1p(self.c)

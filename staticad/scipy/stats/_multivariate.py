@@ -21,9 +21,13 @@ def _squeezed(x: Any) -> Any:
     return x[tuple(0 if isinstance(n, int) and n == 1 else slice(None) for n in x.shape)]
 
 
+def _float_dtype(x: Any) -> Any:
+    return as_inexact(as_traced(x)).dtype
+
+
 def _rounding(x: Any) -> float:
     """How far a sum of probabilities of this dtype may be from 1."""
-    return 10 * float(np.finfo(as_inexact(as_traced(x)).dtype).eps)
+    return 10 * float(np.finfo(_float_dtype(x)).eps)
 
 
 class _Elliptical:
@@ -93,7 +97,7 @@ class Dirichlet:
     """As in SciPy, the components of a point are along the first axis, and the last one may be left out."""
 
     def __init__(self, alpha: Any) -> None:
-        alpha = as_real(alpha)
+        alpha = as_real(alpha).astype(_float_dtype(alpha))
         if alpha.ndim != 1:
             raise ValueError(f"alpha must be a vector, got shape {alpha.shape}")
         self._alpha = nan_unless((alpha > 0).all(), alpha)
@@ -103,7 +107,7 @@ class Dirichlet:
         return special.gammaln(self._alpha).sum() - special.gammaln(self._total)
 
     def logpdf(self, x: Any) -> Any:
-        x, slack, count = as_real(x), max(1e-9, _rounding(x)), len(self._alpha)
+        x, slack, count = as_real(x).astype(_float_dtype(x)), max(1e-9, _rounding(x)), len(self._alpha)
         if not x.ndim or len(x) not in (count - 1, count):
             raise ValueError(f"points of shape {x.shape} do not go with {count} parameters")
         if len(x) < count:

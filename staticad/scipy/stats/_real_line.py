@@ -223,6 +223,32 @@ class SkewNormal(Family):
     def log_density(self, x: Any) -> Any:
         return LOG_2 + Normal().log_density(x) + special.log_ndtr(self.a * x)
 
+    def _is_in_short_tail(self, x: Any) -> Any:
+        return (x < 0) & (self.a * x < -3)
+
+    def _log_short_tail(self, x: Any) -> Any:
+        """Owen's formula cancels there. The cdf is the integral of exp(-x² (1 + t²) / 2) / (1 + t²) / pi over t > a.
+
+        With u = x² (t² - a²) / 2 as the variable, that suits the Gauss-Laguerre rule.
+        """
+        u, weights = special.roots_laguerre(24)
+        squares = self.a[..., None] ** 2 + 2 * u / x[..., None] ** 2
+        integral = (weights / np.sqrt(squares) / (1 + squares)).sum(-1)
+        return np.log(integral / (math.pi * x * x)) - x * x * (1 + self.a**2) / 2
+
+    def cdf(self, x: Any) -> Any:
+        owen = special.ndtr(x) - 2 * special.owens_t(x, self.a)
+        return np.where(self._is_in_short_tail(x), np.exp(self._log_short_tail(x)), owen)
+
+    def logcdf(self, x: Any) -> Any:
+        return np.where(self._is_in_short_tail(x), self._log_short_tail(x), super().logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        return SkewNormal(a=-self.a).cdf(-x)
+
+    def logsf(self, x: Any) -> Any:
+        return SkewNormal(a=-self.a).logcdf(-x)
+
     def mean(self) -> Any:
         return math.sqrt(2 / math.pi) * self.a / np.hypot(1.0, self.a)
 

@@ -25,6 +25,13 @@ def zscore(a: Traced, axis: int | None = 0, ddof: int = 0, nan_policy: Unbuilt =
     return nan_unless(spread > np.finfo(a.dtype).eps * abs(mean), (a - mean) / spread)
 
 
+@mirrors(stats.sem)
+def sem(
+    a: Traced, axis: int | None = 0, ddof: int = 1, nan_policy: Unbuilt = "propagate", *, keepdims: bool = False
+) -> Any:
+    return a.std(axis, ddof=ddof, keepdims=keepdims) / (a.size if axis is None else a.shape[axis]) ** 0.5
+
+
 @mirrors(stats.entropy)
 def entropy(
     pk: Traced,

@@ -3,7 +3,7 @@ import numpy as np
 from library_cases import case, cases, methods
 
 _ARRAYS = {
-    "k": np.array([-1.0, -0.55, 0.05, 0.3, 0.62, 1.0, 1.4]),  # Knots for w.
+    "k": np.array([-1.0, -0.55, 0.05, 0.36, 0.68, 1.0, 1.4]),  # Knots for w.
     "q": np.array([[-0.4, 0.3, 0.52], [0.62, 0.83, 1.6]]),  # Around and between the knots x.
     "P": np.array([[0.3, 0.25], [0.62, 0.85], [0.8, 0.5]]),
 }
@@ -13,6 +13,9 @@ _OBJECTS = {
     "CubicSpline(x, T, 2)": "f(q), f.derivative(2)(s / 2), f.antiderivative(2)(q), f.integrate(1.1, s / 2)",
     "CubicSpline(x, v, extrapolate='periodic')": "f.integrate(-s, 3 * s), f.antiderivative()(q)",
     "CubicSpline([0, 1, 2, 4], [1, 3, 2, 5])": "f(q), f.derivative()(s), f.integrate(s, 2)",
+    "BSpline(np.concatenate([k, 2 + x]), w, 3)": "f(q), f(s, 2), f(q, 4), f(q, extrapolate=False)",
+    "BSpline(k, R, 2, 'periodic', axis=1)": "f(q), f(q, 1)",
+    "make_interp_spline([0, 1, 2, 4], [1, 3, 2, 5], 2)": "f(q), f.derivative()(s)",
     "RegularGridInterpolator((x, x[::-1]), M)": "f(P), f(P[0]), f((q[:, 1:2], P[:, 1]), 'nearest')",
 }
 # A call, and the values of `o` for which it is made.

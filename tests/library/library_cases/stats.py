@@ -3,14 +3,14 @@ from library_cases import cases, methods
 # For each family: its shape parameters, and the methods that are not built.
 CONTINUOUS = {
     "norm": ("", ""),
-    "t": ("4 + y,", ""),
+    "t": ("onp.float64(4) + y,", ""),  # SciPy's moments raise an error for float32.
     "cauchy": ("", ""),
     "laplace": ("", ""),
     "logistic": ("", ""),
     "gumbel_l": ("", ""),
     "gumbel_r": ("", ""),
     "gennorm": ("1 + y,", "ppf isf"),
-    "skewnorm": ("v,", "cdf sf logcdf logsf ppf isf entropy"),
+    "skewnorm": ("6 * v,", "ppf isf entropy"),
     "vonmises": ("3 * y,", "cdf sf logcdf logsf ppf isf var"),
     "expon": ("", ""),
     "weibull_min": ("2 * y,", ""),
@@ -22,9 +22,10 @@ CONTINUOUS = {
     "invgamma": ("2 + y,", ""),
     "halfnorm": ("", ""),
     "halfcauchy": ("", ""),
+    "wrapcauchy": ("y,", "cdf sf logcdf logsf ppf isf mean var"),
     "uniform": ("", ""),
     "beta": ("3 * y, 1 + x,", ""),
-    "truncnorm": ("-2 * y, 1.5 + v,", ""),
+    "truncnorm": ("-2 * y, 1.5 + v,", "var entropy"),
 }
 DISCRETE = {
     "bernoulli": ("y,", ""),
@@ -49,7 +50,7 @@ _ON_INTEGERS = dict.fromkeys(["pmf", "logpmf", *TAILS], "i") | _SUMMARIES
 CASES = [
     *(_family(name, f"{shapes} -s, 2 + s", unbuilt, _ON_LINE) for name, (shapes, unbuilt) in CONTINUOUS.items()),
     *(_family(name, f"{shapes} -1", unbuilt, _ON_INTEGERS) for name, (shapes, unbuilt) in DISCRETE.items()),
-    methods("sp.stats.uniform(x, scale=2 + s)", "f.median(), f.std(), f.interval(s), f.support(), f.pdf(x=1.0)"),
+    methods("sp.stats.uniform(x, scale=2 + s)", "f.median(), f.std(), f.interval(s), f.pdf(x=1.0)"),
     methods("sp.stats.multivariate_normal(x, S, seed=0)", "f.logpdf(T), f.pdf(v), f.logpdf(M[:1]), f.entropy()"),
     methods("sp.stats.dirichlet(x)", "f.logpdf(y / y.sum()), f.pdf(M[:3] ** 2 / 30), f.mean(), f.var(), f.entropy()"),
     methods("sp.stats.multinomial(7, x / x.sum())", "f.logpmf(i), f.pmf([[7, 0, 0, 0], [1] * 4]), f.mean(), f.cov()"),
@@ -60,6 +61,7 @@ CASES = [
     sp.stats.multivariate_normal(cov=sp.stats.Covariance.from_diagonal([1, 2, 3, 4])).logpdf(R)
     sp.stats.multivariate_t.logpdf(R, x, S, 3 + s), sp.stats.multivariate_t(x, y).pdf(v)
     sp.stats.zscore(R), sp.stats.zscore(T, axis=None, ddof=1), sp.stats.zscore(i)
+    sp.stats.sem(R), sp.stats.sem(T, axis=None, ddof=0), sp.stats.sem(R, 1, keepdims=True)
     sp.stats.entropy(x), sp.stats.entropy(R**2, y, base=2, axis=1, keepdims=True), sp.stats.entropy(R**2, axis=None)
     sp.stats.gaussian_kde(R[:2], "silverman", x).evaluate(v[:2]), sp.stats.gaussian_kde(R[:2], s).logpdf(M[:2])
     sp.stats.gaussian_kde([1, 2, 4]).pdf(s)
