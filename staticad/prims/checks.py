@@ -24,7 +24,7 @@ check_exponent = NonZero(
 check_bounds = NonZero(
     "check_bounds",
     ValueError,
-    "a point lies outside the range of the interpolation; pass bounds_error=False to fill or extrapolate",
+    "a point lies outside the range of the interpolation; to fill or extrapolate, change bounds_error or ext",
 )
 check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation must be finite and increasing")
 check_period = NonZero("check_period", ValueError, "the first and last values of a periodic spline must be equal")

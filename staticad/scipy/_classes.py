@@ -35,6 +35,11 @@ def constructs(theirs: type, state: type) -> Callable[[Callable[..., Any]], Call
     return declare
 
 
+def evaluates(theirs: type, state: type) -> None:
+    """Declare a class whose objects are made of plain data only, but take traced arguments."""
+    _RECIPES[theirs] = _Recipe(state, None)
+
+
 def named_mirror(name: str, theirs: Callable[..., Any], body: Callable[..., Any] | None) -> Mirror:
     mirror = Mirror(theirs, body)
     mirror.__name__ = mirror.__qualname__ = name

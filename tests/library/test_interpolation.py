@@ -72,6 +72,7 @@ def test_cubic_on_a_grid(plain_engine):
     [
         (lambda s: interpolate.interp1d(X, Y)(5 * s), "outside the range"),
         (lambda s: interpolate.interpn((X, X), np.outer(Y, Y), (1.0, 5 * s))[()], "outside the range"),
+        (lambda s: interpolate.UnivariateSpline(X, Y, ext="raise")(5 * s), "outside the range"),
         (lambda s: interpolate.CubicHermiteSpline(X - s * (X == 3), Y, Y)(0.5), "finite and increasing"),
         (lambda s: interpolate.CubicSpline(X, (s > 0.5) * X * s, bc_type="periodic")(0.5), "must be equal"),
     ],
@@ -88,7 +89,7 @@ def test_bad_values_fail_the_run(f, message, func_engine):
     ("call", "message"),
     [
         (lambda y: interpolate.Akima1DInterpolator(X, y), "Akima1DInterpolator: it is not built"),
-        (lambda y: interpolate.UnivariateSpline(X, Y)(y), "UnivariateSpline: it is not built"),
+        (lambda y: interpolate.KroghInterpolator(X, Y)(y), "KroghInterpolator: it is not built"),
         (lambda y: interpolate.CubicSpline(X, y).roots(), "CubicSpline.roots: it is not built"),
         (lambda y: interpolate.CubicSpline(X, Y).solve(y[0]), "CubicSpline.solve: it is not built"),
         (lambda y: interpolate.interp1d(X, Y, "quadratic")(y), "interp1d: kind=2 is not built"),

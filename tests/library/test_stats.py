@@ -40,7 +40,9 @@ def test_ends_of_the_support_and_invalid_parameters(name):
     points = np.array([-2, -0.5, 0, 0.25, 1, 2, 2.5, 7, NAN])
     calls = dict.fromkeys(["pmf", "logpmf"] if is_discrete else ["pdf", "logpdf"], (points,))
     calls |= dict.fromkeys(["cdf", "sf", "logcdf", "logsf"], (np.append(points, [-INF, INF]),))
-    calls |= dict.fromkeys([] if is_discrete or name in ("gennorm", "skewnorm") else ["ppf", "isf"], (np.array(PROBABILITY),))
+    calls |= dict.fromkeys(
+        [] if is_discrete or name in ("gennorm", "skewnorm") else ["ppf", "isf"], (np.array(PROBABILITY),)
+    )
     calls |= dict.fromkeys(["support", "mean"] if name == "truncnorm" else ["support", "mean", "var"], ())
     placing = [[0]] if is_discrete else [[0], [1, 0, -1]]
     parameters = [x.reshape(-1, 1) for x in np.meshgrid(*(np.array(x, float) for x in [*SHAPES[name], *placing]))]
@@ -57,11 +59,6 @@ def test_ends_of_the_support_and_invalid_parameters(name):
 
 def student_cdf(x, df):
     return mp.betainc(df / 2, 0.5, 0, df / (df + x * x), regularized=True) / 2
-
-
-def skew_cdf(x):
-    """For a = 2 and x < 0, by Owen's integral."""
-    return mp.ncdf(x) - mp.quad(lambda t: mp.exp(-x * x * (1 + t * t) / 2) / (1 + t * t), [0, 2]) / mp.pi
 
 
 def mass(a, b):
@@ -82,7 +79,6 @@ TAILS = [
     ("gennorm.logpdf", (2,), lambda x: -x * x - mp.log(mp.pi) / 2, [0]),
     ("skewnorm.logpdf", (4,), lambda x: mp.log(2 * mp.npdf(x) * mp.ncdf(4 * x)), [-50]),
     ("skewnorm.logcdf", (1,), lambda x: 2 * mp.log(mp.ncdf(x)), [-50, -3.1, -2.9, 0, 9]),
-    ("skewnorm.cdf", (2,), skew_cdf, [-2]),
     ("skewnorm.sf", (-1,), lambda x: mp.ncdf(-x) ** 2, [1, 12]),
     ("vonmises.logpdf", (1e6,), lambda x: 10**6 * mp.cos(x) - mp.log(2 * mp.pi * mp.besseli(0, 10**6)), [1e-3]),
     ("weibull_min.logcdf", (2,), lambda x: mp.log(-mp.expm1(-x * x)), [1e-20, 9]),

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import interpolate
 
-from staticad.numpy._mirror import Either, Traced
-from staticad.scipy._classes import constructs
+from staticad.numpy._mirror import Either, Traced, as_traced, mirrors
+from staticad.scipy._classes import constructs, evaluates
 from staticad.scipy._operands import as_double, as_real, checked, nan_unless
 from staticad.scipy.interpolate._piecewise import as_extrapolation, interval_of, with_points_at
 
@@ -56,3 +56,40 @@ def basis(t: Traced, c: Traced, k: int, extrapolate: bool | str = True, axis: in
         raise ValueError(f"knots of shape {t.shape} and {len(c)} coefficients do not make a spline of degree {k}")
     t = checked(t, (t[1:] >= t[:-1]).all() & (t[k] < t[-k - 1]), "check_knots")
     return Basis(t, c, k, as_extrapolation(extrapolate), axis % c.ndim)
+
+
+@mirrors(interpolate.splev)
+def splev(x: Traced, tck: Either, der: int = 0, ext: int = 0) -> Any:
+    """Outside the knots, `ext` extrapolates (0), gives zero (1), fails (2) or holds the value at the end (3)."""
+    if ext not in range(4):
+        raise ValueError(f"ext must be 0, 1, 2 or 3, got {ext!r}")
+    t, c, k = tck.tck if isinstance(tck, interpolate.BSpline) else tck
+    if not 0 <= der <= k:
+        raise ValueError(f"der must be from 0 to the degree {k}, got {der}")
+    curve = basis(as_traced(t), as_traced(c), k, axis=-1)
+    first, last, x = curve.t[k], curve.t[-k - 1], as_real(x)
+    is_outside = (x < first) | (x > last)
+    if ext == 2:
+        x = checked(x, ~is_outside, "check_bounds")
+    if ext == 3 and der == 0:  # FITPACK extrapolates a derivative all the same.
+        x = np.clip(x, first, last)
+    values = np.where(is_outside, 0.0, curve(x, der)) if ext == 1 else curve(x, der)
+    return list(values) if curve.c.ndim > 1 else values
+
+
+class Fitted(NamedTuple):
+    """A spline that FITPACK has fitted."""
+
+    tck: Any
+    ext: int
+
+    @classmethod
+    def of(cls, plain: Any) -> Fitted:
+        return cls(plain._eval_args, plain.ext)
+
+    def __call__(self: Either, x: Traced, nu: int = 0, ext: Any = None) -> Any:
+        names = {None: self.ext, "extrapolate": 0, "zeros": 1, "raise": 2, "const": 3}
+        return splev(x, self.tck, nu, names.get(ext, ext))
+
+
+evaluates(interpolate.UnivariateSpline, Fitted)

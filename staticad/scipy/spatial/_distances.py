@@ -30,8 +30,8 @@ def _minkowski(u: Any, v: Any, p: float = 2, w: Any = None) -> Any:
 
 def _cosine(u: Any, v: Any, w: Any = None) -> Any:
     """Half the squared distance between unit vectors, which unlike 1 - cos does not cancel."""
-    u, v = (x / _minkowski(x, 0.0, 2, w)[..., None] for x in (u, v))
-    return _weighted((u - v) ** 2, w).sum(-1) / 2
+    u, v = (x / _euclidean(x, 0.0, w)[..., None] for x in (u, v))
+    return _sqeuclidean(u, v, w) / 2
 
 
 def _correlation(u: Any, v: Any, w: Any = None) -> Any:
@@ -49,18 +49,38 @@ def _canberra(u: Any, v: Any, w: Any = None) -> Any:
     return _weighted(np.where(size == 0, 0.0, abs(u - v) / size), w).sum(-1)
 
 
+def _euclidean(u: Any, v: Any, w: Any = None) -> Any:
+    return _minkowski(u, v, 2, w)
+
+
+def _chebyshev(u: Any, v: Any, w: Any = None) -> Any:
+    return _minkowski(u, v, math.inf, w)
+
+
+def _sqeuclidean(u: Any, v: Any, w: Any = None) -> Any:
+    return _weighted((u - v) ** 2, w).sum(-1)
+
+
+def _cityblock(u: Any, v: Any, w: Any = None) -> Any:
+    return _weighted(abs(u - v), w).sum(-1)
+
+
+def _braycurtis(u: Any, v: Any, w: Any = None) -> Any:
+    return _cityblock(u, v, w) / _cityblock(u, -v, w)
+
+
 _METRICS: dict[str, Callable[..., Any]] = {
-    "euclidean": lambda u, v, w=None: _minkowski(u, v, 2, w),
-    "sqeuclidean": lambda u, v, w=None: _weighted((u - v) ** 2, w).sum(-1),
-    "seuclidean": lambda u, v, V: _minkowski(u, v, 2, 1 / V),
-    "cityblock": lambda u, v, w=None: _weighted(abs(u - v), w).sum(-1),
-    "chebyshev": lambda u, v, w=None: _minkowski(u, v, math.inf, w),
+    "euclidean": _euclidean,
+    "sqeuclidean": _sqeuclidean,
+    "seuclidean": lambda u, v, V: _euclidean(u, v, 1 / V),
+    "cityblock": _cityblock,
+    "chebyshev": _chebyshev,
     "minkowski": _minkowski,
     "cosine": _cosine,
     "correlation": _correlation,
     "mahalanobis": _mahalanobis,
     "canberra": _canberra,
-    "braycurtis": lambda u, v, w=None: _weighted(abs(u - v), w).sum(-1) / _weighted(abs(u + v), w).sum(-1),
+    "braycurtis": _braycurtis,
 }
 
 

@@ -158,7 +158,6 @@ class NegativeBinomial(_Counts):
 class Geometric(_Counts, ByHazard):
     p: Any
     low = 1.0
-    ppf = isf = Family.ppf
 
     def conditions(self) -> list[Any]:
         return [self.p > 0, self.p <= 1]

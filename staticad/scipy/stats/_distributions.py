@@ -89,7 +89,7 @@ class Frozen(_StandIn):
         return Frozen, (self.dist, self.args, self.kwds), {"_theirs": self._theirs}
 
     def __getattr__(self, name: str) -> Any:
-        attribute = getattr(self.dist if self._theirs is None else self._theirs, name)
+        attribute = getattr(self.dist, name, None) if self._theirs is None else getattr(self._theirs, name)
         if self._theirs is None and not callable(attribute):
             raise AttributeError(f"a distribution with traced parameters has no attribute {name!r}")
         return functools.partial(self._call, name) if callable(attribute) and not name.startswith("_") else attribute

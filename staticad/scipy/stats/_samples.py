@@ -69,7 +69,8 @@ class Kernels(NamedTuple):
     def pdf(self: Either, x: Traced) -> Any:
         return self.evaluate(x)
 
-    __call__ = evaluate
+    def __call__(self: Either, points: Traced) -> Any:
+        return self.evaluate(points)
 
     def logpdf(self: Either, x: Traced) -> Any:
         exponents, log_peak = self._exponents(x)

@@ -28,7 +28,6 @@ def family(name: str) -> Callable[[F], F]:
     return declare
 
 
-@functools.cache
 def _signature(cls: type[Family]) -> inspect.Signature:
     defaults: dict[str, Any] = dict.fromkeys(inspect.get_annotations(cls), inspect.Parameter.empty)
     defaults |= {"loc": 0.0} if cls.is_discrete else {"loc": 0.0, "scale": 1.0}

@@ -16,6 +16,7 @@ _OBJECTS = {
     "BSpline(np.concatenate([k, 2 + x]), w, 3)": "f(q), f(s, 2), f(q, 4), f(q, extrapolate=False)",
     "BSpline(k, R, 2, 'periodic', axis=1)": "f(q), f(q, 1)",
     "make_interp_spline([0, 1, 2, 4], [1, 3, 2, 5], 2)": "f(q), f.derivative()(s)",
+    "InterpolatedUnivariateSpline([0, 0.4, 1, 1.5], [1, 3, 2, 5], ext=3)": "f(q), f(q, 1), f(q, ext='zeros'), f(s)",
     "RegularGridInterpolator((x, x[::-1]), M)": "f(P), f(P[0]), f((q[:, 1:2], P[:, 1]), 'nearest')",
 }
 # A call, and the values of `o` for which it is made.
@@ -33,6 +34,7 @@ _CALLS = """
     sp.interpolate.Akima1DInterpolator([0, 1, 2, 4], [1, 3, 2, 5])(q), sp.interpolate.PPoly(R[:, :3], x[::-1])(q)
     sp.interpolate.PchipInterpolator(k, w)(q), sp.interpolate.PchipInterpolator(x, T, -1)(q, 1)
     sp.interpolate.pchip_interpolate(x, x**3, q, [0, 1]), sp.interpolate.pchip_interpolate(x[:2], v[:2], q)
+    sp.interpolate.splev(q, (k, w, 2), 1), sp.interpolate.splev(x / 3, (k, [v, y], 2), ext=1)
     sp.interpolate.interp1d(k, w)(x), sp.interpolate.interpn([k], w, x)
     sp.interpolate.interp1d(x, R.T, axis=0, bounds_error=False, fill_value=(s, v[:3]))(q)
     sp.interpolate.RegularGridInterpolator(([0, 1], [0, 1, 3]), [[1, 2, 4], [0, 5, 3]])(P)
