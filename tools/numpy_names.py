@@ -3,6 +3,7 @@
 import importlib
 
 import staticad.scipy
+from staticad.scipy.stats._distributions import LAWS, Distribution
 
 HEAD = """# NumPy's and SciPy's names
 
@@ -12,7 +13,11 @@ The page is made by `python -m tools.numpy_names`.
 
 
 def is_built(value):
-    """A function has a body, and a class or a distribution is staticad's own."""
+    """A function has a body, a distribution has a law, and a class has a recipe or is staticad's own."""
+    if isinstance(value, Distribution):
+        return value._name in LAWS
+    if hasattr(value, "_recipe"):
+        return value._recipe.build is not None
     if hasattr(value, "theirs"):
         return value.body is not None
     return (value if isinstance(value, type) else type(value)).__module__.startswith("staticad.")
@@ -20,7 +25,8 @@ def is_built(value):
 
 def page():
     rows = ["| Module | Names |", "|---|---|"]
-    for name in ["numpy", "numpy.linalg", "numpy.fft", *(f"scipy.{module}" for module in staticad.scipy.__all__)]:
+    of_scipy = sorted(f"scipy.{module}" for module in [*staticad.scipy.__all__, "spatial.distance"])
+    for name in ["numpy", "numpy.linalg", "numpy.fft", *of_scipy]:
         module = importlib.import_module(f"staticad.{name}")
         built = [f"`{public}`" for public in sorted(module.__all__) if is_built(getattr(module, public))]
         if built:

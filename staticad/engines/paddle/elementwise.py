@@ -104,6 +104,6 @@ KERNELS |= {
     prims.floor_divide: _dividing,
     prims.remainder: _dividing,
     prims.check_index: _check_index,
-    **{check: _check_nonzero for check in prims.CHECKS if isinstance(check, prims.NonZero)},
 }
+KERNELS |= {check: _check_nonzero for check in prims.CHECKS if isinstance(check, prims.NonZero)}
 KERNELS[prims.PRIMITIVES["gammaincc"]] = plain(_gammaincc)
