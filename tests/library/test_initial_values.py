@@ -78,15 +78,15 @@ def test_a_stiff_problem_meets_its_tolerance(slope, end, start):
     def ours(p, rtol):
         return solve_ivp(slope, (0, end), start, "Radau", args=(p,), rtol=rtol, atol=1e-6 * rtol).y[:, -1]
 
-    def theirs(p, method="LSODA"):
-        return scipy.integrate.solve_ivp(slope, (0, end), start, method, args=(p,), rtol=1e-11, atol=1e-17).y[:, -1]
+    def theirs(p, method="LSODA", rtol=1e-11):
+        return scipy.integrate.solve_ivp(slope, (0, end), start, method, args=(p,), rtol=rtol, atol=1e-6 * rtol).y[:, -1]
 
     solved, p = func.jit(func.jacrev(ours, return_value=True)), np.ones(2)
-    want, slopes = theirs(p, "Radau"), differences(theirs, p, 1e-5)
+    want, slopes = theirs(p, "Radau", 1e-9), differences(theirs, p, 1e-5)
     for rtol in (1e-4, 1e-6, 1e-8):
         got_slopes, got = solved(p, rtol)
         np.testing.assert_allclose(got, want, rtol=10 * rtol)
-    assert_close(got_slopes / want[:, None], slopes / want[:, None], 1e-4)
+        assert_close(got_slopes / want[:, None], slopes / want[:, None], max(10 * rtol, 1e-5))
 
 
 @methods

@@ -101,6 +101,7 @@ class Dynamics:
         t, y = t.copy(), y.copy()
         outputs = [x._node for x in self._inlined(t, y)]
         between, switches = _switches(outputs, [t._node, y._node])
+        of_state = set(depending_on([y._node], outputs))
         new: dict[Node, Node] = {}
         natural, gauges, start = [], [], 0
         for node in between:
@@ -111,6 +112,8 @@ class Dynamics:
                 natural.append(level.astype(np.float64).ravel())
                 gauges.append(np.broadcast_to(gauge, level.shape).astype(np.float64).ravel())
                 used = levels[part] if are_held is None else np.where(are_held[part], levels[part], natural[-1])
+                if node in of_state and node.op in (logic.less_than, logic.greater_than):
+                    used = np.where(gauges[-1] == 0, 0.0, used)  # `y > 0` may guard against the slope of `sqrt(0)`.
                 built = result(fixed(used).reshape(level.shape)).astype(node.dtype)._node
             new[node] = built
         slope, *events = (self._handle(new.get(x, x)) for x in outputs)

@@ -30,6 +30,8 @@ from staticad.transforms import requests
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
 _SPARE_STALLS = 20
+_SLACK = 20  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
+_ROUNDING = 1e-14  # The least relative error that is asked of the probe.
 
 
 class Outcome(enum.IntEnum):
@@ -163,10 +165,12 @@ class Stepper:
         is_last = abs(remaining) <= state.size
         h, y = np.where(is_last, remaining, self.direction * state.size), start.y.copy()
         step = self.method.step(lambda t, y: self.dynamics.slope(t, y, state.levels), start.t, y, h)
-        error, probe = self._error(step.errors, np.maximum(abs(y), abs(step.state))), None
+        magnitude = np.maximum(abs(y), abs(step.state))
+        error, probe = self._error(step.errors, magnitude), None
         if start.probe is not None:
             probe, *errors = self._pushed([step.state, *step.errors], y, start.probe)
-            drift = self._error(errors, np.maximum(np.maximum(abs(y), abs(probe)), abs(start.probe)))
+            across = self._across_flow(start.probe, self.dynamics.slope(start.t, y, state.levels), magnitude)
+            drift = self._error(errors, np.maximum(magnitude, across + _ROUNDING * abs(probe) / self.rtol)) / _SLACK
             # A sensitivity may be infinite where the state is not, as that of `sqrt(y)` at zero.
             error, probe = np.maximum(error, np.nan_to_num(drift, posinf=0.0)), np.where(np.isfinite(probe), probe, 0.0)
         end = Point(np.where(is_last, self.finish, start.t + h), step.state, probe)
@@ -194,6 +198,16 @@ class Stepper:
         with at_user_line("solve_ivp"):
             pushed = requests.jvp(requests.Operands([x._node for x in outputs], inputs, seeds, ()), prim=False)
             return [self._handle(x).detach() for x in pushed]
+
+    def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
+        """The size of the probe without its part along the flow, which is a mere shift in time.
+
+        That part is huge during a fast transient and then vanishes, while an error in proportion to it would stay.
+        """
+        scale = self.atol + self.rtol * magnitude
+        flow = slope / scale
+        shift = (probe / scale) @ flow / (flow @ flow)
+        return fixed(abs(probe - np.where(np.isfinite(shift), shift, 0.0) * slope))
 
     def _error(self, estimates: Sequence[Any], magnitude: Any) -> Any:
         """At most one if the step is good."""
