@@ -80,6 +80,8 @@ FOURIER = [
     case("fftfreq", lambda x: np.fft.fftfreq(5, x[0]), ROW, call=lambda x: sd.fft.fftfreq(5, x[0], x.dtype)),
     case("rfftfreq", lambda x: np.fft.rfftfreq(6, x[0]), ROW, call=lambda x: sd.fft.rfftfreq(6, x[0], x.dtype)),
 ]
+def in_pairs(x):
+    return x.reshape(*x.shape[:-1], -1, 2)
 
 
 def gelu_by_tanh(x):
@@ -422,4 +424,10 @@ CASES = [
     case("softmax", lambda x: scipy.special.softmax(x, 1), CUBE, axis=1),
     case("log_softmax", lambda x: scipy.special.log_softmax(x, -1), X),
     case("mse_loss", lambda x, y: np.mean((x - y) ** 2), X, Y),
+    case("conv1d", lambda x, w: np.einsum("ncpk,ock->nop", in_pairs(x), w), CUBE[:1], CUBE[..., :2], stride=2),
+    case("conv1d_transpose", lambda x, w: np.convolve(x[0, 0], w[0, 0])[None, None], CUBE[:1, :1], CUBE[1:, :1, :3]),
+    case("avg_pool1d", lambda x: in_pairs(x).mean(-1), CUBE[:1], kernel_size=2),
+    case("max_pool1d", lambda x: in_pairs(x).max(-1), CUBE[:1], kernel_size=2),
+    case("interpolate", lambda x: in_pairs(x).mean(-1), CUBE[:1], size=[2], mode="linear"),
+    case("upsample", lambda x: x.repeat(2, 2).repeat(2, 3), CUBE[None, :1, :2], scale_factor=2),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from staticad import prims
 from staticad.compiler.kernels import Access, Apply, Call, Product, Repeat
 from staticad.compiler.loop_nests import MapBuilder, accesses, has_room
 from staticad.compiler.scopes import ProgramScope, Scope, converting
-from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
+from staticad.compiler.views import TILE_ROWS, Buffer, Space, View, windows_behind
 from staticad.ir import BOOL, FLOAT32, INT64, Dim, Literal, Node, Shape, sizes
 from staticad.transforms.precision import TERMS_PER_RUN, is_long_sum
 
@@ -20,6 +21,8 @@ _SHORTEST_BLAS_AXIS = 16
 _LONGEST_BLAS_RUN = 1 << 14
 _PANEL_BYTES, _LARGEST_UNPACKED = 256, 32 << 10
 _RUN = "product.run"
+_MOST_COPIED_TAPS = 32
+_VECTOR_BYTES = 64
 
 
 def add_product(scope: Scope, node: Node, operands: Sequence[View]) -> None:
@@ -31,12 +34,12 @@ def add_product(scope: Scope, node: Node, operands: Sequence[View]) -> None:
     )
     target, accumulate = scope.destination(node), scope.accumulates(node)
     if not masks or node.dtype.kind != "f":
-        _multiply(scope, target.spread(space, out), a, b, accumulate, (left, right, out))
+        _multiply(scope, node, target.spread(space, out), a, b, accumulate)
         return
 
     # Masked elements are zeros, so the plain product is right unless one met an inf or NaN and made a NaN.
     product = scope.allocate(target.shape, node.dtype, target.strides.index(1)) if accumulate else target
-    _multiply(scope, product.spread(space, out), a, b, False, (left, right, out))
+    _multiply(scope, node, product.spread(space, out), a, b, False)
     spoiled = scope.allocate((), BOOL)
     check = MapBuilder(scope.capacity)
     value = check.load(product)
@@ -58,20 +61,45 @@ def add_product(scope: Scope, node: Node, operands: Sequence[View]) -> None:
         scope.add(total.finish())
 
 
-def _multiply(scope: Scope, out: View, a: View, b: View, accumulate: bool, subscripts: Sequence[Sequence[int]]) -> None:
+def _multiply(scope: Scope, node: Node, out: View, a: View, b: View, accumulate: bool) -> None:
     """All three views have an axis for every label."""
-    left, right, kept = (set(labels) for labels in subscripts)
+    left, right, kept = (set(labels) for labels in node.attrs["subscripts"])
     roles = [sorted(labels) for labels in (left & right & kept, kept - right, kept - left, left - kept)]
     m, n, k = (sizes.estimate(*(out.shape[axis] for axis in axes)) for axes in roles[1:])
     large = m * n * k >= _LEAST_BLAS_WORK and min(m, n, k) >= _SHORTEST_BLAS_AXIS
-    if isinstance(scope, ProgramScope) and large and out.buffer.dtype.kind == "f":
+    taps = [[view.attrs["taps"] for view in windows_behind(x)] for x in node.inputs[:2]]
+    may_copy = [sizes.estimate(*own) <= _MOST_COPIED_TAPS for own in taps]
+    if isinstance(scope, ProgramScope) and large and out.buffer.dtype.kind == "f" and all(may_copy):
         _call_blas(scope, out, a, b, roles)
         return
     lanes = next(axis for axis, stride in enumerate(out.strides) if stride == 1 and out.shape[axis] != 1)
     is_long = is_long_sum(out.buffer.dtype, scope.terms((out.shape[axis] for axis in roles[3]), in_lanes=False))
-    parts = [(out, a, b)] if scope.is_gpu else _in_panels(scope, out, a, b, lanes)
-    for views in parts:
-        _add_product(scope, views, lanes, accumulate=accumulate, is_long=is_long)
+    room, axes = out, sorted(kept)
+    if any(taps) and not scope.is_gpu and (best := _cheapest_lanes(scope, out, (a, b), may_copy, lanes)) != lanes:
+        room = scope.allocate(out.pick(axes).shape, node.dtype, axes.index(best)).spread(out.shape, axes)
+        lanes = best
+    for views in [(out, a, b)] if scope.is_gpu else _in_panels(scope, room, a, b, lanes):
+        _add_product(scope, views, lanes, accumulate=accumulate and room is out, is_long=is_long)
+    if room is not out:
+        scope.add(converting(room.pick(axes), out.pick(axes), accumulate=accumulate))
+
+
+def _cheapest_lanes(scope: Scope, out: View, factors: Sequence[View], may_copy: Sequence[bool], dense: int) -> int:
+    """For a product with windows, which are dear to pack. `out` is transposed afterwards if it is `dense` elsewhere."""
+    lengths = [sizes.estimate(scope.tile if n == TILE_ROWS else n) for n in out.shape]
+    width = _VECTOR_BYTES // out.buffer.dtype.itemsize
+
+    def copying(view: View) -> float:
+        return width / math.prod(n for n, stride in zip(lengths, view.strides, strict=True) if stride == 0)
+
+    def cost(axis: int) -> tuple[bool, float]:
+        """Whether it takes too much memory, and the instructions for each full vector of terms."""
+        packed = [i for i, view in enumerate(factors) if view.strides[axis] not in (0, 1)]
+        moved = [factors[i] for i in packed] + ([] if axis == dense else [out])
+        spent = math.ceil(lengths[axis] / width) * width / lengths[axis] + sum(map(copying, moved))
+        return not all(may_copy[i] for i in packed), spent
+
+    return min((axis for axis, stride in enumerate(out.strides) if stride != 0 and out.shape[axis] != 1), key=cost)
 
 
 def _in_panels(scope: Scope, out: View, a: View, b: View, lanes: int) -> list[tuple[View, ...]]:

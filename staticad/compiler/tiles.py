@@ -11,7 +11,7 @@ from staticad.compiler.calls import stored_values
 from staticad.compiler.kernels import Machine
 from staticad.compiler.routines import ROUTINES, suits_lanes
 from staticad.compiler.rows import Stage, splits_its_result
-from staticad.compiler.tilings import FEWEST_ROWS, Tiling, origin, shared_elements, work
+from staticad.compiler.tilings import FEWEST_ROWS, Tiling, cuts_through_windows, origin, reused_across_rows, work
 from staticad.compiler.unrolling import Block
 from staticad.ir import Dim, Node, result, sizes
 from staticad.transforms import control
@@ -51,6 +51,7 @@ def tiles_for(
     is_large = lanes * row_bytes > (_L2_BUDGET if is_one_chunk else 4 * _L2_BUDGET)
     in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
     in_lanes = in_lanes and (bool(unrolled) or _repays_transposing(stage, exported))
+    in_lanes = in_lanes and not any(itertools.starmap(cuts_through_windows, stage.nodes.items()))
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
     return Tiles(tile, tile if in_lanes else 0, _chunk_count(stage, rows, tile))
 
@@ -148,7 +149,7 @@ def _tile_size(stage: Stage, rows: int, row_bytes: int, lanes: int, in_lanes: bo
 
     So does a loop, each of whose steps costs a few calls.
     """
-    shared = max(itertools.starmap(shared_elements, _all_nodes(stage.nodes)), default=0)
+    shared = max(itertools.starmap(reused_across_rows, _all_nodes(stage.nodes)), default=0)
     tile = lanes if in_lanes else 8 if shared and rows >= FEWEST_ROWS else 1
     if rows >= FEWEST_ROWS and any(itertools.starmap(_has_only_rows_for_lanes, _all_nodes(stage.nodes))):
         tile = lanes

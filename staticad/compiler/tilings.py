@@ -10,7 +10,7 @@ from staticad import prims
 from staticad.compiler.fourier import fourier_work, has_fourier_kernel
 from staticad.compiler.internal import UPDATES, copy
 from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
-from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
+from staticad.compiler.views import base_of, is_computed, is_view, operand_axis, windows_behind
 from staticad.ir import Dim, Graph, Node, result, sizes, toposort
 from staticad.ir.partition import Partition
 from staticad.transforms import control
@@ -111,7 +111,7 @@ class Tilings:
         return (
             (rows, tiling)
             for rows, tiling in _by_labels(node, node.op)
-            if (sizes.estimate(rows) >= FEWEST_ROWS or (rows in short_rows and not shared_elements(node, tiling)))
+            if (sizes.estimate(rows) >= FEWEST_ROWS or (rows in short_rows and not reused_across_rows(node, tiling)))
             and _shares_little(node, tiling)
             and not _cuts_across(node, tiling)
             and not _shares_a_matrix(node, tiling)
@@ -225,6 +225,24 @@ def shared_elements(node: Node, tiling: Tiling) -> int:
     arrays = zip((*node.inputs, node), (*tiling.operands, tiling.output), strict=True)
     return (
         max((sizes.estimate(*x.shape) for x, axis in arrays if axis is None), default=0) if node.op is prims.dot else 0
+    )
+
+
+def reused_across_rows(node: Node, tiling: Tiling) -> int:
+    """The `shared_elements`, unless one row is enough to reuse them, as the many windows of an image are."""
+    shared = shared_elements(node, tiling)
+    for x, axis in zip(node.inputs[:2], tiling.operands, strict=False):
+        if shared and axis is not None and windows_behind(x):
+            terms = sizes.estimate(*prims.label_lengths(node).values()) // sizes.estimate(x.shape[axis])
+            return 0 if terms >= FEWEST_ROWS * shared else shared
+    return shared
+
+
+def cuts_through_windows(node: Node, tiling: Tiling) -> bool:
+    """Whether its rows are windows or taps, and not next to each other in memory."""
+    return any(
+        axis not in (None, x.ndim - 1) and windows_behind(x) and origin(x, axis)[1] is None
+        for x, axis in zip(node.inputs, tiling.operands, strict=True)
     )
 
 

@@ -85,7 +85,7 @@ def kernel_of(node: Node, sizes: Mapping[str, int]) -> Callable[..., Any]:
         types = [(evaluate_all(shape, sizes), dtype) for shape, dtype in node.types]
         return partial(op.evaluate, **{**attrs, "bodies": bodies, "types": types, "longer_tape": _longer_tape})
     if isinstance(op, Primitive):
-        adds_up = op in (prims.reduce_sum, prims.dot, prims.scatter_add, prims.recurrence)
+        adds_up = op in (prims.reduce_sum, prims.dot, prims.convolve, prims.scatter_add, prims.recurrence)
         evaluate = partial(op.evaluate, **attrs)
         return _in_float64(evaluate) if adds_up and node.dtype == FLOAT32 else evaluate
     assert isinstance(op, Original)

@@ -22,6 +22,7 @@ from staticad.numpy import (
     _skipping_nan,
     _sorting,
     _statistics,
+    _convolving,
     fft,
     lib,
     linalg,

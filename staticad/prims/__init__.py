@@ -46,6 +46,7 @@ from staticad.prims.collectives import (
     replicate,
 )
 from staticad.prims.complex import as_complex, as_real, conj, from_parts, imag, real
+from staticad.prims.convolution import Slide, convolve, slid
 from staticad.prims.elementwise import (
     CHECKS,
     Check,
@@ -119,10 +120,11 @@ from staticad.prims.piecewise import (
     sign,
     trunc,
 )
-from staticad.prims.products import as_sum_of_products, both, dot, factors, label_lengths, masked_dot
+from staticad.prims.products import Dot, as_sum_of_products, both, dot, factors, label_lengths, masked_dot
 from staticad.prims.python_calls import py_func
 from staticad.prims.randomness import random_uniform
 from staticad.prims.recurrences import recurrence
 from staticad.prims.slicing import AlongAxis, concat, flip, placed_pieces, take_slice
 from staticad.prims.strides import Strided, View, dense_strides
 from staticad.prims.structured import Batching, Flows, Pruning, Structured, close_bodies, gated, own_attrs
+from staticad.prims.windows import windows

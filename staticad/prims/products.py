@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from staticad.prims.elementwise import add_all, live_of, select
 from staticad.prims.masks import reach
 
 Subscripts = Sequence[Hashable]
+Contraction = Callable[..., Node]  # Of two factors, then the subscripts of both and of the result.
 
 
 class Dot(Primitive):
@@ -26,11 +27,16 @@ class Dot(Primitive):
     def __call__(
         self, a: Node | Masked, b: Node | Masked, left: Subscripts, right: Subscripts, out: Subscripts
     ) -> Node:
-        a, b = (x if isinstance(x, Masked) else Masked(x) for x in (a, b))
-        masks = () if a.live is None and b.live is None else (live_of(a), live_of(b))
         number = {label: i for i, label in enumerate(dict.fromkeys([*out, *left, *right]))}
         subscripts = tuple(tuple(number[label] for label in labels) for labels in (left, right, out))
-        return self.bind(a.value, b.value, *masks, subscripts=subscripts)
+        return self.bind(*operands_of(a, b), subscripts=subscripts)
+
+    def contraction(self, attrs: Attrs) -> Contraction:
+        """The op of a node with `attrs`, for other factors and subscripts."""
+        return self
+
+    def masked(self, attrs: Attrs, a: Masked, b: Masked) -> Masked:
+        return masked_dot(a, b, *attrs["subscripts"])
 
     def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
         (a, b, *_), (left, right, out) = inputs, attrs["subscripts"]
@@ -65,21 +71,22 @@ class Dot(Primitive):
 
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         (a, b), (ta, tb) = factors(node), tangents[:2]
-        subscripts = node.attrs["subscripts"]
+        subscripts, contract = node.attrs["subscripts"], self.contraction(node.attrs)
         return add_all(
             [
-                None if ta is None else dot(_masked(ta, a.live), b, *subscripts),
-                None if tb is None else dot(a, _masked(tb, b.live), *subscripts),
+                None if ta is None else contract(_masked(ta, a.live), b, *subscripts),
+                None if tb is None else contract(a, _masked(tb, b.live), *subscripts),
             ]
         )
 
     def transpose(self, node: Node, cotangent: Node, linear: Sequence[bool]) -> Tangents:
         (a, b), (left, right, out) = factors(node), node.attrs["subscripts"]
+        contract = self.contraction(node.attrs)
         cotangents: list[Node | None] = [None] * len(node.inputs)
         if linear[0]:
-            cotangents[0] = _masked(dot(cotangent, b, out, right, left), a.live).value
+            cotangents[0] = _masked(contract(cotangent, b, out, right, left), a.live).value
         else:
-            cotangents[1] = _masked(dot(a, cotangent, left, out, right), b.live).value
+            cotangents[1] = _masked(contract(a, cotangent, left, out, right), b.live).value
         return cotangents
 
     def sweep(self, node: Node, operands: Sequence[Node | Masked]) -> Masked:
@@ -87,7 +94,14 @@ class Dot(Primitive):
             Masked(new.value, both(new.live, old.live)) if isinstance(new, Masked) else old
             for new, old in zip(operands[:2], factors(node), strict=True)
         )
-        return masked_dot(a, b, *node.attrs["subscripts"])
+        return self.masked(node.attrs, a, b)
+
+
+def operands_of(a: Node | Masked, b: Node | Masked) -> tuple[Node, ...]:
+    """The opposite of `factors`."""
+    a, b = (x if isinstance(x, Masked) else Masked(x) for x in (a, b))
+    masks = () if a.live is None and b.live is None else (live_of(a), live_of(b))
+    return (a.value, b.value, *masks)
 
 
 def masked_dot(a: Masked, b: Masked, left: Subscripts, right: Subscripts, out: Subscripts) -> Masked:

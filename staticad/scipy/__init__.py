@@ -4,7 +4,7 @@ import sys as _sys
 
 from staticad.scipy import _unbuilt
 
-__all__ = ["fft", "interpolate", "linalg", "signal", "special", "stats"]
+__all__ = ["fft", "interpolate", "linalg", "ndimage", "signal", "special", "stats"]
 __all__ += ["integrate", "spatial"]
 
 __getattr__ = _unbuilt.attribute_of_scipy

@@ -118,7 +118,7 @@ def _public(name, apply):
 def declared():
     """By name, a function of Variables that applies the new primitive, and the same in NumPy."""
     before, originals = dict(prims.PRIMITIVES), list(ORIGINALS)
-    mix, windows, mirror, cross = Mix("mix"), Windows("windows"), Mirror("mirror"), Cross("cross")
+    mix, windows, mirror, cross = Mix("mix"), Windows("neighbours"), Mirror("mirror"), Cross("cross")
     only, bare = OnlySpelled("only"), Bare("bare")
     cube = prims.Elementwise("cube", lambda x: x**3, lambda y, x: [3 * x * x], spelling=lambda x: x * x * x)
     no_slope = prims.Elementwise("no_slope", np.cbrt, libm="cbrt")

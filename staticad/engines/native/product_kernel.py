@@ -133,18 +133,25 @@ class ProductEmitter:
     def _sums_in_runs(
         self, offsets: list[Index], step: Callable[[list[Index], list[Value]], list[Value]], zeros: list[Value]
     ) -> list[Value]:
-        """Each run of `step`s along the longest axis starts from `zeros`, and the runs are added in float64."""
-        code, f = self._code, self._f
-        *outer, longest = sorted(self._summed, key=lambda axis: sizes.estimate(self._kernel.extents[axis]))
+        """Each run of `step`s starts from `zeros`, and the runs are added in float64.
+
+        A run has the whole of the last axes, while they are short, and a part of the longest other one.
+        """
+        code, f, lengths = self._code, self._f, self._kernel.extents
+        outer, inner, length = list(self._summed), list[tuple[int, Index]](), TERMS_PER_RUN
+        while len(outer) > 1 and isinstance(n := lengths[outer[-1]], int) and 0 < n <= length:
+            inner.insert(0, (outer.pop(), n))
+            length //= n
+        *outer, longest = sorted(outer, key=lambda axis: sizes.estimate(lengths[axis]))
         extent = self._extents[longest]
 
         def runs(at: list[Index], totals: list[Value]) -> list[Value]:
             def run(start: Index, totals: list[Value]) -> list[Value]:
-                count = f.index(extent - start).intrinsic("smin", TERMS_PER_RUN)
-                sums = code.nest([(longest, count)], code.moved(at, longest, start), step, zeros)
+                count = f.index(extent - start).intrinsic("smin", length)
+                sums = code.nest([(longest, count), *inner], code.moved(at, longest, start), step, zeros)
                 return [total + compute(prims.cast, FLOAT64, x) for total, x in zip(totals, sums, strict=True)]
 
-            return f.loop(0, extent, TERMS_PER_RUN, run, totals)
+            return f.loop(0, extent, length, run, totals)
 
         wide_zeros = [f.constant(zero.type.of_elements("double"), 0) for zero in zeros]
         totals = code.nest([(axis, self._extents[axis]) for axis in outer], offsets, runs, wide_zeros)

@@ -46,6 +46,7 @@ _KINDS: dict[str, Kind] = {
     ),
     **dict.fromkeys(_DTYPE_ANNOTATIONS, or_none(lambda value: isinstance(value, np.dtype))),
     "Sequence[Node]": tuple_of(_ARRAY),
+    "PerAxis": either(or_none(_NUMBER), tuple_of(either(or_none(_NUMBER), tuple_of(_NUMBER)))),
     "Operand": either(_ARRAY, _NUMBER),
     "Index": either(_INDEX_ITEM, tuple_of(_INDEX_ITEM)),
     "str": or_none(exactly(str)),

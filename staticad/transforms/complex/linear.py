@@ -34,6 +34,11 @@ def _dot(a: Pair, b: Pair, *masks: Node, **attrs: Any) -> Pair:
     return a.product(b, lambda x, y: prims.dot.bind(x, y, *masks, **attrs))
 
 
+@rule_for(prims.convolve)
+def _convolve(a: Pair, b: Pair, *masks: Node, **attrs: Any) -> Pair:
+    return a.product(b, lambda x, y: prims.convolve.bind(x, y, *masks, **attrs))
+
+
 @rule_for(prims.recurrence)
 def _recurrence(a: Pair, b: Pair, axis: int) -> Pair:
     """Complex factors mix the parts at every step, which takes a loop."""

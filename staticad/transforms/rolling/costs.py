@@ -89,7 +89,7 @@ def _operands_and_tables(plan: Plan) -> tuple[list[Node], list[Node]]:
         if node.op is prims.gather and plan.is_fixed(plan.edges[j][0]):
             tables.append(node.inputs[0])
             operands.append(node.inputs[1])
-        elif node.op is not prims.dot:
+        elif not isinstance(node.op, prims.Dot):
             operands.extend(node.inputs)
     return operands, tables
 

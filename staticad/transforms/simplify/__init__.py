@@ -30,7 +30,7 @@ _RULES: list[tuple[Callable[[Node], Node | None], Sequence[Op]]] = [
     (broadcasts.past_transpose, [prims.transpose]),
     (broadcasts.past_reshape, [prims.reshape]),
     (broadcasts.past_reduction, _REDUCTIONS),
-    (broadcasts.past_dot, [prims.dot]),
+    (broadcasts.past_dot, [prims.dot, prims.convolve]),
     (broadcasts.past_matrix_function, _OF_MATRICES),
     (algebra.fold_constants, _FOLDABLE),
     (algebra.absorb_negation, [prims.add, prims.sub]),

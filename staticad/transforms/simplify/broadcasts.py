@@ -122,8 +122,10 @@ def past_dot(node: Node) -> Node | None:
         Masked(_on_axes(x, axes), live and _on_axes(live, axes)) for (x, live), axes in zip(factors, kept, strict=True)
     )
     left, right = ([labels[axis] for axis in axes] for labels, axes in zip(subscripts, kept, strict=True))
-    present = [label for label in out if label in left + right]
-    return prims.align(prims.dot(a, b, left, right, present), present, out, node.shape)
+    dropped = {label for labels in subscripts for label in labels}.difference(left, right)
+    present = [label for label in out if label not in dropped]
+    assert isinstance(node.op, prims.Dot)
+    return prims.align(node.op.contraction(node.attrs)(a, b, left, right, present), present, out, node.shape)
 
 
 def past_matrix_function(node: Node) -> Node | None:

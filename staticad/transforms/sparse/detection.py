@@ -30,6 +30,8 @@ from staticad.transforms.sparse.patterns import (
     stacked,
 )
 
+_MOST_LINKS = 1 << 26  # Beyond these, a convolution is taken to mix all of each image.
+
 
 def pattern_of(linear: LinearMap, outputs: Sequence[Node], most: float = math.inf) -> Pattern:
     """Of the joined `outputs`, whose tangents `linear` gives, by the joined inputs. It holds for all their values.
@@ -129,18 +131,12 @@ class _Detection:
         targets, sources = positions(node), positions(node.inputs[position])
         if node.op is prims.scatter_add and (index := self._known.value(node.inputs[1])) is not None:
             return np.take_along_axis(targets, index, node.attrs["axis"]), sources
-        if node.op is not prims.dot or (support := self._known.support(node.inputs[1 - position])).all():
+        if not isinstance(node.op, prims.Dot):
             return None
-        *factors, out = node.attrs["subscripts"]
-        own, other = factors[position], factors[1 - position]
-        free = [label for label in own if label not in other]
-        grids = np.indices([sources.shape[own.index(label)] for label in free], sparse=True)
-        at = {
-            label: x.reshape(-1, *[1] * len(free))
-            for label, x in zip(other, np.nonzero(np.atleast_1d(support)), strict=False)
-        }
-        at |= {label: grid[None] for label, grid in zip(free, grids, strict=True)}
-        return targets[tuple(at[label] for label in out)], sources[tuple(at[label] for label in own)]
+        support = self._known.support(node.inputs[1 - position])
+        if node.op is prims.convolve:
+            return _links_of_convolution(node, position, targets, sources, support)
+        return None if support.all() else _links_of_dot(node.attrs["subscripts"], position, targets, sources, support)
 
     def _by_labels(self, node: Node, position: int) -> Pattern:
         """Each element may depend on all that share its place on the independent axes."""
@@ -187,6 +183,37 @@ class _Detection:
         by_problem = members.T @ self._of_function(residuals, list(marks.values()))
         self._inputs.require(by_problem.nnz * len(problems) // max(count, 1))
         return members @ by_problem
+
+
+def _links_of_dot(
+    subscripts: Sequence[Sequence[int]], position: int, targets: Array, sources: Array, support: Array
+) -> tuple[Array, Array]:
+    """`support` is that of the factor that is not at `position`."""
+    own, other, out = subscripts[position], subscripts[1 - position], subscripts[2]
+    free = [label for label in own if label not in other]
+    grids = np.indices([sources.shape[own.index(label)] for label in free], sparse=True)
+    at = {
+        label: x.reshape(-1, *[1] * len(free))
+        for label, x in zip(other, np.nonzero(np.atleast_1d(support)), strict=False)
+    }
+    at |= {label: grid[None] for label, grid in zip(free, grids, strict=True)}
+    return targets[tuple(at[label] for label in out)], sources[tuple(at[label] for label in own)]
+
+
+def _links_of_convolution(
+    node: Node, position: int, targets: Array, sources: Array, support: Array
+) -> tuple[Array, Array] | None:
+    pairs, count = [np.empty((2, 0), int)], 0
+    for places, subscripts in prims.convolve.by_tap(node.attrs):
+        parts = targets[places[2]], sources[places[position]], support[places[1 - position]]
+        if parts[2].any():
+            ends = np.broadcast_arrays(*_links_of_dot(subscripts, position, *parts))
+            count += ends[0].size
+            if count > _MOST_LINKS:
+                return None
+            pairs.append(np.stack([x.ravel() for x in ends]))
+    found = np.concatenate(pairs, 1)
+    return found[0], found[1]
 
 
 def _union(patterns: Sequence[Pattern]) -> Pattern:
