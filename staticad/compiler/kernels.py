@@ -132,6 +132,7 @@ class Product:
     accumulate: bool = False
     for_blas: bool = False
     is_long: bool = False  # Whether it is a float32 sum that must be cut into runs, which are added in float64.
+    tile: int = 0  # The rows of a full tile, in a region.
 
 
 @dataclass(frozen=True)

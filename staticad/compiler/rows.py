@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 
 from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
-from staticad.compiler.tilings import Tiling, Tilings, families_of, is_in_pieces, leaves_cache, origin, work
+from staticad.compiler.tilings import Tiling, Tilings, cuts_through_windows, families_of, is_in_pieces, leaves_cache, origin, work
 from staticad.compiler.views import base_of, is_computed, past_reshape
 from staticad.ir import INPUT, Dim, Graph, Node, Size, result, sizes
 from staticad.transforms.simplify.broadcasts import core
@@ -132,12 +132,16 @@ def _best_first(scores: dict[Hashable, dict[Node, float]], taken: Container[Node
 def _scores(
     nodes: list[Node], candidates: dict[Hashable, dict[Node, list[_Choice]]]
 ) -> dict[Hashable, dict[Node, float]]:
-    """The work that each family covers. Short axes count for less, and so does work that needs a second pass."""
+    """The work that each family covers. Short axes count for less, and so does work that needs a second pass.
+
+    Windows that overlap from one row to the next have to be read from a whole array, which ends a region.
+    """
     own: defaultdict[Node, list[_Choice]] = defaultdict(list)
     for members in candidates.values():
         for node, choices in members.items():
             own[node] += choices
     bits = {family: 1 << i for i, family in enumerate(candidates)}
+    overlapping = {c.family for node, choices in own.items() for c in choices if cuts_through_windows(node, c.tiling)}
     reduced: dict[Node, int] = {}
     scores: dict[Hashable, dict[Node, float]] = {family: {} for family in candidates}
     for node in nodes:
@@ -147,7 +151,7 @@ def _scores(
         for choice in own[node]:
             rows, is_late = sizes.estimate(choice.rows), upstream & bits[choice.family]
             share = rows / (rows + 64) / (2 if is_late else 1) / (2 if leaves_cache(node, choice.tiling) else 1)
-            scores[choice.family][node] = work(node) * share / (16 if is_in_pieces(node, choice.tiling) else 1)
+            scores[choice.family][node] = work(node) * share / (4 if choice.family in overlapping else 1) / (16 if is_in_pieces(node, choice.tiling) else 1)
         for choice in own[node]:
             upstream |= bits[choice.family] if choice.tiling.output is None else 0
         reduced[node] = upstream

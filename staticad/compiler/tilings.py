@@ -16,6 +16,7 @@ from staticad.ir.partition import Partition
 from staticad.transforms import control
 
 FEWEST_ROWS = 16
+_FEWEST_IMAGES = 8  # Fewer would leave threads idle, so their lines are the rows.
 _LARGE_ARRAY = 1 << 15  # Elements. Its first axis is worth tiling however short it is, and so is any axis tied to that.
 _LARGEST_SUM_OVER_ROWS = 1 << 17  # Elements. Each chunk has a copy of it, and each tile passes over that.
 _LARGEST_SHARED_FACTOR = 1 << 20  # Each tile reads all of it.
@@ -232,7 +233,7 @@ def reused_across_rows(node: Node, tiling: Tiling) -> int:
     """The `shared_elements`, unless one row is enough to reuse them, as the many windows of an image are."""
     shared = shared_elements(node, tiling)
     for x, axis in zip(node.inputs[:2], tiling.operands, strict=False):
-        if shared and axis is not None and windows_behind(x):
+        if shared and axis is not None and windows_behind(x) and sizes.estimate(x.shape[axis]) >= _FEWEST_IMAGES:
             terms = sizes.estimate(*prims.label_lengths(node).values()) // sizes.estimate(x.shape[axis])
             return 0 if terms >= FEWEST_ROWS * shared else shared
     return shared
@@ -240,10 +241,13 @@ def reused_across_rows(node: Node, tiling: Tiling) -> int:
 
 def cuts_through_windows(node: Node, tiling: Tiling) -> bool:
     """Whether its rows are windows or taps, and not next to each other in memory."""
-    return any(
-        axis not in (None, x.ndim - 1) and windows_behind(x) and origin(x, axis)[1] is None
-        for x, axis in zip(node.inputs, tiling.operands, strict=True)
-    )
+    for x, axis in zip(node.inputs, tiling.operands, strict=True):
+        while axis is not None and is_view(x):
+            inner = operand_axis(x, axis)
+            if inner is None and x.op is prims.windows and axis != x.ndim - 1:
+                return True
+            x, axis = x.inputs[0], inner
+    return False
 
 
 def leaves_cache(node: Node, tiling: Tiling) -> bool:

@@ -66,9 +66,10 @@ def test_against_paddle_with_unknown_lengths(name, shapes, options, engine, prog
     xs = [sd.data(f"x{i}", shape, "float64") for i, shape in enumerate([open_shape, *shapes[1:]])]
     results = listed(getattr(F, name)(*xs, **options))
     got = sd.Executor(engine=engine).run(program, feed(*arrays), results + ad.grad(sd.sin(results[0]).sum(), xs))
+    is_rounded = "adaptive_avg" in name or options.get("mode") == "area"  # Paddle's gradient has 1 / 3 in float32.
     for ours, theirs in zip(got, want, strict=True):
         assert ours.dtype == theirs.numpy().dtype
-        assert_close(ours, theirs.numpy())
+        assert_close(ours, theirs.numpy(), 1e-7 if is_rounded and ours is got[-1] else None)
 
 
 @pytest.mark.parametrize("name", sorted({call[0] for call in CALLS} - {"interpolate", "upsample"}))
@@ -168,9 +169,14 @@ def test_gradients_for_each_example_and_a_laplacian():
         return sd.sum(sd.sin(F.conv1d(x[None], w, stride=2, padding=1)))
 
     assert_close(func.vmap(func.grad(loss), (None, 0))(w, x), [func.grad(loss)(w, row) for row in x])
-    got = run(lambda x: ad.laplacian(F.conv1d(sd.sin(x), x[:, None, 0, :2] * np.ones((3, 2, 2))).sum(), x), x)
-    whole = func.hessian(lambda x: sd.sum(F.conv1d(sd.sin(x), x[:, None, 0, :2] * np.ones((3, 2, 2)))))(x)
-    assert_close(got.sum(), np.trace(whole.reshape(36, 36)))
+
+    def field(x):
+        """Both factors move."""
+        return sd.sum(F.conv1d(sd.sin(x)[None], x[:, None, :2], groups=3)[0], 1, keepdim=True)
+
+    rows = x[:, 0]
+    hessian = func.hessian(lambda x: sd.sum(field(x)))(rows).reshape(18, 18)
+    assert_close(run(lambda x: ad.laplacian(field(x), x), rows).ravel(), hessian.diagonal().reshape(3, 6).sum(1))
 
 
 def test_a_saved_program_keeps_its_options(tmp_path):
@@ -212,7 +218,7 @@ def test_long_filters_go_by_transforms_and_unknown_lengths_work():
         (lambda x: F.max_pool2d(x, 2, padding="FULL"), "'SAME', 'VALID' or numbers"),
         (lambda x: F.interpolate(x, [2, 2], 2), "either size"),
         (lambda x: F.interpolate(x, [2, 2], mode="linear"), "cannot resize"),
-        (lambda x: sd.scipy.signal.convolve(x[0, 0], x[0, :, :, 0].T[:, :1] * np.ones(9), "valid"), "hold the other"),
+        (lambda x: sd.scipy.signal.convolve(x[0, 0], np.ones((2, 9)), "valid"), "hold the other"),
     ],
 )
 def test_bad_arguments_are_named(call, message):

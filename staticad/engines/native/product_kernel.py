@@ -8,6 +8,7 @@ from functools import partial
 
 from staticad import prims
 from staticad.compiler.kernels import Product
+from staticad.compiler.views import TILE_ROWS
 from staticad.engines.native.assembly import Index, Type, Value
 from staticad.engines.native.elementwise import compute
 from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width
@@ -16,6 +17,7 @@ from staticad.transforms.precision import TERMS_PER_RUN
 
 _OUT = 0
 _LONGEST_CACHED_SUM = 128
+_TALLEST_BLOCK = 12
 _Columns = Sequence[tuple[Index, Lanes]]
 
 
@@ -35,7 +37,9 @@ class ProductEmitter:
         self._summed = [axis for axis in axes if out.strides[axis] == 0]
         kept = [axis for axis in axes if axis != self._lane_axis and axis not in self._summed]
         shared = [axis for axis in kept if kernel.operands[self._by_column].strides[axis] == 0]
-        self._row_axis = max(shared, key=lambda axis: sizes.estimate(kernel.extents[axis]), default=None)
+        tile = kernel.tile if 0 < kernel.tile < _TALLEST_BLOCK else TILE_ROWS  # A shorter one cannot fill a block.
+        lengths = [sizes.estimate(tile if n == TILE_ROWS else n) for n in kernel.extents]
+        self._row_axis = max(shared, key=lengths.__getitem__, default=None)
         self._outer = [axis for axis in kept if axis != self._row_axis]
         self._width = code.processor.lanes(out.dtype)
         self._vectors = code.processor.registers // 8
@@ -74,7 +78,7 @@ class ProductEmitter:
             return
         extent = self._extents[axis]
         # Beside the sums, the registers hold a vector per column and a value for the current row.
-        height = min(12, (self._code.processor.registers * 7 // 8 - len(columns)) // len(columns))
+        height = min(_TALLEST_BLOCK, (self._code.processor.registers * 7 // 8 - len(columns)) // len(columns))
         if isinstance(extent, int):
             blocks = math.ceil(extent / height)
             height = math.ceil(extent / blocks)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -111,4 +112,7 @@ def convolve2d(in1: Traced, in2: Traced, mode: str = "full", boundary: str = "fi
 
 @mirrors(scipy.signal.correlate2d)
 def correlate2d(in1: Traced, in2: Traced, mode: str = "full", boundary: str = "fill", fillvalue: Either = 0) -> Any:
-    return _with_boundary(in1, mirrored(in2), mode, boundary, fillvalue, leans_right=True)
+    result = _with_boundary(in1, mirrored(in2), mode, boundary, fillvalue, leans_right=True)
+    # Where SciPy swaps the two, it is the first that it conjugates.
+    is_swapped = mode == "valid" and kind_of(result) == "c" and any(map(operator.lt, in1.shape, in2.shape))
+    return np.conjugate(result) if is_swapped else result

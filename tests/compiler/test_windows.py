@@ -39,9 +39,9 @@ def test_code_and_memory_do_not_grow_with_the_taps(convolve, shape, kernel, opti
 
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
 def test_a_few_images_go_through_the_whole_step_one_by_one(data_format):
-    x = random(4, 32, 32, 32)
+    x = random(8, 32, 32, 32)
     schedule = checked_schedule(with_gradients(F.conv2d, padding=1, data_format=data_format), x, random(32, 32, 3, 3))
-    assert [(region.rows, region.tile) for region in steps_in(schedule, Region)] == [(4, 1)]
+    assert [(region.rows, region.tile) for region in steps_in(schedule, Region) if region.scratch_bytes] == [(8, 1)]
 
 
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
