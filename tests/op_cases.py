@@ -80,6 +80,8 @@ FOURIER = [
     case("fftfreq", lambda x: np.fft.fftfreq(5, x[0]), ROW, call=lambda x: sd.fft.fftfreq(5, x[0], x.dtype)),
     case("rfftfreq", lambda x: np.fft.rfftfreq(6, x[0]), ROW, call=lambda x: sd.fft.rfftfreq(6, x[0], x.dtype)),
 ]
+
+
 def in_pairs(x):
     return x.reshape(*x.shape[:-1], -1, 2)
 

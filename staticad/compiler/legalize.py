@@ -14,6 +14,7 @@ from staticad.compiler.fourier import in_short_transforms
 from staticad.compiler.internal import add_at, copy, hosted
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
 from staticad.compiler.stencils import with_stencils_fused
+from staticad.compiler.tilings import origin
 from staticad.compiler.views import base_of, is_computed, is_view, windows_behind
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, Op, SharingBuilder, building, derive_from, sizes
 from staticad.prims.matrices.elimination import spelled_if_small
@@ -159,10 +160,11 @@ def _slides_along_lanes(dot: Node) -> bool:
     *subscripts, out = dot.attrs["subscripts"]
     for x, labels in zip(dot.inputs, subscripts, strict=False):
         if dot.dtype.kind == "f" and set(labels) - set(out) and (views := windows_behind(x)):
-            is_stepped = x.op is not prims.windows or views[0].attrs["axis"] == x.ndim - 2
-            if is_stepped and (views[0].attrs["step"], views[0].attrs["dilation"]) != (1, 1):
-                return False
-            dense = range(x.ndim - 1 - is_stepped, x.ndim)
+            last = max((axis for axis, n in enumerate(x.shape) if n != 1), default=0)
+            dense = [last]
+            if origin(x, last)[1] is None:  # It counts windows, and the axis before it their taps.
+                steps = {last: views[0].attrs["step"], last - 1: views[0].attrs["dilation"]}
+                dense = [axis for axis, step in steps.items() if step == 1]
             return any(labels[axis] in out and sizes.estimate(x.shape[axis]) >= _FULL_VECTOR for axis in dense)
     return False
 

@@ -131,7 +131,9 @@ def _add_product(scope: Scope, views: tuple[View, ...], lanes: int, *, accumulat
     extents = views[0].shape
     if scope.capacity and extents[lanes] == TILE_ROWS and has_room(views):
         extents = prims.replaced(extents, lanes, scope.capacity)
-    scope.add(Call(Product(*accesses(extents, views), accumulate, is_long=is_long, tile=sizes.estimate(scope.tile)), views))
+    scope.add(
+        Call(Product(*accesses(extents, views), accumulate, is_long=is_long, tile=sizes.estimate(scope.tile)), views)
+    )
 
 
 def _call_blas(scope: ProgramScope, out: View, a: View, b: View, roles: Sequence[Sequence[int]]) -> None:

@@ -14,7 +14,16 @@ from dataclasses import dataclass, field, replace
 
 from staticad import prims
 from staticad.compiler.internal import UPDATES, copy
-from staticad.compiler.tilings import Tiling, Tilings, cuts_through_windows, families_of, is_in_pieces, leaves_cache, origin, work
+from staticad.compiler.tilings import (
+    Tiling,
+    Tilings,
+    cuts_through_windows,
+    families_of,
+    is_in_pieces,
+    leaves_cache,
+    origin,
+    work,
+)
 from staticad.compiler.views import base_of, is_computed, past_reshape
 from staticad.ir import INPUT, Dim, Graph, Node, Size, result, sizes
 from staticad.transforms.simplify.broadcasts import core
@@ -151,7 +160,12 @@ def _scores(
         for choice in own[node]:
             rows, is_late = sizes.estimate(choice.rows), upstream & bits[choice.family]
             share = rows / (rows + 64) / (2 if is_late else 1) / (2 if leaves_cache(node, choice.tiling) else 1)
-            scores[choice.family][node] = work(node) * share / (4 if choice.family in overlapping else 1) / (16 if is_in_pieces(node, choice.tiling) else 1)
+            scores[choice.family][node] = (
+                work(node)
+                * share
+                / (4 if choice.family in overlapping else 1)
+                / (16 if is_in_pieces(node, choice.tiling) else 1)
+            )
         for choice in own[node]:
             upstream |= bits[choice.family] if choice.tiling.output is None else 0
         reduced[node] = upstream

@@ -190,6 +190,8 @@ def _by_labels(node: Node, op: prims.Primitive) -> Iterator[tuple[Dim, Tiling]]:
 
 def _cuts_across(node: Node, tiling: Tiling) -> bool:
     """Whether a tile would be a few columns of a matrix that has as many rows, each of them in one piece."""
+    if node.op is prims.concat and node.ndim > 1 and tiling.output == node.ndim - 1:
+        return sizes.estimate(*node.shape[:-1]) >= sizes.estimate(node.shape[-1])
     x, axis = (node.inputs[0], tiling.operands[0]) if isinstance(node.op, prims.Reduction) else (node, tiling.output)
     if (
         x.ndim != 2

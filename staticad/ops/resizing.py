@@ -31,8 +31,9 @@ def interpolate(
 ) -> Node:
     """A batch resized to `size`, or by `scale_factor`.
 
-    `mode` is "nearest", "area", "linear", "bilinear", "trilinear" or "bicubic". With `align_corners` the first and the
-    last elements keep their places. Else the outer edges do, or in the linear modes with `align_mode=1` the first element.
+    `mode` is "nearest", "area", "linear", "bilinear", "trilinear" or "bicubic". With `align_corners` the first and
+    the last elements keep their places. Else the outer edges do, or with `align_mode=1` in the linear modes the first
+    element.
     """
     mode = mode.lower()
     if mode not in _SPATIAL_AXES:

@@ -1,8 +1,8 @@
 """A contraction in which one array slides along another.
 
 A convolution ties three arrays together: tap k of a *kernel* and *window* p meet element `p * step + k * dilation -
-before` of a *signal*. Any two give the third, so one primitive is the convolution, its transpose and the gradient of its
-kernel. That keeps every derivative as small as its operands. Only compiled code sees the windows, as a view.
+before` of a *signal*. Any two give the third, so one primitive is the convolution, its transpose and the gradient of
+its kernel. That keeps every derivative as small as its operands. Only compiled code sees the windows, as a view.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from staticad.prims.axes import full, reduce_sum, reshape, unless_empty
 from staticad.prims.base import Labels, Masked, replaced
 from staticad.prims.elementwise import live_of
 from staticad.prims.leaves import constant
-from staticad.prims.strides import View
 from staticad.prims.products import Contraction, Dot, Subscripts, dot, factors, operands_of
 from staticad.prims.slicing import concat, flip, take_slice
+from staticad.prims.strides import View
 from staticad.prims.windows import windows
 
 

@@ -1,11 +1,11 @@
 """A convolution is a product with a view of windows, which is neither written out nor copied."""
 
 import pytest
+from compiler.schedules import checked_schedule, steps_in
+from engines.test_native import schedule_of
 from helpers import assert_close, build, random, run
 
 import staticad as sd
-from compiler.schedules import checked_schedule, steps_in
-from engines.test_native import schedule_of
 from staticad.compiler.kernels import Call, Region
 
 F = sd.nn.functional

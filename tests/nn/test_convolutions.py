@@ -9,7 +9,7 @@ from helpers import assert_close, build, engines, feed, random, run
 
 import staticad as sd
 from staticad import func, nn
-from staticad.nn import functional as F  # noqa: N812
+from staticad.nn import functional as F
 
 ad = sd.autograd
 LINES, IMAGES, VOLUMES = (2, 4, 9), (2, 4, 7, 6), (1, 2, 5, 4, 6)
@@ -66,7 +66,7 @@ def test_against_paddle_with_unknown_lengths(name, shapes, options, engine, prog
     xs = [sd.data(f"x{i}", shape, "float64") for i, shape in enumerate([open_shape, *shapes[1:]])]
     results = listed(getattr(F, name)(*xs, **options))
     got = sd.Executor(engine=engine).run(program, feed(*arrays), results + ad.grad(sd.sin(results[0]).sum(), xs))
-    is_rounded = "adaptive_avg" in name or options.get("mode") == "area"  # Paddle's gradient has 1 / 3 in float32.
+    is_rounded = "avg" in name or options.get("mode") == "area"  # Paddle's gradient has 1 / 3 in float32.
     for ours, theirs in zip(got, want, strict=True):
         assert ours.dtype == theirs.numpy().dtype
         assert_close(ours, theirs.numpy(), 1e-7 if is_rounded and ours is got[-1] else None)

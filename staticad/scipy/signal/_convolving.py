@@ -30,9 +30,9 @@ def _spans(
     pairs = [(lengths_of(x)[axis], lengths_of(y)[axis]) for axis in (range(x.ndim) if axes is None else axes)]
     if any(0 in pair for pair in pairs):
         raise ValueError(f"cannot convolve an empty array, but got shapes {x.shape} and {y.shape}")
-    if mode == "valid" and any(sizes.at_most(n + 1, m) for n, m in pairs):
-        if any(sizes.at_most(m + 1, n) for n, m in pairs):
-            raise ValueError(f"in mode 'valid', one of shapes {x.shape} and {y.shape} must hold the other")
+    is_shorter = any(sizes.at_most(n + 1, m) for n, m in pairs)
+    if mode == "valid" and is_shorter and any(sizes.at_most(m + 1, n) for n, m in pairs):
+        raise ValueError(f"in mode 'valid', one of shapes {x.shape} and {y.shape} must hold the other")
     return [span_of(mode, n, m, leans_right=leans_right) for n, m in pairs]
 
 

@@ -25,6 +25,6 @@ CASES = cases(f"""
     sp.ndimage.gaussian_filter(R, 0.8), sp.ndimage.gaussian_filter(T, (0, 1, 0.5), (0, 1, 2), mode="nearest")
     sp.ndimage.gaussian_filter1d(w, 1.5, order=3, truncate=2), sp.ndimage.gaussian_filter(R, s, (0, 1), radius=2)
     sp.ndimage.uniform_filter(T, (1, 2, 3)), sp.ndimage.uniform_filter1d(w, 4, origin=-1), sp.ndimage.laplace(R)
-    [sp.ndimage.map_coordinates(R, 5 * M[:2] + 0.03, order=1, mode=edge, cval=0.5) for edge in {_SAMPLED}]
+    [sp.ndimage.map_coordinates(R, 5 * M[:2] + 0.13, order=1, mode=edge, cval=0.5) for edge in {_SAMPLED}]
     [sp.ndimage.map_coordinates(z, 9 * w[None] + 0.03, order=0, mode=edge) for edge in {_SAMPLED}]
 """)
