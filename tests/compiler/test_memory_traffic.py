@@ -70,3 +70,23 @@ def test_the_pieces_of_a_concatenation_are_not_copied():
     assert not any(kind_of(call) == "copy" and call.kernel.extents for call in calls)
     [got] = sd.Executor(engine="native").run(program, feed(x), outputs)
     assert_close(got, np.r_[np.sin(x).flat, x.flat - x.mean()])
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (37, 70), (130, 518)])
+def test_every_other_element_is_moved_alone(shape):
+    """As the parts of complex numbers are, also on their way into lanes and out of them."""
+    z = (random(*shape) + 1j * random(*shape, seed=1)).astype("complex64")
+
+    def moved(z):
+        return [z.conj(), z.T + 1, z.real[:, ::2] * 2, (z.imag > 0.7)[:, 1::2], np.cumsum(z, 1)[:, :1]]
+
+    for got, want in zip(sd.func.jit(moved)(z), moved(z), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_the_rows_of_a_stack_of_matrices_are_not_its_columns():
+    def squares(stack, bias):
+        return [sd.exp(stack + bias), sd.exp(bias)]
+
+    program, ys = build(squares, np.zeros((24, 12, 32, 32)), np.zeros(32))
+    assert "a region of 24 rows" in sd.Executor(engine="native").explain(program, ys)

@@ -48,6 +48,13 @@ def test_long_lines_are_cut(shape, axis):
     assert_accurate(shape, "float64", axis, engine="native")
 
 
+def test_on_narrower_vectors(native_executor):
+    x, y = noise(11, 48), noise(11, 48, seed=1)
+    program, ys = build(lambda x, y: all_kinds(sd, x, y), x, y)
+    for got, want in zip(native_executor.run(program, feed(x, y), ys), all_kinds(np, x, y), strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-13)
+
+
 @pytest.mark.exhaustive
 @dtypes
 def test_a_very_long_line(dtype):

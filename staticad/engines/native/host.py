@@ -44,6 +44,10 @@ class Processor:
     def has_cheap_masks(self) -> bool:
         return self.has("avx512f")
 
+    def is_nearly_dense(self, stride: object) -> bool:
+        """Whether masks and a shuffle can move elements that are so far apart, as one part of complex numbers is."""
+        return stride == 2 and self.has_cheap_masks
+
     @property
     def clock(self) -> str:
         """Arm lets only the kernel read its cycle counter."""

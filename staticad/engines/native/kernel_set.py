@@ -47,7 +47,7 @@ class KernelSet:
 
     def _emit(self, code: KernelCode, kernel: Kernel, loops: LoopOrder | None) -> None:
         if isinstance(kernel, Map):
-            if axes := transposed_axes(kernel):
+            if axes := transposed_axes(kernel, self._processor):
                 emit_transposing_copy(code, kernel, *axes)
             else:
                 assert loops is not None

@@ -126,10 +126,12 @@ class KernelCode:
         width: int,
         body: Callable[[Index, Lanes, list[Value]], Sequence[Value] | None],
         state: Sequence[Value] = (),
+        *,
+        masks_are_dear: bool = False,
     ) -> list[Value]:
         """Call `body(start, lanes, state)` for each vector of `extent` elements."""
         whole = extent // width * width
-        if self.processor.has_cheap_masks and whole != extent:
+        if self.processor.has_cheap_masks and whole != extent and not masks_are_dear:
             whole = 0  # One masked loop is as fast as two loops, and half the code.
         state = self.f.loop(0, whole, width, lambda i, state: body(i, Lanes(width), state), state)
         return self.f.loop(whole, extent, width, lambda i, state: body(i, self.first(extent - i, width), state), state)
@@ -151,6 +153,9 @@ class KernelCode:
             value = base.at(offset, type.element).load(Type(type.element)).splat(lanes.width)
         elif stride == 1 and not _is_vector(offset) and lanes.mask is None:
             value = base.at(offset, type.element).load(type)
+        elif self._takes_every_other(offset, stride, lanes):
+            both = self.load(operand, offset, 1, self._with_gaps(lanes))
+            return both.shuffle(both, range(0, 2 * lanes.width, 2))
         else:
             pointer, mask = self._masked(base, type, offset, stride, lanes)
             name = f"llvm.masked.{'gather' if pointer.type.lanes else 'load'}.{type.suffix}.{pointer.type.suffix}"
@@ -159,6 +164,10 @@ class KernelCode:
 
     def store(self, operand: int, offset: Index, stride: Index, lanes: Lanes, value: Value) -> None:
         base, f = self.bases[operand], self.f
+        if self._takes_every_other(offset, stride, lanes):
+            doubled = value.shuffle(value, [i // 2 for i in range(2 * lanes.width)])
+            self.store(operand, offset, 1, self._with_gaps(lanes), doubled)
+            return
         if value.type.bits == 1:
             value = value.convert("zext", value.type.of_elements("i8"))
         type = value.type
@@ -168,6 +177,15 @@ class KernelCode:
             pointer, mask = self._masked(base, type, offset, stride, lanes)
             name = f"llvm.masked.{'scatter' if pointer.type.lanes else 'store'}.{type.suffix}.{pointer.type.suffix}"
             f.call(name, VOID, [value, pointer, f.constant(I32, type.bits // 8), mask])
+
+    def _takes_every_other(self, offset: Index, stride: Index, lanes: Lanes) -> bool:
+        return self.processor.is_nearly_dense(stride) and lanes.width > 1 and not _is_vector(offset)
+
+    def _with_gaps(self, lanes: Lanes) -> Lanes:
+        """Twice as many, with an unused one after each."""
+        width = 2 * lanes.width
+        evens = Lanes(width, self.f.vector("i1", [1 - i % 2 for i in range(width)]))
+        return evens.only(lanes.mask.shuffle(lanes.mask, [i // 2 for i in range(width)])) if lanes.mask else evens
 
     def prefetch(self, operand: int, byte: Index) -> None:
         for_reading, into_second_level, of_data = (self.f.constant(I32, n) for n in (0, 2, 1))

@@ -12,6 +12,7 @@ _CACHED_ELEMENTS = 1 << 15
 _TYPICAL_TILE = 32
 # In instructions for each element. Lanes that are not side by side in memory move slower than they would one by one.
 _SCATTERED_LOAD, _SCATTERED_STORE, _LOOP = 2, 4, 1
+_NEARLY_DENSE = 0.1  # Of those costs.
 
 
 class LoopOrder:
@@ -21,7 +22,7 @@ class LoopOrder:
     """
 
     def __init__(self, kernel: Map, processor: Processor, *, in_lanes: bool) -> None:
-        self._kernel = kernel
+        self._kernel, self._processor = kernel, processor
         self.lengths = [
             (kernel.capacity or _TYPICAL_TILE) if n == TILE_ROWS else sizes.estimate(n) for n in kernel.extents
         ]
@@ -72,10 +73,12 @@ class LoopOrder:
         loads = [x for x in kernel.body if isinstance(x, Load)]
         work = len(kernel.stores) + sum(x.op.cost if isinstance(x, Apply) else 1 for x in kernel.body)
 
-        def is_scattered(element: Element, axis: int) -> bool:
+        def scattering(element: Element, axis: int) -> float:
             if element.indirection and kernel.operands[element.indirection.operand].strides[axis] != 0:
-                return True
+                return 1
             access = kernel.operands[element.operand]
+            if self._processor.is_nearly_dense(access.strides[axis]) and not (access.is_counter or element.indirection):
+                return _NEARLY_DENSE
             return access.strides[axis] not in (0, 1) and not access.is_counter
 
         def cost(axis: int | None) -> float:
@@ -83,8 +86,8 @@ class LoopOrder:
                 return work + _LOOP
             used = self.lengths[axis] / -(-self.lengths[axis] // self.width)
             folds = sum(kernel.operands[store.operand].strides[axis] == 0 for store in kernel.stores)
-            reads = sum(is_scattered(x, axis) for x in [*loads, *(x for x in kernel.stores if x.accumulate)])
-            writes = sum(is_scattered(store, axis) for store in kernel.stores)
+            reads = sum(scattering(x, axis) for x in [*loads, *(x for x in kernel.stores if x.accumulate)])
+            writes = sum(scattering(store, axis) for store in kernel.stores)
             moving = _SCATTERED_LOAD * reads + _SCATTERED_STORE * writes
             return (work + _LOOP) / used + moving + 8 * folds / self.lengths[axis]
 

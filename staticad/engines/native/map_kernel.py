@@ -19,6 +19,7 @@ from staticad.engines.native.lanes import KernelCode, Lanes, fitting_width, join
 from staticad.engines.native.loop_order import LoopOrder
 from staticad.ir import FLOAT64, DType, Literal, sizes
 
+_SHORT_BODY = 8
 _TERMS_PER_LANE = 128
 _MOST_UNROLLED = 48  # Entries, over all passes of the innermost loops.
 
@@ -150,8 +151,14 @@ class MapEmitter:
         elif self._kernel.capacity and self._kernel.extents[axis] == TILE_ROWS:
             totals = self._code.over_lanes(self._kernel.capacity, self._width, padded, totals)
         else:
+            # Putting gaps into a mask at every step would cost more than a short body does.
+            has_gaps = any(self._code.processor.is_nearly_dense(strides[axis]) for strides in self._code.strides)
             totals = self._code.over_lanes(
-                self._extents[axis], self._width, lambda i, own, totals: inner(i, own, own.mask, totals), totals
+                self._extents[axis],
+                self._width,
+                lambda i, own, totals: inner(i, own, own.mask, totals),
+                totals,
+                masks_are_dear=has_gaps and len(self._kernel.body) <= _SHORT_BODY,
             )
         for store, total in zip(opened, totals[len(sums) :], strict=True):
             self._write(store, total, offsets, lanes)

@@ -41,17 +41,15 @@ def _cosines(x: Any, type: int, orthogonal: bool) -> Any:
 def _sines(x: Any, type: int, orthogonal: bool) -> Any:
     n = x.shape[-1]
     if type == 1:
-        delayed = np.concatenate([np.zeros((*x.shape[:-1], 1), x.dtype), x], -1)
-        return -2 * np.fft.rfft(delayed, 2 * (n + 1)).imag[..., 1:-1]
+        return -2 * np.fft.rfft(_padded(x, 1, 0), 2 * (n + 1)).imag[..., 1:-1]
     signs = (-1.0) ** np.arange(n)
     if type == 2:
         return _cosines(_times(x, signs), type, orthogonal)[..., ::-1]
     return _times(_cosines(x[..., ::-1], type, orthogonal), signs)
 
 
-def _resized(x: Any, n: int) -> Any:
-    missing = n - x.shape[-1]
-    return x[..., :n] if missing <= 0 else np.concatenate([x, np.zeros((*x.shape[:-1], missing), x.dtype)], -1)
+def _padded(x: Any, before: int, after: int) -> Any:
+    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(before, after)])
 
 
 def _transformed(name: str, x: Any, type: int, n: Any, axis: int, norm: str | None, orthogonalize: bool | None) -> Any:
@@ -71,7 +69,8 @@ def _transformed(name: str, x: Any, type: int, n: Any, axis: int, norm: str | No
     if min(count, half_period) < 1:
         raise ValueError(f"a transform of type {type} cannot have {count} points")
     orthogonal = norm == "ortho" if orthogonalize is None else bool(orthogonalize)
-    sums = (_cosines if is_cosine else _sines)(_resized(lines, count), type, orthogonal)
+    lines = _padded(lines[..., :count], 0, max(count - lines.shape[-1], 0))
+    sums = (_cosines if is_cosine else _sines)(lines, type, orthogonal)
     return sums.swapaxes(axis, -1) * float(2 * half_period) ** -power
 
 
