@@ -22,7 +22,8 @@ CASES = [
         np.polyval(v, R), np.polyval(R, z), np.polyval([2], x), np.polyval(onp.cos(onp.arange(70)).astype(x.dtype), x)
         np.polyadd(v, w), np.polysub(w, z), np.polydiv(w, v), np.polydiv(v, w)
         np.polydiv(z, x[:1])[0], np.poly(v), np.poly(z)
-        np.polymul(v, w), np.poly(M)
+        np.polymul(v, w)
+        np.poly(M)
     """),
     *cases(
         """
