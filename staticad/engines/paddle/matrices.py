@@ -14,6 +14,7 @@ from staticad.engines.paddle.values import Kernel, Value, filled_like, where
 from staticad.ir import FLOAT64, Node, sizes
 from staticad.prims import matrices
 from staticad.prims.matrices import bands, exponential
+from staticad.prims.matrices.entries import are_finite
 from staticad.transforms import band_loops
 
 
@@ -28,19 +29,20 @@ def _stack_of(emitter: Emitter, node: Node, filler: Callable[[Node], Node], usab
     return emitter.value(stack)
 
 
-def _guarded(function: Callable[..., Value], used: Callable[..., Node] = lambda a, **attrs: a) -> Kernel:
+def guarded(function: Callable[..., Value], used: Callable[..., Node] = lambda a, **attrs: a, parts: int = 1) -> Kernel:
     """The kernel for a `function` of the column numbers and finite stacks. Any other matrix gives NaN throughout.
 
-    It sees only the part of the first operand that is `used`.
+    It sees only the part of the first operand that is `used`. A complex matrix takes two operands, its `parts`.
     """
 
     def kernel(emitter: Emitter, node: Node, *operands: Value) -> Value:
         a, *others = node.inputs
         a = used(a, **node.attrs)
         batch = range(a.ndim - 2)
-        finite = prims.reduce_min(prims.abs(a) < np.inf, [a.ndim - 2, a.ndim - 1])
-        stacks = [_stack_of(emitter, a, matrices.identity_like, finite)]
-        stacks += [_stack_of(emitter, x, prims.zeros_like) for x in others]
+        imaginary, sides = others[: parts - 1], others[parts - 1 :]
+        finite = prims.reduce_min(are_finite([a, *imaginary]), [a.ndim - 2, a.ndim - 1])
+        stacks = [_stack_of(emitter, x, matrices.identity_like, finite) for x in (a, *imaginary)]
+        stacks += [_stack_of(emitter, x, prims.zeros_like) for x in sides]
         results = function(emitter.value(prims.iota(a.shape[-1])), *stacks, **node.attrs)
         results = paddle.slice(results, [0], [0], emitter.shape([sizes.product(a.shape[:-2])]))
         result = paddle.cast(reshaped(emitter, results, node.shape), node.dtype.name)
@@ -49,21 +51,26 @@ def _guarded(function: Callable[..., Value], used: Callable[..., Node] = lambda 
     return kernel
 
 
-def _nan_where(bad: Value, x: Value) -> Value:
+def nan_where(bad: Value, x: Value) -> Value:
     """`x`, with NaN throughout each matrix that has a true element in `bad`."""
     count = paddle.sum(paddle.cast(paddle.flatten(bad, 1), "float64"), 1)
     zero = filled_like(count, 0)
     return x + paddle.reshape(where(count > zero, filled_like(count, np.nan), zero), [-1, 1, 1])
 
 
-def _lu(positions: Value, a: Value) -> Value:
-    both, pivots = paddle.linalg.lu(a)
-    column = filled_like(paddle.sum(a, 2, keepdim=True), 1)
+def row_columns(both: Value, pivots: Value) -> Value:
+    """The last two columns of what `lu` gives."""
+    column = filled_like(paddle.sum(both, 2, keepdim=True), 1)
     rows = paddle.cumsum(column, 1) - column
     order = paddle.matmul(paddle.linalg.lu_unpack(both, pivots)[0], rows, transpose_x=True)
     steps = paddle.cast(paddle.unsqueeze(pivots, 2), "float64")
-    unmoved = paddle.slice(rows, [1], [paddle.shape(pivots)[1]], [paddle.shape(a)[1]])
-    return paddle.concat([both, order, paddle.concat([steps - filled_like(steps, 1), unmoved], 1)], 2)
+    unmoved = paddle.slice(rows, [1], [paddle.shape(pivots)[1]], [paddle.shape(both)[1]])
+    return paddle.concat([order, paddle.concat([steps - filled_like(steps, 1), unmoved], 1)], 2)
+
+
+def _lu(positions: Value, a: Value) -> Value:
+    both, pivots = paddle.linalg.lu(a)
+    return paddle.concat([both, row_columns(both, pivots)], 2)
 
 
 def _used_triangle(a: Node, *, lower: bool, unit: bool) -> Node:
@@ -74,7 +81,7 @@ def _used_triangle(a: Node, *, lower: bool, unit: bool) -> Node:
 def _triangular_solve(positions: Value, a: Value, b: Value, *, lower: bool, unit: bool) -> Value:
     diagonal = paddle.diagonal(a, 0, 1, 2)
     is_singular = paddle.abs(diagonal) <= filled_like(diagonal, 0)
-    return _nan_where(is_singular, paddle.linalg.triangular_solve(a, b, upper=not lower))
+    return nan_where(is_singular, paddle.linalg.triangular_solve(a, b, upper=not lower))
 
 
 def _lu_solve(emitter: Emitter, node: Node, *operands: Value) -> Value:
@@ -124,7 +131,7 @@ def _cholesky(positions: Value, a: Value) -> Value:
 
     start = [paddle.full([], 0, "int64"), paddle.assign(a), filled_like(a, 0)]
     _, _, lower = paddle.static.nn.while_loop(lambda j, rest, lower: j < count, step, start)
-    return _nan_where(paddle.isnan(lower), lower)
+    return nan_where(paddle.isnan(lower), lower)
 
 
 def _eigh(positions: Value, a: Value) -> Value:
@@ -150,12 +157,12 @@ KERNELS |= {
     bands.band_lu: _along_band,
     bands.band_lu_solve: _along_band,
     matrices.solve: _solve,
-    matrices.lu: _guarded(_lu),
+    matrices.lu: guarded(_lu),
     matrices.lu_solve: _lu_solve,
-    matrices.triangular_solve: _guarded(_triangular_solve, _used_triangle),
-    exponential.matrix_exp: _guarded(_matrix_exp),
-    matrices.cholesky: _guarded(_cholesky),
-    matrices.eigh: _guarded(_eigh),
-    matrices.qr: _guarded(lambda positions, a: paddle.concat(list(paddle.linalg.qr(a)), 1)),
-    matrices.svd: _guarded(_svd),
+    matrices.triangular_solve: guarded(_triangular_solve, _used_triangle),
+    exponential.matrix_exp: guarded(_matrix_exp),
+    matrices.cholesky: guarded(_cholesky),
+    matrices.eigh: guarded(_eigh),
+    matrices.qr: guarded(lambda positions, a: paddle.concat(list(paddle.linalg.qr(a)), 1)),
+    matrices.svd: guarded(_svd),
 }
