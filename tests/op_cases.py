@@ -180,6 +180,13 @@ CASES = [
     case("eigvalsh", lambda x: np.linalg.eigvalsh(x, "U"), STACK, UPLO="U"),
     *(factors("qr", np.linalg.qr, x) for x in (WIDE, WIDE.T)),
     *(factors("svd", lambda x: np.linalg.svd(x, full_matrices=False), x) for x in (WIDE, WIDE.T, WIDE[:, :3])),
+    case(
+        "eig",
+        lambda x: (abs(np.linalg.eig(x)[1]) * np.linalg.eigvals(x).real).sum(1),
+        WIDE[:, :3],
+        call=lambda x: (sd.abs(sd.linalg.eig(x)[1]) * sd.real(sd.linalg.eigvals(x))).sum(1),
+    ),
+    case("eigvals", lambda x: abs(np.linalg.eigvals(x)).sum(), SQUARE, call=lambda x: sd.linalg.eigvals(x).abs().sum()),
     case("svdvals", np.linalg.svdvals, WIDE),
     *(case("norm", lambda x, p=p: np.linalg.norm(x, p), WIDE, p=p, axis=[0, 1]) for p in ("nuc", 2, -1, np.inf)),
     case("cholesky_solve", lambda b, a: scipy.linalg.cho_solve((a, True), b), COLUMN, np.tril(SQUARE)),

@@ -35,8 +35,8 @@ def cholesky(a: Traced, /, *, upper: bool = False) -> Any:
 def qr(a: Traced, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode must be 'reduced', 'complete' or 'r' for traced values, got {mode!r}")
-    factors = QRResult(*as_numpy(factorizations.qr, matrices(a), "reduced" if mode == "r" else mode))
-    return factors.R if mode == "r" else factors
+    q, r = as_numpy(factorizations.qr, matrices(a), "reduced" if mode == "r" else mode)
+    return r if mode == "r" else QRResult(q, r)
 
 
 @mirrors(np.linalg.eigh)

@@ -66,7 +66,7 @@ def tensordot(x1: Traced, x2: Traced, /, *, axes: Any = 2) -> Any:
 
 @mirrors(np.linalg.vecdot)
 def vecdot(x1: Traced, x2: Traced, /, *, axis: int = -1) -> Any:
-    return np.vecdot(x1, x2, axis=axis)
+    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 @mirrors(np.linalg.matrix_transpose)

@@ -29,6 +29,11 @@ def matrices(a: Any) -> Any:
     return as_inexact(a)
 
 
+def in_double(a: Any) -> Any:
+    """NumPy's default cutoffs are below the noise of single precision, since it never computes in that."""
+    return a.astype(np.promote_types(a.dtype, np.float64))
+
+
 def usual_cutoff(a: Any) -> Any:
     """Singular values below this fraction of the largest are taken for rounding errors."""
     m, n = a.shape[-2:]
@@ -93,7 +98,7 @@ def pinv(a: Traced, rcond: Either = None, hermitian: bool = False, *, rtol: Eith
         if rcond is not None:
             raise ValueError("give either rcond or rtol")
         rcond = usual_cutoff(a) if rtol is None else rtol
-    return as_numpy(least_squares.pinv, a, 1e-15 if rcond is None else rcond, hermitian)
+    return as_numpy(least_squares.pinv, in_double(a), 1e-15 if rcond is None else rcond, hermitian).astype(a.dtype)
 
 
 @mirrors(np.linalg.lstsq)
@@ -102,12 +107,14 @@ def lstsq(a: Traced, b: Traced, rcond: Either = None) -> Any:
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise np.linalg.LinAlgError(f"expected a matrix, and a vector or a matrix, got shapes {a.shape} and {b.shape}")
     a, sides = as_inexact(a), as_inexact(b[:, None] if b.ndim == 1 else b)
+    dtype, a = np.result_type(a, sides), in_double(a)
     if rcond is None:
-        rcond = usual_cutoff(a + sides[:, :1])
+        rcond = usual_cutoff(a)
     elif isinstance(rcond, int | float) and rcond < 0:
         rcond = float(np.finfo(a.dtype).eps)
-    x, *others = as_numpy(least_squares.lstsq, a, sides, rcond, "gelsd")
-    return x[:, 0] if b.ndim == 1 else x, *others
+    x, residuals, rank, values = as_numpy(least_squares.lstsq, a, in_double(sides), rcond, "gelsd")
+    x = (x[:, 0] if b.ndim == 1 else x).astype(dtype)
+    return x, residuals.astype(x.real.dtype), rank, values.astype(x.real.dtype)
 
 
 @mirrors(np.linalg.matrix_rank)

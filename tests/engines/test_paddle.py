@@ -15,7 +15,8 @@ import staticad as sd
 from staticad import prims
 from staticad.engines import get_engine
 from staticad.ir import Graph, TensorType, placeholder
-from staticad.prims.matrices import exponential, resolvents
+from staticad.prims.matrices import exponential, resolvents, roots
+from staticad.transforms.complex.matrices import ON_PARTS
 
 paddle = pytest.importorskip("paddle")
 pytestmark = pytest.mark.filterwarnings("ignore:no variable in your model")  # Exported parameters are constants.
@@ -44,7 +45,7 @@ def test_every_primitive_is_covered():
         "pmax",
         "psum",
         "replicate",
-        *("solve", "det", "slogdet", "cofactors"),
+        *("det", "slogdet", "cofactors", "band_solve", "eig", "oblique_resolvent"),
     }
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
     spelled |= {
@@ -55,7 +56,9 @@ def test_every_primitive_is_covered():
         exponential.exp_slope,
         resolvents.resolvent,
         resolvents.singular_resolvent,
+        roots.sylvester,
     }
+    spelled |= {parts for whole, parts in ON_PARTS.items() if whole is roots.sylvester or not whole.on_host}
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
     compilers_own = {"add_at", "copy", "hosted", "pick", "shifted"}
     assert left <= lowered_away | compilers_own | prims.special.FUNCTIONS.keys()

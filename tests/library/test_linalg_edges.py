@@ -40,7 +40,11 @@ def dense(band, above):
 
 @pytest.mark.parametrize(
     ("below", "above", "n"),
-    [(1, 1, 30), (9, 4, 20), *(pytest.param(*x, marks=pytest.mark.exhaustive) for x in [(0, 0, 5), (2, 0, 7), (3, 2, 2)])],
+    [
+        (1, 1, 30),
+        (9, 4, 20),
+        *(pytest.param(*x, marks=pytest.mark.exhaustive) for x in [(0, 0, 5), (2, 0, 7), (3, 2, 2)]),
+    ],
 )
 def test_a_banded_solve_pivots_and_has_a_gradient(below, above, n):
     band, b, weights = signed(below + above + 1, n), signed(n, 2), signed(n, 2, seed=1)
@@ -124,7 +128,9 @@ def test_only_a_simple_eigenvalue_has_a_slope(block, basis, plain_engine):
 
 def test_a_dominant_eigenvalue_bends_although_the_others_tie(plain_engine):
     def growth(t):  # Its eigenvalues are 2 plus and minus the root of `1 + t`, and two zeros.
-        return sd.linalg.eigvals(np.diag([1.0, 3, 0, 0]) + np.diag([1.0, 0, 0], 1) + t * np.diag([1.0, 0, 0], -1)).real.max()
+        return sd.linalg.eigvals(
+            np.diag([1.0, 3, 0, 0]) + np.diag([1.0, 0, 0], 1) + t * np.diag([1.0, 0, 0], -1)
+        ).real.max()
 
     assert_allclose(func.grad(func.grad(growth))(3 * ONE), -1 / 32, 1e-12)
 
@@ -132,7 +138,10 @@ def test_a_dominant_eigenvalue_bends_although_the_others_tie(plain_engine):
 def test_a_complex_determinant_is_smooth_where_it_vanishes(plain_engine):
     a = complex_matrices(5, 5)
     root = np.linalg.eigvals(a)[0]
-    shifted = lambda t: np.linalg.det((root + t) * np.eye(5) - a)
+
+    def shifted(t):
+        return np.linalg.det((root + t) * np.eye(5) - a)
+
     derivatives = func.jvp(func.jacrev(shifted), [0 * ONE], [ONE])
     assert_allclose(derivatives, [np.polyval(np.polyder(np.poly(a), k), root) for k in (1, 2)], 1e-11)
 
@@ -181,6 +190,15 @@ def test_a_complex_matrix_without_an_answer_gives_nan(function, plain_engine):
     assert np.isnan(func.jit(function)(np.array([[1, 1j], [0, 0]])).view(float)).all()
 
 
+def test_noise_of_single_precision_does_not_count_as_rank(plain_engine):
+    a = np.outer([1, 2, 3], [3, 5, 7]).astype("float32")
+
+    def solutions(a):
+        return np.linalg.pinv(a)[:, 0], np.linalg.lstsq(a, a[0])[0]
+
+    assert_allclose(func.jit(solutions)(a), solutions(a), 1e-5)
+
+
 def test_a_factor_passes_through_jit(plain_engine):
     a, b = signed(3, 3) + 4 * np.eye(3), signed(3)
     factor = scipy.linalg.cho_factor(a)
@@ -215,7 +233,7 @@ def everything_complex(a):
     parts = [
         *(linalg.solve(a, h), linalg.cholesky(h), linalg.lu(a)[0], *linalg.qr(a), linalg.det(a), linalg.slogdet(a)),
         *(*linalg.eigh(h), *linalg.svd(a[:, :, :2]), *linalg.eig(a), linalg.eigvals(a.real())),
-        *(ours.sqrtm(a), ours.sqrtm(h.real()), ours.solve_banded((1, 1), a, h)),
+        *(ours.sqrtm(a), ours.sqrtm(h.real()), ours.solve_banded((1, 1), a, h), ours.solve_sylvester(h, a, a)),
     ]
     return sd.stack([sd.sum(sd.abs(part) ** 3) for part in parts])
 
@@ -245,7 +263,12 @@ def test_complex_matrices_of_unknown_size():
     def results(a):
         u, s, vh = sd.linalg.svd(a, full_matrices=True)
         square = a @ a.conj().T
-        return [u @ u.conj().T, u[:, : s.shape[0]] * s @ vh[: s.shape[0]], sd.linalg.inv(square + 1j), sd.linalg.eigvals(square).sum()]
+        return [
+            u @ u.conj().T,
+            u[:, : s.shape[0]] * s @ vh[: s.shape[0]],
+            sd.linalg.inv(square + 1j),
+            sd.linalg.eigvals(square).sum(),
+        ]
 
     for a in (complex_matrices(2, 3), complex_matrices(4, 3)):
         square = a @ a.conj().T

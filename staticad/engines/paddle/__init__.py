@@ -5,7 +5,15 @@ try:
 except ImportError as error:
     raise ImportError(f'this needs Paddle ({error}); from the source of staticad, pip install ".[paddle]"') from error
 
-from staticad.engines.paddle import complex_matrices, control, elementwise, fourier, layout, matrices, products  # They fill in kernels.
+from staticad.engines.paddle import (
+    complex_matrices,
+    control,
+    elementwise,
+    fourier,
+    layout,
+    matrices,
+    products,
+)  # They fill in kernels.
 from staticad.engines.paddle.emitter import Emitter
 from staticad.engines.paddle.engine import PaddleEngine
 from staticad.engines.paddle.modes import new_program

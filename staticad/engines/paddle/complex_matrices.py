@@ -55,17 +55,27 @@ def _eigh(positions: Value, a: Value) -> Value:
     return paddle.concat([_as_complex(paddle.unsqueeze(values, 1)), vectors], 1)
 
 
-def _svd(positions: Value, a: Value) -> Value:
+def _singular_factors(a: Value) -> tuple[Value, Value, Value]:
+    """The values are real, but Paddle infers that they are complex."""
     u, s, vh = paddle.linalg.svd(a)
+    return u, paddle.cast(s, "float64"), vh
+
+
+def _svd(positions: Value, a: Value) -> Value:
+    u, s, vh = _singular_factors(a)
     return paddle.concat([u, _as_complex(paddle.unsqueeze(s, 1)), paddle.conj(_swapped(vh))], 1)
 
 
 def _inverse(positions: Value, vectors: Value, largest: float) -> Value:
     """NaN unless its entries are below `largest`. Paddle would raise for a singular matrix."""
-    least = paddle.min(paddle.linalg.svd(vectors)[1], 1)
+    least = paddle.min(_singular_factors(vectors)[1], 1)
     is_bad = paddle.reshape(least < filled_like(least, 1 / largest), [-1, 1, 1])
     ones = paddle.equal(*(paddle.unsqueeze(positions, i) for i in (0, 1)))
-    patch = paddle.cast(is_bad, "float64") * paddle.cast(ones, "float64") * paddle.cast(paddle.numel(positions) + 1, "float64")
+    patch = (
+        paddle.cast(is_bad, "float64")
+        * paddle.cast(ones, "float64")
+        * paddle.cast(paddle.numel(positions) + 1, "float64")
+    )
     return _by_parts(lambda x: nan_where(is_bad, x), paddle.linalg.inv(vectors + _as_complex(patch)))
 
 

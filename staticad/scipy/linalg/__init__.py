@@ -1,7 +1,7 @@
 """The names of `scipy.linalg`.
 
 Where SciPy raises for a matrix's values, a traced result is NaN, so `check_finite` changes nothing. Nor do the options
-that choose among LAPACK's drivers, or that allow an argument to be overwritten.
+that choose among methods or tune them, or that allow an argument to be overwritten.
 """
 
 import scipy.linalg as _theirs

@@ -10,7 +10,7 @@ import scipy.linalg
 
 from staticad.frontend.ufuncs import as_inexact, as_numpy
 from staticad.numpy._linalg_factors import hermitian_from
-from staticad.numpy._linalg_systems import matrices, square, usual_cutoff
+from staticad.numpy._linalg_systems import in_double, matrices, square, usual_cutoff
 from staticad.numpy._mirror import Either, Traced, mirrors, refuse
 from staticad.ops import banded, factorizations
 
@@ -122,7 +122,7 @@ def inv(
 @mirrors(scipy.linalg.det)
 def det(a: Traced, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     """SciPy gives double precision for any matrix."""
-    return np.linalg.det(a.astype(np.promote_types(a.dtype, np.float64)))
+    return np.linalg.det(in_double(a))
 
 
 @mirrors(scipy.linalg.norm)
@@ -142,7 +142,8 @@ def lstsq(
 ) -> Any:
     if lapack_driver not in (None, "gelsd", "gelss", "gelsy"):
         raise ValueError(f"lapack_driver must be 'gelsd', 'gelss' or 'gelsy', got {lapack_driver!r}")
-    x, residuals, rank, values = np.linalg.lstsq(a, b, -1 if cond is None else cond)
+    cutoff = float(np.finfo(as_inexact(a).dtype).eps) if cond is None else cond
+    x, residuals, rank, values = np.linalg.lstsq(a, b, cutoff)
     if lapack_driver == "gelsy":
         return x, residuals[:0], rank.astype(np.int64), None
     return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, rank.astype(np.int64), values

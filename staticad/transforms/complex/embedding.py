@@ -59,6 +59,10 @@ def _solve(a: Pair, b: Pair) -> Node:
     return matrices.solve(_as_blocks(a), _as_columns(b))
 
 
+def _rows_scaled(a: Pair, scales: Pair) -> Pair:
+    return a * scales.mapped(lambda x: prims.unreduce(x, a.like.shape, [x.ndim]))
+
+
 @_system_rule(matrices.triangular_solve)
 def _triangular_solve(a: Pair, b: Pair, lower: bool, unit: bool) -> Node:
     """A block on the diagonal is not triangular, so each row is first divided by its own."""
@@ -69,7 +73,7 @@ def _triangular_solve(a: Pair, b: Pair, lower: bool, unit: bool) -> Node:
         is_regular = prims.reduce_min(prims.hypot(*pivots.parts) > 0, [last - 1])
         ones = prims.unreduce(nan_unless(is_regular, a.like.dtype), pivots.like.shape, [last - 1])
         scales = Pair(ones, None) / pivots
-        strict, b = (x * scales.mapped(lambda s, x=x: prims.unreduce(s, x.like.shape, [last])) for x in (strict, b))  # type: ignore[misc]
+        strict, b = _rows_scaled(strict, scales), _rows_scaled(b, scales)
     return matrices.triangular_solve(_as_blocks(strict), _as_columns(b), lower=lower, unit=True)
 
 

@@ -113,7 +113,7 @@ class OnParts(prims.Primitive):
     def jvp(self, node: Node, tangents: Tangents) -> Node | None:
         (original, given), pairs = self._meanings(node), _pairs(tangents)
         with building(Builder()):
-            seeds = [pair and placeholder(x.type) for x, pair in zip(original.inputs, pairs, strict=True)]
+            seeds = [placeholder(x.type) if pair else None for x, pair in zip(original.inputs, pairs, strict=True)]
             formula = self.whole.jvp(original, seeds)
         given |= {seed: pair for seed, pair in zip(seeds, pairs, strict=True) if seed and pair}
         return formula and joined_along(_split(formula, given).parts, _axis(node))

@@ -14,6 +14,7 @@ from typing import Any
 from staticad import prims
 from staticad.ir import INPUT, Attrs, Dim, Node, Op, depending_on, sizes, substituted, toposort
 from staticad.transforms import requests
+from staticad.transforms.complex.matrices import OnParts
 from staticad.transforms.independence import followed, rows_are_apart
 from staticad.transforms.requests import Operands
 from staticad.transforms.taylor.carried import Carried, Direction, Unfit
@@ -209,7 +210,7 @@ class Planner:
 
 def _takes_matrices(node: Node) -> bool:
     inner = (x for body in node.attrs.get("bodies", ()) for x in body.all_nodes())
-    return any(isinstance(x.op, prims.matrices.MatrixFunction) for x in (node, *inner))
+    return any(isinstance(x.op, prims.matrices.MatrixFunction | OnParts) for x in (node, *inner))
 
 
 def _summand(y: Node, root: Node) -> Node:
