@@ -183,7 +183,7 @@ CASES = [
     case(
         "eig",
         lambda x: (abs(np.linalg.eig(x)[1]) * np.linalg.eigvals(x).real).sum(1),
-        WIDE[:, :3],
+        np.array([[1.0, -2, 0.3], [1.5, 0.4, 0.2], [0.1, 0.5, -2]]),
         call=lambda x: (sd.abs(sd.linalg.eig(x)[1]) * sd.real(sd.linalg.eigvals(x))).sum(1),
     ),
     case("eigvals", lambda x: abs(np.linalg.eigvals(x)).sum(), SQUARE, call=lambda x: sd.linalg.eigvals(x).abs().sum()),
