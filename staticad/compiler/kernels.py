@@ -109,6 +109,7 @@ class Map:
 
     An element that is both loaded and stored is loaded first.
     A `capacity` says that every operand has room for that many rows, whatever the tile holds.
+    If it `rounds_products`, none is fused with an addition, so its bits do not depend on what else the kernel computes.
     """
 
     extents: Shape
@@ -117,6 +118,7 @@ class Map:
     stores: tuple[Store, ...]
     capacity: int = 0
     prefetches: tuple[Prefetch, ...] = ()
+    rounds_products: bool = False
 
 
 @dataclass(frozen=True)

@@ -264,3 +264,16 @@ def test_a_large_stiff_system_needs_no_dense_matrix():
 def test_bad_arguments(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         func.jit(lambda y0: solve_ivp(**{"fun": lambda t, y: -y, "t_span": (0, 1), "y0": y0} | options).y)(np.ones(2))
+
+
+@slow
+@pytest.mark.parametrize("mode", [func.jacfwd, func.jacrev])
+def test_a_derivative_takes_the_steps_that_the_value_took(mode):
+    """Here rounding alone sets the sizes of the steps, so a second run of the loop must round as the first did."""
+
+    def sampled(p, rtol):
+        times = np.geomspace(1e-2, 1e5, 30)
+        return solve_ivp(robertson, (0, 1e5), [1, 0, 0], "Radau", times, args=(p,), rtol=rtol, atol=1e-4 * rtol).y[0]
+
+    slopes = func.jit(mode(sampled))
+    assert_close(slopes(np.ones(2), 1e-13), slopes(np.ones(2), 1e-10), 1e-8)

@@ -1,11 +1,13 @@
 """The figures beside the races. Each part takes the referee and a factor on its sizes, and yields lines."""
 
+import math
 import subprocess
 import sys
 
 from tools.bench import scaling, small_matrices
+from tools.bench import odes as ode_races
 from tools.bench.isolation import ROOT, Failure, apart
-from tools.bench.libraries import title
+from tools.bench.libraries import lacking, library_of, title
 from tools.bench.race import agree, duration
 from tools.bench.workloads import WORKLOADS
 
@@ -81,6 +83,24 @@ def matrices(referee, scale):
             yield f"{speed_ups[0]:.1f} and {speed_ups[1]:.1f} at {n} x {n}"
 
 
+def odes(referee, scale):
+    """ODE solvers, to a relative error of 1e-6"""
+    for name, problem in ode_races.PROBLEMS.items():
+        want, best = apart(ode_races.reference, name, timeout=referee.timeout), {}
+        for contender in problem.contenders:
+            library = library_of(contender)
+            if library not in ("staticad", *referee.peers):
+                continue
+            if missing := lacking(contender) or (library == "jax" and lacking("diffrax")):
+                referee.absent.add(missing)
+            elif found := apart(ode_races.measure, name, contender, want, referee.seconds, timeout=referee.timeout):
+                print(f"{name:20}{contender:28}{duration(found[0])} at rtol={found[1]:.0e}", file=sys.stderr)
+                best[library] = min(best.get(library, (math.inf, "")), (found[0], contender))
+            else:
+                referee.fault(f"`{name}` by {title(contender)}", "no tolerance gives staticad's result")
+        yield f"{problem.summary}: {'; '.join(f'{duration(time)} by {title(who)}' for time, who in best.values())}"
+
+
 def _python(*arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -101,7 +121,8 @@ def growth(referee, scale):
 
 
 PARTS = {
-    part.__name__: part for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, startup, growth)
+    part.__name__: part
+    for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, odes, startup, growth)
 }
 ONLY_ON_LINUX = {"memory", "checkpoint", "leaks", "growth"}  # They read /proc.
 

@@ -4,7 +4,7 @@ Each contender runs in a process of its own with empty caches, and its results m
 the median call, and a first call includes building and compiling. The tables go to standard output; progress and the
 contenders' errors go to standard error. The exit status is 1 if anything failed or disagreed.
 
-    pip install jax folx asdex casadi torch    # CasADi's generated code and compiled PyTorch need cc and c++.
+    pip install jax folx asdex diffrax casadi torch    # CasADi's generated code and compiled PyTorch need cc and c++.
 """
 
 import argparse

@@ -31,6 +31,7 @@ class Site:
     tiled: Region | None = None  # The region whose tile is being written.
     variables: Mapping[Buffer, Value] | None = None  # In a scalar loop, the buffers that it keeps for itself.
     tank: Value | None = None  # Where loops count their work, if not in the workspace.
+    is_adaptive: bool = False  # Whether it is in a loop that its own values end.
 
     @property
     def pointers(self) -> Value:

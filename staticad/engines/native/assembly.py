@@ -90,6 +90,7 @@ class Value:
     __add__ = __radd__ = _arithmetic("fadd contract", "add")
     __mul__ = __rmul__ = _arithmetic("fmul contract", "mul")
     __sub__, __rsub__ = _arithmetic("fsub contract", "sub"), _arithmetic("fsub contract", "sub", swap=True)
+    rounded_product = _arithmetic("fmul", "mul")
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
     __floordiv__ = _arithmetic("", "sdiv")
     __and__, __or__, __xor__ = _arithmetic("", "and"), _arithmetic("", "or"), _arithmetic("", "xor")

@@ -294,6 +294,8 @@ class MapEmitter:
                     if position not in ahead:
                         ahead.update(self._side_by_side(position, entry, values))
                     value = ahead[position]
+                case Apply(prims.mul, (a, b), dtype) if dtype.kind == "f" and self._kernel.rounds_products:
+                    value = values[a].rounded_product(values[b])
                 case Apply(op, arguments, dtype):
                     value = compute(op, dtype, *(values[i] for i in arguments))
                 case Literal():

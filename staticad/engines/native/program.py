@@ -89,6 +89,8 @@ class ProgramCode:
 
     def _call(self, site: Site, call: Call) -> None:
         f, kernel = site.f, call.kernel
+        if site.is_adaptive and isinstance(kernel, Map):  # A derivative runs the loop again, and needs the same steps.
+            kernel = replace(kernel, rounds_products=True)
         arguments = [site.header, site.workspace, f.index(site.rows), *map(site.address, call.views)]
         start = None if self.timed_calls is None else f.call(self._processor.clock, I64, [])
         if site.variables is not None and isinstance(kernel, Map) and is_scalar(call):
@@ -109,7 +111,8 @@ class ProgramCode:
 
     def _repeat(self, site: Site, loop: Repeat) -> None:
         f, count = site.f, site.address(loop.count).load(I64)
-        inside = replace(site, counters={**site.counters, loop.position: loop.counter})
+        counters = {**site.counters, loop.position: loop.counter}
+        inside = replace(site, counters=counters, is_adaptive=site.is_adaptive or loop.go is not None)
         callback = len(self.kernels.on_host)
         if loop.tape is not None:
             self.kernels.on_host.append(Relocation.of(self._schedule.steps, loop))

@@ -30,7 +30,7 @@ from staticad.transforms import requests
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
 _SPARE_STALLS = 20
-_SLACK = 20  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
+_SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
 _ROUNDING = 1e-14  # The least relative error that is asked of the probe.
 
 
