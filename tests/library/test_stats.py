@@ -39,7 +39,7 @@ def test_ends_of_the_support_and_invalid_parameters(name):
     is_discrete = hasattr(getattr(scipy.stats, name), "pmf")
     points = np.array([-2, -0.5, 0, 0.25, 1, 2, 2.5, 7, NAN])
     calls = dict.fromkeys(["pmf", "logpmf"] if is_discrete else ["pdf", "logpdf"], (points,))
-    calls |= dict.fromkeys(["cdf", "sf", "logcdf", "logsf"], (np.append(points, [-INF, 99 if is_discrete else INF]),))
+    calls |= dict.fromkeys(["cdf", "sf", "logcdf", "logsf"], (np.append(points, [-INF, INF]),))
     calls |= dict.fromkeys(
         [] if is_discrete or name in ("gennorm", "skewnorm") else ["ppf", "isf"], (np.array(PROBABILITY),)
     )

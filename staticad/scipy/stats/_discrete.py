@@ -51,7 +51,7 @@ class Bernoulli(_Counts):
         return 1 - self.sf(k)
 
     def sf(self, k: Any) -> Any:
-        return self.p + k  # Between the ends of the support, k is 0 or NaN.
+        return self.p  # Between the ends of the support, k is 0.
 
     def mean(self) -> Any:
         return self.p

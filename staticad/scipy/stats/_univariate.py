@@ -71,7 +71,8 @@ class Univariate:
         family, z = self._family, self._standard(x)
         value = formula(np.floor(z) if family.is_discrete else z)
         is_below = z < family.low if family.is_discrete else z <= family.low
-        return nan_unless(self._is_valid, np.where(is_below, below, np.where(z >= family.high, above, value)))
+        value = np.where(is_below, below, np.where(z >= family.high, above, value))
+        return nan_unless(self._is_valid & ~np.isnan(z), value)
 
     def _quantile(self, formula: Callable[[Any], Any], q: Any) -> Any:
         q = as_real(q)
