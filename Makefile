@@ -29,5 +29,5 @@ bench: $(READY)
 
 $(READY): setup.cfg pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev,mpi,paddle,plot]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,ipopt,mpi,paddle,plot]"
 	touch $@

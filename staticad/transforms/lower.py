@@ -24,7 +24,7 @@ from staticad.transforms.differentiate import differentiated
 from staticad.transforms.factoring import factored
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import unrolled
-from staticad.transforms.requests import Operands, Request
+from staticad.transforms.requests import Operands, Request, jvp
 from staticad.transforms.rolling import rolled
 from staticad.transforms.rolling.costs import may_repeat
 from staticad.transforms.sequencing import sequenced
@@ -68,6 +68,18 @@ def expanded_operands(operands: Operands) -> Operands:
     graph = Graph.of(_prepared(Reals(written_out, {written_out[i] for i in named}).outputs, named, scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)
+
+
+def rolled_for_derivatives(outputs: Sequence[Node], x: Node, order: int) -> list[Node]:
+    """`outputs` and `x`, with long Python loops rolled once for all later requests by `x`, up to that `order`."""
+    if not may_repeat(toposort(outputs)):
+        return [*outputs, x]
+    highest = outputs  # Stable spellings and custom rules are written out for the requests that are in the graph.
+    for _ in range(order):
+        highest = jvp(Operands(highest, [x], [x], ()), prim=False)
+    written_out = unrolled([*outputs, x, *highest])
+    real, count = Reals(written_out, {written_out[len(outputs)]}).outputs, len(outputs)
+    return list(_prepared(real, [count], scans=False)[: count + 1])
 
 
 def _prepared(outputs: Sequence[Node], named: Sequence[int] = (), *, scans: bool = True) -> Sequence[Node]:

@@ -1,0 +1,1 @@
+"""Nonlinear programs: their compiled derivatives, and solving them with IPOPT."""
