@@ -9,7 +9,7 @@ WEEKLY = np.array([0.01, 0.03, 0.08])
 
 def slopes(state, beta, gamma):
     s, i, _ = np.split(state, 3)
-    new = beta * s * CONTACTS.dot(i)
+    new = beta * s * (CONTACTS @ i)
     return np.hstack((-new, new - gamma * i, gamma * i))
 
 

@@ -23,4 +23,4 @@ def model(theta):
     factor = la.cholesky(k, lower=True)
     y = (Y - Y.mean()) / Y.std()
     alpha = la.cho_solve((factor, True), y)
-    return 0.5 * y.dot(alpha) + np.log(np.diag(factor)).sum() + 0.5 * y.size * np.log(2 * np.pi)
+    return 0.5 * np.dot(y, alpha) + np.log(np.diag(factor)).sum() + 0.5 * y.size * np.log(2 * np.pi)
