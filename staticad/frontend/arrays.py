@@ -25,7 +25,7 @@ def numeric(value: Any, hint: str = "") -> Array:
     array = np.asarray(off_gpu(value))
     if array.dtype.kind not in "fiubc":
         if hasattr(value, "nnz"):
-            hint = "; a sparse matrix is no operand: use toarray(), or gather and scatter"
+            hint = "; a sparse matrix goes with operators such as @, or with staticad.scipy.sparse; else use toarray()"
         raise TypeError(f"expected an array or a number, got {type(value).__name__}{hint}")
     return array
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS
+from staticad.ir import Array
 from staticad.lazy import LOADING
 
 
@@ -24,6 +26,28 @@ def mirror_of(function: Callable[..., Any]) -> Any:
     if isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is not function:
         library("scipy.special")
     return library("numpy")._mirror_of(function)
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is a sparse matrix, traced or SciPy's. To ask SciPy would take a slow import."""
+    return hasattr(type(value), "nnz")
+
+
+def sparse_operation(ufunc: str, *operands: Any) -> Any:
+    return library("scipy.sparse")._operation(ufunc, *operands)
+
+
+def deferral_of_scipy() -> Array | None:
+    """For `__array__` to return if it is called by an operator of one of SciPy's sparse matrices, and else None.
+
+    Those heed no protocol of NumPy's. They give way to the other operand only if it converts to a 0-d array of objects.
+    """
+    frame: Any = sys._getframe(2)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        if frame.f_code.co_name in ("__matmul__", "__mul__", "__truediv__"):
+            return np.array(None)
+        frame = frame.f_back
+    return None
 
 
 class Dispatching:

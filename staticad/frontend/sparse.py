@@ -1,61 +1,32 @@
-"""Sparse Jacobians as users hold them: a vector of non-zeros in the Program, and a pattern known beforehand."""
+"""Finding and recording sparse Jacobians, and how a sparse matrix leaves a function or a Program."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from staticad.frontend.lines import at_user_line
-from staticad.frontend.trace import Frame, Handle, Trace
+from staticad.frontend.sparse_matrix import SparseMatrix
+from staticad.frontend.trace import Trace
 from staticad.frontend.values import Kind, Value
-from staticad.ir import Array, Literal, Node, SharingBuilder, TensorType, building, sizes, toposort
+from staticad.ir import Array, Node, SharingBuilder, TensorType, building, sizes, toposort
 from staticad.memory import require_memory
 from staticad.ops import arithmetic, auxiliary
+from staticad.prims.matrices.patterns import Pattern
 from staticad.transforms import blocks, requests
 from staticad.transforms.linear import linearize
 from staticad.transforms.lower import expanded_operands
-from staticad.transforms.requests import Operands, copy_of
+from staticad.transforms.requests import Operands
 from staticad.transforms.simplify import simplify
-
-
-class SparseMatrix(Handle):
-    """A sparse matrix in a Program. Fetching it gives a `scipy.sparse.csr_array`."""
-
-    _frame: Frame
-
-    def _operand(self) -> NoReturn:
-        raise TypeError("a sparse matrix can only be fetched, or returned through jit; its `values` are a Variable")
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and of columns."""
-        shape: tuple[int, int] = self._node.attrs["shape"]
-        return shape
-
-    @property
-    def values(self) -> Any:
-        """The entries that the pattern names, in CSR order, as a Variable that can be used and differentiated."""
-        with at_user_line("values"):
-            trace = self._frame.trace
-            return trace.new_handle(Value(copy_of(trace.own(self)), trace.kind))
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"a sparse matrix has no {name!r} until it is fetched, or returned through jit; its `values` are a Variable"
-        )
-
-    def __repr__(self) -> str:
-        return f"SparseMatrix({self.name!r}, shape={self.shape}, nnz={self._node.shape[0]})"
 
 
 def handle_for(trace: Trace, value: Value) -> Any:
     """A new handle on `value`, which may be a sparse matrix. At the top level of a Program, an array is a Variable."""
-    node = value.node
+    node, is_variable = value.node, trace.kind is Kind.VARIABLE and len(trace.frames) == 1
     if node.op is auxiliary.as_sparse:
-        return trace.new_handle(value._replace(node=node.with_inputs(node.inputs)), "sparse", SparseMatrix)
-    is_variable = trace.kind is Kind.VARIABLE and len(trace.frames) == 1
+        kind = Kind.VARIABLE if is_variable else value.kind
+        return trace.new_handle(Value(node.with_inputs(node.inputs), kind), "sparse", SparseMatrix)
     return trace.new_handle(value._replace(kind=Kind.VARIABLE) if is_variable else value)
 
 
@@ -84,10 +55,11 @@ def pattern_of(operands: Operands, *, hessian: bool) -> tuple[Any, bool]:
 
 
 def sparse_jacobian(operands: Operands, pattern: Any, *, symmetric: bool, prim: bool) -> Node:
-    width = np.int32 if max(pattern.nnz, *pattern.shape) < 2**31 else np.int64
-    attrs = {name: Literal(getattr(pattern, name).astype(width)) for name in ("indptr", "indices")}
-    [values] = requests.sparse_jacobian(operands, prim=prim, symmetric=symmetric, **attrs)
-    return auxiliary.as_sparse.record({"values": values, "shape": tuple(map(int, pattern.shape)), **attrs})
+    own = Pattern.compressed(pattern.shape, pattern.indptr, pattern.indices)
+    [values] = requests.sparse_jacobian(
+        operands, prim=prim, symmetric=symmetric, indptr=own.indptr, indices=own.indices
+    )
+    return auxiliary.as_sparse.record({"values": values, **own._asdict()})
 
 
 def require_room_for_dense(jacobian: TensorType) -> None:

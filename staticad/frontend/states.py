@@ -15,6 +15,7 @@ from staticad.frontend.cells import GLOBAL_SCOPE, Cell
 from staticad.frontend.conversion import value_of
 from staticad.frontend.lines import at_user_line, is_in_assignment_target
 from staticad.frontend.program import default_startup_program, trace_for
+from staticad.frontend.protocols import deferral_of_scipy
 from staticad.frontend.settings import unique_name
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
@@ -127,7 +128,9 @@ class State(Tensor):
         return self._cell.array.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if (trace := trace_for()) is not None and trace.kind is Kind.ARRAY:
+        if (trace := trace_for()) is not None and (deferral := deferral_of_scipy()) is not None:
+            return deferral
+        if trace is not None and trace.kind is Kind.ARRAY:
             with at_user_line(f"the value of {self.name!r}"):
                 raise TypeError("NumPy would take it for a constant; use staticad's ops, or numpy() if it is one")
         return np.asarray(self.numpy(), dtype)

@@ -14,7 +14,8 @@ from staticad import tree
 from staticad.frontend import traced_array  # noqa: F401  It gives the handles for NumPy's kinds of values.
 from staticad.frontend.conversion import value_of
 from staticad.frontend.shapes import UnknownSize
-from staticad.frontend.sparse import SparseMatrix, handle_for
+from staticad.frontend.sparse import handle_for
+from staticad.frontend.sparse_matrix import SparseMatrix
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value
 from staticad.ir import Node
@@ -46,7 +47,9 @@ class Values:
 
         def value(leaf: Any) -> Value:
             return (
-                Value(trace.own(leaf), trace.kind) if sparse and type(leaf) is SparseMatrix else value_of(trace, leaf)
+                Value(trace.own(leaf), leaf._value.kind)
+                if sparse and type(leaf) is SparseMatrix
+                else value_of(trace, leaf)
             )
 
         leaves, structure = tree.flatten(anything)

@@ -15,11 +15,11 @@ from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import trace_for
-from staticad.frontend.protocols import Dispatching, mirror_of
+from staticad.frontend.protocols import Dispatching, deferral_of_scipy, is_sparse, mirror_of, sparse_operation
 from staticad.frontend.shapes import ShapeList, shown_length
 from staticad.frontend.trace import Frame, Handle
 from staticad.frontend.values import Kind
-from staticad.ir import DType, Node, sizes
+from staticad.ir import Array, DType, Node, sizes
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, updating
 from staticad.ops.promotion import Dialect
 
@@ -34,7 +34,10 @@ def _operator(op: Original[..., Any], ufunc: str, *, swap: bool = False) -> Call
     def method(self: Tensor, *others: Any) -> Any:
         if op in (logic.equal, logic.not_equal) and (others[0] is None or isinstance(others[0], str)):
             return NotImplemented
-        return self._operate(op, ufunc, (*others, self) if swap else (self, *others))
+        operands = (*others, self) if swap else (self, *others)
+        if others and is_sparse(others[0]):
+            return sparse_operation(ufunc, *operands)
+        return self._operate(op, ufunc, operands)
 
     return method
 
@@ -236,7 +239,13 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         self._frame = next((frame for frame in reversed(inner) if not frame.is_plain), own)
         trace.declare(self)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+        if (deferral := deferral_of_scipy()) is None:
+            self.numpy()
+        return deferral
+
+    def numpy(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """An error, since it has no value yet."""
         self._require_open(TypeError)
         remedy = (
             "import staticad.numpy and staticad.scipy in place of NumPy, SciPy and math; write x.astype(float) for"
@@ -246,4 +255,4 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __int__ = __complex__ = numpy = item = tolist = __array__
+    __float__ = __int__ = __complex__ = item = tolist = numpy

@@ -19,8 +19,7 @@ from staticad.frontend.variable import Variable
 from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk
 from staticad.func._mapping import vmap
-from staticad.ir import complex_dtype
-from staticad.ir import show_shape, sizes
+from staticad.ir import complex_dtype, show_shape, sizes
 from staticad.ops import auxiliary, creation, logic
 from staticad.ops.arguments import one_axis
 from staticad.ops.indexing import Span

@@ -17,6 +17,8 @@ from staticad.engines.guards import PLAIN_GUARDS, Guards, Read, is_dense_array
 from staticad.frontend.inputs import data
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import Program, dynamic_mode_reads, program_guard, trace_for
+from staticad.frontend.protocols import is_sparse
+from staticad.frontend.sparse_matrix import Flavour, SparseMatrix, taken_apart
 from staticad.frontend.states import State
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.tracing import Traced
@@ -28,6 +30,7 @@ from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
 from staticad.ir.types import DTYPES
 from staticad.nn import Layer
+from staticad.prims.matrices.patterns import Pattern
 from staticad.runtime.code import Constants
 from staticad.runtime.skeleton import frozen
 from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
@@ -61,20 +64,28 @@ class _Call:
         if any(issubclass(cls, (State, Layer)) for cls in types):
             self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, (State, Layer))}
             self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
+        # The values of a sparse matrix are traced, and the rest of it is static.
+        self._sparse: dict[int, tuple[Pattern, Flavour]] = {}
+        for i, x in enumerate(self.leaves) if any(hasattr(cls, "nnz") for cls in types) else ():
+            if is_sparse(x):
+                with at_user_line("jit"):
+                    self.leaves[i], pattern, flavour = taken_apart(x)
+                self._sparse[i] = pattern, flavour
 
     @property
     def form(self) -> Hashable:
         """All of the signature but the leaves."""
-        if not (self.static or self.objects):
+        if not (self.static or self.objects or self._sparse):
             return self._structure, *self._orders
         # A state's `==` builds an op, so it is compared through its cell.
         objects = [(i, x._cell if isinstance(x, State) else x) for i, x in self.objects.items()]
-        return self._structure, *self._orders, *objects, *map(_static_key, self.static.items())
+        return self._structure, *self._orders, *objects, *self._sparse.items(), *map(_static_key, self.static.items())
 
     @property
     def is_flat(self) -> bool:
         """Whether the positional arguments are just the leaves."""
-        return not (self.static or self.objects) and self._structure == _flat_structure(len(self.leaves))
+        is_plain = not (self.static or self.objects or self._sparse)
+        return is_plain and self._structure == _flat_structure(len(self.leaves))
 
     def signature(self, arrays: Sequence[Any], kinds: Sequence[Kind], weak: Sequence[bool]) -> tuple[Any, ...]:
         """`arrays` may be nodes."""
@@ -82,6 +93,8 @@ class _Call:
 
     def apply(self, function: Callable[..., Any], handles: Sequence[Any]) -> Any:
         leaves = list(handles)
+        for i, (pattern, flavour) in self._sparse.items():
+            leaves[i] = SparseMatrix.of(pattern, leaves[i], flavour)
         for i, x in self.objects.items():
             leaves.insert(i, x)
         args, kwargs = self._structure.unflatten(leaves)

@@ -18,6 +18,7 @@ from staticad.frontend.conversion import holds_variables, leaves
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import recording_in, trace_for
 from staticad.frontend.shapes import UnknownSize
+from staticad.frontend.sparse_matrix import SparseMatrix
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.traced_array import TracedArray
 from staticad.frontend.ufuncs import as_numpy
@@ -96,7 +97,9 @@ class Mirror:
         kwargs: Mapping[str, Any],
     ) -> Any:
         # A body sees NumPy's meanings only, so each of Paddle's Variables has a traced array that stands in for it.
-        variables: list[Any] = [x for x in given if isinstance(x, Handle) and not isinstance(x, TracedArray)]
+        variables: list[Any] = [
+            x for x in given if isinstance(x, Handle) and not isinstance(x, TracedArray | SparseMatrix)
+        ]
         stand_ins = {id(x): (x, as_traced(x)) for x in variables}
         with at_user_line(self.__name__):
             assert self._signature is not None
@@ -187,6 +190,8 @@ def _as_variables(trace: Trace, result: Any) -> Any:
     if isinstance(result, list | tuple):
         items = [_as_variables(trace, item) for item in result]
         return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    if isinstance(result, SparseMatrix):
+        result._value = result._value._replace(kind=Kind.VARIABLE)
     if not isinstance(result, TracedArray):
         return result
     with at_user_line("array"):

@@ -28,6 +28,7 @@ from staticad.ops import (
     running,
     sampling,
     shapes,
+    sparse,
     special,
     spectra,
     structured,

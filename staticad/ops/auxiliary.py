@@ -72,7 +72,7 @@ def block_of(matrix: Node, rows: tuple[Dim, Dim], columns: tuple[Dim, Dim], shap
     return prims.cast(prims.reshape(matrix, shape), dtype)
 
 
-@original(namespaces=())
+@original(namespaces=(), takes_complex=True)
 def as_sparse(values: Node, shape: tuple[int, int], indptr: Literal, indices: Literal) -> Node:
     """`values`, marked to be fetched as the entries of a CSR matrix."""
     if values.shape != indices.array.shape or indptr.array.shape != (shape[0] + 1,):

@@ -17,8 +17,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import Program, program_guard
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Variable
-from staticad.ir import real_dtype
-from staticad.ir import Array
+from staticad.ir import Array, real_dtype
 from staticad.optimizer._descent import parameter_gradients, trace_of_loss
 from staticad.runtime.executor import Executor
 from staticad.transforms.batch_statistics import without_momentum

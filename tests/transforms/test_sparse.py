@@ -117,8 +117,8 @@ def test_the_values_can_be_differentiated_and_the_result_is_the_callers(prim):
         hessian = sd.Hessian(lambda x: sd.sum(x[1:] ** 2 * x[:-1]), x).sparse()
         with pytest.raises(TypeError, match="values"):
             sd.sum(hessian)
-        with pytest.raises(AttributeError, match="no 'toarray' until it is fetched"):
-            hessian.toarray()
+        with pytest.raises(AttributeError, match="has no 'tolil'"):
+            hessian.tolil()
         return [hessian, sd.autograd.grad(hessian.values, x)]
 
     program, outputs = build(f, random(4), prim=prim)
@@ -154,8 +154,8 @@ def test_what_cannot_be_done_is_refused(program):
         sd.Jacobian(sd.sin, unknown).sparse()
     with pytest.raises(ValueError, match="is_batched"):
         sd.Jacobian(sd.sin, huge, is_batched=True).sparsity()
-    with pytest.raises(TypeError, match="sparse matrix is no operand"):
-        huge @ scipy.sparse.eye_array(3)
+    with pytest.raises(TypeError, match="sparse matrix goes with operators"):
+        sd.matmul(huge, scipy.sparse.eye_array(3))
 
 
 @engines

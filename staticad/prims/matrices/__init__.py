@@ -1,6 +1,6 @@
 """Solving and factorizing stacks of matrices."""
 
-from staticad.prims.matrices import bands, roots
+from staticad.prims.matrices import bands, patterns, roots, sparse
 from staticad.prims.matrices.algebra import (
     adjoint,
     column_sums,

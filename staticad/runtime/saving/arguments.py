@@ -92,7 +92,7 @@ def check(op: Original[..., Any], operands: Sequence[Node], attrs: Attrs) -> Non
             limits.ITEMS.check(len(value))
     if op is auxiliary.fold_in and any(x.type != _SUPPLIED_TYPES["Key"] for x in operands):
         raise ValueError(f"its operands must be {_SUPPLIED_TYPES['Key']}")
-    if op is auxiliary.as_sparse:
+    if "indptr" in given:
         checks.pattern(given["shape"], given)
     limits.PARTS.check(_parts(op, given))
 

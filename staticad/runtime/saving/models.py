@@ -11,7 +11,7 @@ from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.lines import user_line
 from staticad.frontend.options import require_defaults
 from staticad.frontend.program import Program, default_main_program, program_guard
-from staticad.frontend.sparse import SparseMatrix
+from staticad.frontend.sparse_matrix import SparseMatrix
 from staticad.frontend.states import Parameter, State
 from staticad.frontend.trace import Handle
 from staticad.frontend.values import Kind, Value
