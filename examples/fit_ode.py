@@ -1,45 +1,32 @@
-"""Fit the four rates of the Lotka-Volterra equations to a trajectory, by differentiating through an RK4 solver.
+"""Fit the four rates of the Lotka-Volterra equations to a trajectory, by differentiating through the solver.
 
 prey' = a prey - b prey predators,   predators' = d prey predators - c predators
 
-The observations come from SciPy's adaptive solver, so the fit must recover the rates that they were made with.
+The observations come from SciPy's own solver, so the fit must recover the rates that they were made with.
 """
 
 import numpy as np
 import scipy.integrate
 import scipy.optimize
 
-import staticad as sd
 from staticad import func
+from staticad.scipy.integrate import solve_ivp
 
 TRUE_RATES = np.array([1.1, 0.4, 0.9, 0.3])
-START = np.array([4.0, 1.0])
-STEP, STEPS = 0.02, 300
+START, TIMES = np.array([4.0, 1.0]), np.linspace(0, 6, 61)
 
 
-def velocity(y, rates):
+def velocity(t, y, rates):
     (prey, predators), (a, b, c, d) = y, rates
-    return sd.stack([prey * (a - b * predators), predators * (d * prey - c)])
-
-
-def trajectory(rates):
-    def rk4(y, _):
-        k1 = velocity(y, rates)
-        k2 = velocity(y + STEP / 2 * k1, rates)
-        k3 = velocity(y + STEP / 2 * k2, rates)
-        k4 = velocity(y + STEP * k3, rates)
-        y = y + STEP / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        return y, y
-
-    return sd.scan(rk4, START, length=STEPS)[1]
+    return [prey * (a - b * predators), predators * (d * prey - c)]
 
 
 def main():
-    times = STEP * np.arange(1, STEPS + 1)
-    observed = scipy.integrate.odeint(lambda y, t: velocity(y, TRUE_RATES), START, [0, *times], rtol=1e-11)[1:]
+    observed = scipy.integrate.odeint(velocity, START, TIMES, (TRUE_RATES,), rtol=1e-11, atol=1e-11, tfirst=True).T
 
     def loss(log_rates):
-        return sd.mean(sd.log(trajectory(sd.exp(log_rates)) / observed) ** 2)
+        found = solve_ivp(velocity, (0, 6), START, t_eval=TIMES, args=(np.exp(log_rates),), rtol=1e-9, atol=1e-9)
+        return np.mean(np.log(found.y / observed) ** 2)
 
     guess = np.log([1.0, 0.5, 1.0, 0.5])
     fit = scipy.optimize.minimize(func.jit(func.value_and_grad(loss)), guess, jac=True, tol=1e-8)

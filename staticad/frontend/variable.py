@@ -249,7 +249,7 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         self._require_open(TypeError)
         remedy = (
             "import staticad.numpy and staticad.scipy in place of NumPy, SciPy and math; write x.astype(float) for"
-            " float(x) or np.float64(x), and to_tensor(array)[index] to index an array by it"
+            " float(x) or np.float64(x), array @ x for array.dot(x), and to_tensor(array)[index] to index an array by it"
             if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )

@@ -92,10 +92,17 @@ def test_two_ranks_train_the_demo_as_one_process_does(tmp_path):
     assert float(together) == pytest.approx(float(alone), abs=1e-3)  # The last digit that is printed.
 
 
-# The errors are those of the discretizations: RK4 with a step of 0.02, and second differences with one of 0.01.
+# The errors are those of the solver's tolerance, and of second differences with a step of 0.01.
 @pytest.mark.parametrize(("example", "bound"), [("fit_ode", 1e-6), ("implicit_newton", 3e-4)])
 def test_an_example_matches_its_reference(example, bound):
     assert float(re.search(r"largest relative error: (\S+)", python(f"examples/{example}.py"))[1]) < bound
+
+
+@pytest.mark.exhaustive
+def test_the_lags_of_dosed_subjects_are_recovered(tmp_path):
+    output = python("examples/dosed_subjects.py", "--subjects=5", f"--plot={tmp_path / 'curves.png'}")
+    assert float(re.search(r"largest relative error: (\S+)", output)[1]) < 1e-6
+    assert (tmp_path / "curves.png").stat().st_size
 
 
 @pytest.mark.parametrize(

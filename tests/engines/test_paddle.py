@@ -45,6 +45,7 @@ def test_every_primitive_is_covered():
         "pmax",
         "psum",
         "replicate",
+        *("implicit", "real_part", "imag_part", "from_parts", "interleaved", "from_interleaved"),
         *("det", "slogdet", "cofactors", "band_solve", "eig", "oblique_resolvent"),
     }
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
