@@ -112,6 +112,8 @@ SWITCHES = {
     "equal lags": (lambda t, y, p: (t > p) @ np.array([1.0, 3.0]), lambda p: (30 - p) @ [1, 3]),
     "level": (lambda t, y, p: np.where(y < p[0], 1.0, p[1]), lambda p: p[0] + p[1] * (30 - p[0])),
     "nested": (lambda t, y, p: 1.0 * (np.where(t > p[0], t, -t) > p[1] / 2), lambda p: 30 - p[0]),
+    "table": (lambda t, y, p: np.searchsorted(p * [1, 9], t) ** 2, lambda p: 120 - p[0] - 27 * p[1]),
+    "ramp": (lambda t, y, p: np.interp(t, p * [1, 9], [0, 1]), lambda p: 30 - (p[0] + 9 * p[1]) / 2),
     "tank": (lambda t, y, p: np.where(y < p[0], np.sqrt(p[0] - y) + p[1], 0), lambda p: p[0]),
 }
 

@@ -1,6 +1,6 @@
 """The user's right-hand side and events, traced once, with the switches in them laid open.
 
-A *switch* is a jump that depends on the time or the state: a comparison, `sign`, or a rounding. Its *level* is its
+A *switch* is a jump that depends on the time or the state: a comparison, `sign`, a rounding or a search. Its *level* is its
 result, and its *gauge* is the smooth quantity that decides it. With the levels held, the right-hand side is smooth
 through a whole step, and the solver can find the time at which a level changes. That time has a derivative, which a
 step across the jump would lose.
@@ -19,7 +19,7 @@ from staticad.frontend.tracing import Traced
 from staticad.frontend.values import Kind, Value
 from staticad.ir import INPUT, Node, depending_on, sizes, toposort
 from staticad.numpy._mirror import as_traced
-from staticad.ops import Original, arithmetic, logic
+from staticad.ops import Original, arithmetic, logic, ordering
 from staticad.ops.arguments import integer
 from staticad.scipy._solving import fixed
 from staticad.transforms import blocks
@@ -40,7 +40,7 @@ class Reading(NamedTuple):
 def _jumps(node: Node) -> bool:
     if node.op is arithmetic.cast and node.dtype.kind != "i":
         return False
-    is_jump = node.op in (*_COMPARISONS, *_ROUNDINGS, *_REMAINDERS, arithmetic.floor_divide)
+    is_jump = node.op in (*_COMPARISONS, *_ROUNDINGS, *_REMAINDERS, arithmetic.floor_divide, ordering.insertion_points)
     return is_jump and {x.dtype.kind for x in node.inputs} - {"i", "b"} == {"f"}
 
 
@@ -136,6 +136,11 @@ class Dynamics:
             return self._handle(node), a - b, lambda level: level
         if node.op is arithmetic.abs:
             return np.where(a < 0, -1.0, 1.0), a, lambda level: level * a
+        if node.op is ordering.insertion_points:
+            count = self._handle(node)
+            below, above = a[np.maximum(count - 1, 0)], a[np.minimum(count, len(a) - 1)]
+            nearest = np.where(b - below < above - b, below, above)
+            return count, b - (nearest - fixed(nearest)), lambda level: level
         if node.op in _ROUNDINGS:
             return self._handle(node), a, lambda level: level
         return a // b, a / b, (lambda level: a - level * b) if node.op in _REMAINDERS else lambda level: level
