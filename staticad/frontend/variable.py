@@ -37,6 +37,8 @@ def _operator(op: Original[..., Any], ufunc: str, *, swap: bool = False) -> Call
         operands = (*others, self) if swap else (self, *others)
         if others and is_sparse(others[0]):
             return sparse_operation(ufunc, *operands)
+        if others and getattr(type(others[0]), "__array_ufunc__", True) is None:  # It asks NumPy to give way.
+            return NotImplemented
         return self._operate(op, ufunc, operands)
 
     return method

@@ -10,6 +10,7 @@ _PLAIN = "sp.sparse.eye_array(4, k=1, dtype=x.dtype)"
 _CHAIN = "sp.sparse.diags_array([np.resize({0}, 12) + 3, np.resize(x, 11), np.resize(y, 10)], offsets=[0, 1, -2])"
 _RING = f"{_CHAIN}.tocsr()[onp.arange(12) * 5 % 12][:, onp.arange(12) * 5 % 12]"
 _GRID = f"sp.sparse.kronsum({_CHAIN}, {_CHAIN})"
+_TIGHT = "100 * onp.finfo({}.dtype).eps"
 
 
 def _dense(results):
@@ -44,7 +45,8 @@ CASES = [
     *(
         methods(
             f"{made.format(diagonal)}.tocsc()",
-            "sp.sparse.linalg.spsolve(f, np.resize(z, f.shape[0])), sp.sparse.linalg.spsolve(f.T, np.resize(v, (f.shape[0], 2)))",
+            "sp.sparse.linalg.spsolve(f, np.resize(z, f.shape[0])),"
+            " sp.sparse.linalg.spsolve(f.T, np.resize(v, (f.shape[0], 2)))",
         )
         for made in (_CHAIN, _RING, _GRID)
         for diagonal in "vz"
@@ -55,5 +57,13 @@ CASES = [
         "sp.sparse.csr_array(M)",
         "sp.sparse.linalg.spsolve_triangular(sp.sparse.tril(f, format='csr'), x),"
         " sp.sparse.linalg.spsolve_triangular(sp.sparse.triu(f, format='csr'), R.T, lower=False, unit_diagonal=True)",
+    ),
+    case(f"sp.sparse.linalg.cg(H, z, x, rtol={_TIGHT.format('x')}, M=sp.sparse.diags_array(1 / H.diagonal().real))[0]", tolerance=1e-11),
+    case(f"sp.sparse.linalg.gmres(Z, z, rtol={_TIGHT.format('z')}, M=np.diag(y + 1j))[0]", tolerance=1e-11),
+    case(f"sp.sparse.linalg.gmres({_CHAIN.format('v')}, np.resize(w, 12), rtol={_TIGHT.format('w')}, restart=5)[0]", tolerance=1e-11),
+    case(f"sp.sparse.linalg.bicgstab(sp.sparse.linalg.aslinearoperator(Z), z, rtol={_TIGHT.format('z')})[0]", tolerance=1e-11),
+    methods(
+        "sp.sparse.linalg.LinearOperator((3, 4), lambda u: Z[1:] @ u, lambda u: Z[1:].conj().T @ u, dtype=Z.dtype)",
+        "f @ x, f.matmat(M), f.H @ z[1:], f.T @ R, z[1:] @ f, (f.H @ f) @ z, (f * 2j - f / 4).rmatvec(x[1:])",
     ),
 ]

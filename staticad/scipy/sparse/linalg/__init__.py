@@ -3,6 +3,7 @@
 import scipy.sparse.linalg as _theirs
 
 from staticad.numpy._namespace import mirroring as _mirroring
-from staticad.scipy.sparse.linalg import _direct
+from staticad.scipy.sparse.linalg import _direct, _iterative
+from staticad.scipy.sparse.linalg._operators import LinearOperator
 
 __getattr__, __dir__ = _mirroring(__name__, _theirs)
