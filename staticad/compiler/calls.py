@@ -9,7 +9,7 @@ from typing import TypeAlias
 from staticad import prims
 from staticad.compiler.fourier import has_fourier_kernel
 from staticad.compiler.fourier_calls import add_transform
-from staticad.compiler.internal import UPDATES, add_at, copy, is_mapped
+from staticad.compiler.internal import UPDATES, add_at, copy, is_mapped, segment_product
 from staticad.compiler.kernels import Access, Call, HostKernel, Recurrence
 from staticad.compiler.loop_nests import MapBuilder
 from staticad.compiler.maps import add_map
@@ -18,6 +18,7 @@ from staticad.compiler.routine_calls import add_routine
 from staticad.compiler.routines import ROUTINES
 from staticad.compiler.rows import Stage
 from staticad.compiler.scopes import Scope, converting
+from staticad.compiler.segments import add_segment_product
 from staticad.compiler.tilings import Tiling
 from staticad.compiler.unrolling import Block
 from staticad.compiler.views import View, base_of
@@ -73,6 +74,8 @@ class StageWriter:
             self._update(node)
         elif node.op is prims.recurrence:
             self._recurrence(node)
+        elif node.op is segment_product:
+            add_segment_product(scope, node, self._operands(node))
         elif isinstance(node.op, prims.Structured):
             self._structured(node)
         elif node.op in ROUTINES and not scope.is_gpu:

@@ -8,6 +8,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.ir import Array, Node, TensorType
+from staticad.prims.base import labels_except
 from staticad.prims.slicing import AlongAxis
 
 
@@ -40,6 +41,19 @@ class _AddAt(AlongAxis):
         return inputs[0].type
 
 
+class _SegmentProduct(prims.Primitive):
+    """Its operands are those of `Segments`, but for the result. That has `length` positions along `axis`."""
+
+    def infer(self, *inputs: Node, **attrs: Any) -> TensorType:
+        return TensorType(prims.replaced(inputs[0].shape, attrs["axis"], attrs["length"]), inputs[0].dtype)
+
+    def labels(self, node: Node) -> prims.Labels:
+        others = labels_except(node.ndim, axis := node.attrs["axis"])
+        if node.attrs["spreads"]:
+            return prims.Labels([others, [None], [None], [None], others], others)
+        return prims.Labels([others, [None], [axis], [axis], others], range(node.ndim))
+
+
 class _Hosted(prims.Primitive):
     """The elementwise primitive named `function`, for which the engine has no code."""
 
@@ -56,6 +70,7 @@ copy = prims.Elementwise("copy", np.copy, kinds="fib")
 shifted = _Shifted("shifted")
 pick = _Pick("pick")
 add_at = _AddAt("add_at")
+segment_product = _SegmentProduct("segment_product")
 hosted = _Hosted("hosted")
 
 UPDATES = (prims.overwrite, add_at)  # Their operands are `x`, `updates` and `index`.

@@ -152,6 +152,19 @@ class Recurrence:
 
 
 @dataclass(frozen=True)
+class Segments:
+    """Along the last axis, `out[i]` is the sum of `weights[k] * x[others[k]]` for `k` from `starts[i]` to `stops[i]`.
+
+    If it `spreads`, it adds `weights[k] * x[i]` to `out[others[k]]` instead. The operands are `out`, `x`, `others`,
+    `starts`, `stops` and `weights`. The last of `extents` counts the segments.
+    """
+
+    extents: Shape
+    operands: tuple[Access, ...]
+    spreads: bool
+
+
+@dataclass(frozen=True)
 class Routine:
     """One of `routines.ROUTINES`, for each matrix of a stack. A sort's matrices have one row.
 
@@ -196,7 +209,7 @@ class HostKernel:
     operands: tuple[Access, ...]
 
 
-Kernel: TypeAlias = Map | Product | Recurrence | Routine | Transform | HostKernel
+Kernel: TypeAlias = Map | Product | Recurrence | Segments | Routine | Transform | HostKernel
 
 
 @dataclass(frozen=True)

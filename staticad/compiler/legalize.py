@@ -11,8 +11,9 @@ import numpy as np
 
 from staticad import prims
 from staticad.compiler.fourier import in_short_transforms
-from staticad.compiler.internal import add_at, copy, hosted
+from staticad.compiler.internal import add_at, copy, hosted, segment_product
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
+from staticad.compiler.segments import as_segment_product
 from staticad.compiler.stencils import with_stencils_fused
 from staticad.compiler.tilings import origin
 from staticad.compiler.views import base_of, is_computed, is_view, windows_behind
@@ -33,7 +34,7 @@ _SHORT_FIXED_TABLE = 256  # The same at constant indices, which unrolling can fo
 
 _KERNELS = {
     *(prims.constant, prims.iota, prims.size_value, prims.concat, prims.gather, prims.dot, prims.recurrence),
-    *(control.loop, control.cond, prims.overwrite, add_at),
+    *(control.loop, control.cond, prims.overwrite, add_at, segment_product),
     # Every compiling engine has code for these, which is better than their spellings.
     *(prims.equal, prims.maximum, prims.minimum, prims.sign, prims.sech2, prims.sigmoid, prims.softplus, prims.afresh),
 }
@@ -57,7 +58,10 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
         bodies = tuple(legalize(body, for_gpu=for_gpu) for body in node.attrs["bodies"])
         return node.op.bind(*operands, **{**node.attrs, "bodies": bodies})
 
-    with building(SharingBuilder(lambda node: _cheaper(node) or _spelled(node) or simplify(node))):
+    def improved(node: Node) -> Node:
+        return _cheaper(node) or (None if for_gpu else as_segment_product(node)) or _spelled(node) or simplify(node)
+
+    with building(SharingBuilder(improved)):
         graph = graph.rewritten(spelled)
     with building(Builder()):
         if any(isinstance(node.op, prims.Structured) for node in graph.nodes):

@@ -16,6 +16,7 @@ from staticad.compiler.kernels import (
     Repeat,
     Routine,
     Schedule,
+    Segments,
     Step,
     Transform,
     all_steps,
@@ -40,7 +41,7 @@ def kind_of(call: Call) -> str:
         return "BLAS product" if kernel.for_blas else "product"
     if isinstance(kernel, Map):
         return "fused" if len(kernel.body) > 1 else "sum" if kernel.stores[0].reduction else "copy"
-    return "recurrence"
+    return "sparse product" if isinstance(kernel, Segments) else "recurrence"
 
 
 def name_of(call: Call) -> str:

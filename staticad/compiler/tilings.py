@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from staticad import prims
 from staticad.compiler.fourier import fourier_work, has_fourier_kernel
-from staticad.compiler.internal import UPDATES, copy
+from staticad.compiler.internal import UPDATES, copy, segment_product
 from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
 from staticad.compiler.views import base_of, is_computed, is_view, operand_axis, windows_behind
 from staticad.ir import Dim, Graph, Node, result, sizes, toposort
@@ -72,7 +72,7 @@ def work(node: Node) -> int:
         return routine_work(node)
     if isinstance(node.op, prims.Fourier):
         return fourier_work(node)
-    if node.op in (prims.gather, *UPDATES) or isinstance(node.op, prims.Scatter):
+    if node.op in (prims.gather, segment_product, *UPDATES) or isinstance(node.op, prims.Scatter):
         return _ADDRESSING * sizes.estimate(*node.inputs[-1].shape)
     cost = node.op.cost if isinstance(node.op, prims.Elementwise) else 1
     return cost * max(sizes.estimate(*node.shape), sizes.estimate(*node.inputs[-1].shape))

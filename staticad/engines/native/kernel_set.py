@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from staticad.compiler.kernels import HostKernel, Kernel, Map, Recurrence, Routine, Transform
+from staticad.compiler.kernels import HostKernel, Kernel, Map, Recurrence, Routine, Segments, Transform
 from staticad.engines.native.assembly import Module
 from staticad.engines.native.blas import emit_blas_call
 from staticad.engines.native.callbacks import emit_callback
@@ -13,6 +13,7 @@ from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.product_kernel import ProductEmitter
 from staticad.engines.native.recurrence_kernel import emit_recurrence
 from staticad.engines.native.routines import GEMM, Link, emit_routine_call
+from staticad.engines.native.segments_kernel import emit_segments
 from staticad.engines.native.transform_kernel import emit_transform
 from staticad.engines.native.transposing import emit_transposing_copy, transposed_axes
 from staticad.engines.relocation import Relocation
@@ -55,6 +56,8 @@ class KernelSet:
                 code.f.finish()
         elif isinstance(kernel, Recurrence):
             emit_recurrence(code, kernel)
+        elif isinstance(kernel, Segments):
+            emit_segments(code, kernel)
         elif isinstance(kernel, Transform):
             emit_transform(code, kernel)
         elif isinstance(kernel, HostKernel):
