@@ -73,7 +73,7 @@ def test_unknown_lengths(engine, axis):
 
 
 @engines
-@pytest.mark.parametrize("length", [8, 9, 300, 315])
+@pytest.mark.parametrize("length", [8, 300, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in (9, 315))])
 def test_reverse_mode_is_the_transpose(engine, length):
     x, y = noise(2, length), noise(2, length, seed=1)
 
