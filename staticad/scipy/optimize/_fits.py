@@ -1,0 +1,204 @@
+"""`least_squares`, and `curve_fit` over it."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from staticad import func
+from staticad.frontend.lines import at_user_line
+from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
+from staticad.scipy._operands import as_real
+from staticad.scipy._solving import Result, nan_unless
+from staticad.scipy.linalg._systems import solve_triangular
+from staticad.scipy.optimize._searching import (
+    EPS,
+    MESSAGES,
+    Box,
+    Function,
+    Outcome,
+    free_gradient,
+    largest,
+    method_among,
+    start_of,
+    status_of,
+    traced_once,
+)
+from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, held_at_bounds
+from staticad.scipy.optimize._trust_region import Factor, Limits, Model, TrustRegion
+
+_LOSSES: dict[str, Function | None] = {
+    "linear": None,
+    "soft_l1": lambda z: 2 * z / (np.sqrt(1 + z) + 1),
+    "huber": lambda z: np.where(z <= 1, z, 2 * np.sqrt(z) - 1),
+    "cauchy": np.log1p,
+    "arctan": np.arctan,
+}
+_STATUSES = {Outcome.TOO_MANY_STEPS: 0, Outcome.NOT_FINITE: -1}
+
+
+@dataclass
+class _Fit:
+    """The `loss` is of each squared residual, in units of the `scale`."""
+
+    residuals: Function
+    loss: Function | None
+    scale: Any
+
+    def _costs(self, residuals: Any) -> Any:
+        if self.loss is None:
+            return residuals**2 / 2
+        return self.scale**2 / 2 * self.loss((residuals / self.scale) ** 2)
+
+    def linearized(self, x: Any) -> tuple[Any, Model]:
+        """The residuals, and a model whose matrix is their Jacobian, weighted by the curvature of the loss."""
+        jacobian, residuals = func.jacfwd(self.residuals, return_value=True)(x)
+        cost = np.sum(self._costs(residuals))
+        if self.loss is None:
+            return residuals, Model(x, cost, residuals @ jacobian, jacobian)
+        slopes, curvatures = func.jvp(func.vector_grad(self._costs), [residuals], [np.ones(len(residuals))])
+        return residuals, Model(x, cost, slopes @ jacobian, np.sqrt(np.maximum(curvatures, EPS))[:, None] * jacobian)
+
+    def modelled(self, x: Any) -> Model:
+        model = self.linearized(x)[1]
+        return model._replace(matrix=np.linalg.qr(model.matrix, mode="r"))
+
+    def gradient(self, x: Any) -> Any:
+        return func.grad(lambda x: np.sum(self._costs(self.residuals(x))))(x)
+
+
+def _vector(y: Any) -> Any:
+    if y.ndim > 1 or not isinstance(y.size, int) or y.size == 0:
+        raise ValueError(f"the function must give a vector of residuals of a fixed length, got shape {y.shape}")
+    return y.ravel()
+
+
+def _weights(x_scale: Any, size: int) -> Any:
+    if isinstance(x_scale, str) and x_scale == "jac":
+        return None
+    is_wrong = isinstance(x_scale, str) or np.shape(x_scale) not in ((), (size,))
+    if is_wrong or (not is_traced(x_scale) and not np.all(np.asarray(x_scale) > 0)):
+        raise ValueError(f"x_scale must be 'jac', or one positive number or {size}; got {x_scale!r}")
+    return 1 / as_real(x_scale)
+
+
+@mirrors(scipy.optimize.least_squares, calls_back=True)
+def least_squares(
+    fun: Function,
+    x0: Either,
+    jac: Any = "2-point",
+    bounds: Either = (-np.inf, np.inf),
+    method: str = "trf",
+    ftol: Either = 1e-8,
+    xtol: Either = 1e-8,
+    gtol: Either = 1e-8,
+    x_scale: Either = None,
+    loss: Any = "linear",
+    f_scale: Either = 1.0,
+    diff_step: Any = None,
+    tr_solver: Any = None,
+    tr_options: Unbuilt = None,
+    jac_sparsity: Any = None,
+    max_nfev: Either = None,
+    verbose: Unbuilt = 0,
+    args: Either = (),
+    kwargs: Either = None,
+    callback: Unbuilt = None,
+    workers: Unbuilt = None,
+) -> Result:
+    """What describes the Jacobian is not needed, since the exact one is used."""
+    with at_user_line("least_squares"):
+        is_lm = method_among(method, ("trf", "dogbox", "lm")) == "lm"
+        if (start := start_of(x0)).ndim > 1:
+            raise ValueError(f"x0 must be a vector, got shape {start.shape}")
+        if not callable(loss) and loss not in _LOSSES:
+            raise ValueError(f"loss must be a function or one of {', '.join(_LOSSES)}, got {loss!r}")
+        start, box = start.ravel(), Box.of(bounds, start.size)
+        weights = _weights(1.0 if x_scale is None else x_scale, len(start))
+    residuals = traced_once("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
+    fit = _Fit(residuals, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
+    # With "lm", SciPy's gtol is not of the gradient, which small residuals would make small anywhere.
+    tolerances = [0.0 if x is None else x for x in (ftol, xtol, None if is_lm else gtol)]
+    limits = Limits(*tolerances, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
+    last = TrustRegion(fit.modelled, Factor, box, limits, weights).search(start, min(len(start), len(residuals(start))))
+    # As in SciPy, a fit that no step beyond the tolerance can improve has converged.
+    outcome = np.where(last.outcome == Outcome.STALLED, int(Outcome.SMALL_STEP), last.outcome)
+    held = held_at_bounds(box, last.best.x, last.best.gradient)
+    x = as_minimum("least_squares", fit.gradient, start, last.best.x, outcome > 0, dense_inverse, box, held)
+    misfits, model = fit.linearized(x)
+    return Result(
+        MESSAGES,
+        x=x,
+        cost=model.cost,
+        fun=misfits,
+        jac=model.matrix,
+        grad=model.gradient,
+        optimality=largest(free_gradient(box, x, model.gradient)),
+        active_mask=held,
+        nfev=last.trials,
+        njev=last.trials,
+        status=status_of(outcome, _STATUSES, outcome),
+        success=outcome > 0,
+        outcome=outcome,
+    )
+
+
+def _first_guess(f: Function, bounds: Any) -> Any:
+    """Ones, or where there are bounds, a point within them."""
+    parameters = inspect.signature(f).parameters.values()
+    count = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters) - 1
+    if count < 1:
+        raise ValueError("the signature of the function does not tell how many parameters it has; give p0")
+    if (box := Box.of(bounds, count)) is None:
+        return np.ones(count)
+    has_lower, has_upper = np.isfinite(box.lower), np.isfinite(box.upper)
+    inside = [(box.lower + box.upper) / 2, box.lower + 1, box.upper - 1]
+    return np.select([has_lower & has_upper, has_lower, has_upper], inside, 1.0)
+
+
+def _whitening(sigma: Any, count: int) -> Function:
+    if sigma is None:
+        return lambda misfits: misfits
+    if sigma.size == 1 or sigma.shape == (count,):
+        return lambda misfits: misfits / sigma.ravel()
+    if sigma.shape != (count, count):
+        raise ValueError(f"sigma must be one number, {count} of them, or a covariance matrix; got shape {sigma.shape}")
+    factor = np.linalg.cholesky(sigma)
+    return lambda misfits: solve_triangular(factor, misfits, lower=True)
+
+
+@mirrors(scipy.optimize.curve_fit, calls_back=True)
+def curve_fit(
+    f: Function,
+    xdata: Either,
+    ydata: Traced,
+    p0: Either = None,
+    sigma: Traced = None,
+    absolute_sigma: bool = False,
+    check_finite: bool | None = None,
+    bounds: Either = (-np.inf, np.inf),
+    method: str | None = None,
+    jac: Any = None,
+    *,
+    full_output: Unbuilt = False,
+    nan_policy: Unbuilt = None,
+    **kwargs: Any,
+) -> tuple[Any, Any]:
+    """Where SciPy raises since the fit failed, both results are NaN."""
+    with at_user_line("curve_fit"):
+        start, whitened = _first_guess(f, bounds) if p0 is None else p0, _whitening(sigma, ydata.size)
+        inputs = as_real(xdata) if isinstance(xdata, list | tuple | np.ndarray) else xdata
+        if "args" in kwargs:
+            raise ValueError("args is not an option; let the function close over them")
+    options = {"max_nfev": kwargs.pop("maxfev", None), **kwargs}
+    fit = least_squares(lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "lm", **options)
+    jacobian, trust = as_traced(fit.jac), nan_unless(fit.success)
+    spare, spread = jacobian.shape[0] - jacobian.shape[1], np.linalg.pinv(jacobian, EPS * max(jacobian.shape))
+    covariance = spread @ spread.T
+    if not absolute_sigma:
+        covariance = covariance * (2 * fit.cost / spare) if spare > 0 else covariance + np.inf
+    return fit.x * trust, covariance * trust

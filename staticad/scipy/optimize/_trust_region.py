@@ -1,0 +1,191 @@
+"""The search for a minimum by quadratic models, each trusted within a radius, and within bounds.
+
+With the Hessian it is Newton's method, and with Gauss and Newton's matrix it is Levenberg and Marquardt's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from staticad.control import while_loop
+from staticad.scipy.optimize._searching import (
+    EPS,
+    TINY,
+    Box,
+    Function,
+    Outcome,
+    chosen,
+    first_of,
+    free_gradient,
+    largest,
+    length,
+    searched,
+)
+
+_SLACK = 1.02  # By which a step may exceed the radius.
+_MOST_SHIFTS = 30
+_ROUNDING = 16 * EPS  # Of a cost.
+
+
+class Model(NamedTuple):
+    x: Any
+    cost: Any
+    gradient: Any
+    matrix: Any
+
+
+class Limits(NamedTuple):
+    ftol: Any
+    xtol: Any
+    gtol: Any
+    trials: Any
+
+
+class State(NamedTuple):
+    best: Model
+    weights: Any  # Of the variables, in the length of a step.
+    radius: Any
+    trials: Any
+    outcome: Any
+
+
+class Hessian:
+    """A model's `matrix` is its Hessian."""
+
+    @staticmethod
+    def curvature(matrix: Any, step: Any) -> Any:
+        return step @ matrix @ step
+
+    @staticmethod
+    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> tuple[Any, Any, Any]:
+        """Curvatures that are not negative, the slopes along their axes, and those as rows."""
+        values, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
+        slopes, noise = gradient @ vectors, len(values) * EPS * largest(values)
+        # The slope at a saddle is zero, but the way down is along the axis of the lowest curvature.
+        least = np.where((np.arange(len(values)) == 0) & (values < -noise), -values * radius * EPS**0.5, 0.0)
+        slopes = np.where(abs(slopes) <= len(values) * EPS * largest(slopes), 0.0, slopes)
+        curvatures = np.where(values[0] < -noise, values - values[0], abs(values))
+        return curvatures, np.where(abs(slopes) < least, least, slopes), vectors.T
+
+
+class Factor:
+    """A model's Hessian is `matrix.T @ matrix`, which is never formed, as that would square the condition number."""
+
+    @staticmethod
+    def curvature(matrix: Any, step: Any) -> Any:
+        return np.sum((matrix @ step) ** 2)
+
+    @staticmethod
+    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> tuple[Any, Any, Any]:
+        _, values, axes = np.linalg.svd(matrix * scales, full_matrices=False)
+        return values**2, np.where(values > EPS * values[0], axes @ gradient, 0.0), axes
+
+
+def _within(curvatures: Any, slopes: Any, radius: Any) -> tuple[Any, Any]:
+    """The best step along the axes, and whether it is Newton's. Otherwise the curvatures are shifted until it fits."""
+
+    def step(shift: Any) -> Any:
+        return -slopes / np.maximum(curvatures + shift, TINY)
+
+    def raised(shift: Any, count: Any) -> tuple[Any, Any]:
+        """Newton's method on the reciprocal of the length, which rises to its root from below."""
+        size = length(step(shift))
+        rate = np.sum((step(shift) / size) ** 2 / np.maximum(curvatures + shift, TINY))
+        return shift + (size / radius - 1) / rate, count + 1
+
+    least = np.maximum(np.max(abs(slopes) / radius - curvatures), 0.0)
+    shift, _ = while_loop(
+        lambda shift, count: (length(step(shift)) > _SLACK * radius) & (count < _MOST_SHIFTS), raised, [least, 0]
+    )
+    return step(shift), shift == 0
+
+
+@dataclass
+class TrustRegion:
+    """`modelled(x)` gives a `Model`, whose matrix has the given `form`. Without `weights`, they follow its columns."""
+
+    modelled: Function
+    form: type[Hessian | Factor]
+    box: Box | None
+    limits: Limits
+    weights: Any = 1.0
+
+    def search(self, start: Any, rows: int) -> State:
+        """The first trial is of the start, so the graph has one copy of the function."""
+        start, zeros = start if self.box is None else self.box.clipped(start), np.zeros(len(start))
+        self._floor = EPS * np.minimum(largest(start), 1.0)  # For a minimum at zero.
+        first = Model(start, np.float64(np.inf), zeros, np.zeros((rows, len(start))))
+        return searched(self._advanced, State(first, zeros + 1, np.float64(1), np.int64(0), first_of()))
+
+    def _gain(self, model: Model, x: Any) -> Any:
+        step = x - model.x
+        return -(model.gradient @ step) - self.form.curvature(model.matrix, step) / 2
+
+    def _step(self, state: State, scales: Any) -> tuple[Any, Any]:
+        """A variable whose scale is zero stays."""
+        model = state.best
+        curvatures, slopes, axes = self.form.spectrum(model.matrix, scales, model.gradient * scales, state.radius)
+        step, is_newtons = _within(curvatures, slopes, state.radius)
+        return scales * (step @ axes), is_newtons
+
+    def _proposal(self, state: State) -> tuple[Any, Any, Any]:
+        """The point to try, the step that was meant, and whether that is the minimum of the model."""
+        model, box = state.best, self.box
+        if box is None:
+            step, is_newtons = self._step(state, 1 / state.weights)
+            return model.x + step, step, is_newtons
+
+        def retried(stays: Any, step: Any, is_newtons: Any, count: Any) -> list[Any]:
+            stays = stays | box.blocks(model.x, step)
+            return [stays, *self._step(state, np.where(stays, 0.0, 1 / state.weights)), count + 1]
+
+        _, step, is_newtons, count = while_loop(
+            lambda stays, step, _, count: (count == 0) | (box.blocks(model.x, step) & ~stays).any(),
+            retried,
+            [np.zeros(len(model.x), bool), -model.gradient, np.False_, 0],
+        )
+        # Clipping reaches many bounds at once, but only a step that ends at the first is sure to go down.
+        clipped, bound = box.clipped(model.x + step), np.where(step < 0, box.lower, box.upper)
+        shares = np.where(step == 0, np.inf, (bound - model.x) / step)
+        share = np.minimum(np.min(shares), 1.0)
+        shortened = np.where(shares <= share, bound, box.clipped(model.x + share * step))
+        x = np.where(self._gain(model, clipped) >= self._gain(model, shortened), clipped, shortened)
+        return x, step, is_newtons & (share == 1) & (count == 1)
+
+    def _advanced(self, state: State) -> State:
+        best, is_first, (ftol, xtol, gtol, most_trials) = state.best, state.trials == 0, self.limits
+        x, step, is_newtons = self._proposal(state)
+        trial = self.modelled(x)
+        is_finite = np.isfinite(trial.cost) & np.isfinite(trial.gradient).all() & np.isfinite(trial.matrix).all()
+        gain, expected, noise = best.cost - trial.cost, self._gain(best, x), _ROUNDING * abs(best.cost)
+        ratio = np.where(is_finite, (gain + noise) / (abs(expected) + noise + TINY), -1.0)
+        is_newtons, reach = is_newtons & ~is_first & is_finite, length(step * state.weights)
+        is_gain_small = is_newtons & (np.maximum(expected, abs(gain)) <= ftol * abs(best.cost))
+        is_step_small = (abs(step) <= xtol * abs(x) + EPS * largest(x) + self._floor).all() & ~is_first
+
+        best = Model(*chosen(is_first | (ratio > 0), trial, best))
+        weights = self._weights(best.matrix, np.where(is_first, 0.0, state.weights))
+        radius = np.where(ratio > 0.75, np.maximum(state.radius, 2 * reach), state.radius)
+        radius = np.where(ratio >= 0.25, radius, reach / 4)
+        first_radius = length(best.x * weights)
+        radius = np.where(is_first, np.where(first_radius > EPS**0.5, first_radius, 1.0), radius)
+        is_flat = largest(free_gradient(self.box, best.x, best.gradient)) < gtol
+        is_stuck = (is_step_small & ~(ratio >= 0.25)) | ~(radius > TINY**0.5)
+        outcome = first_of(
+            (~is_finite & (is_first | is_stuck), Outcome.NOT_FINITE),
+            (is_flat, Outcome.SMALL_GRADIENT),
+            (is_gain_small, Outcome.SMALL_GAIN),
+            (is_step_small & is_newtons, Outcome.SMALL_STEP),
+            (is_stuck | (~is_first & (expected <= noise) & (gain <= 0) & (ratio >= 0.25)), Outcome.STALLED),
+            (state.trials + 1 >= most_trials, Outcome.TOO_MANY_STEPS),
+        )
+        return State(best, weights, radius, state.trials + 1, outcome)
+
+    def _weights(self, matrix: Any, before: Any) -> Any:
+        if self.weights is not None:
+            return np.broadcast_to(self.weights, len(before))
+        weights = np.maximum(before, np.sqrt(np.sum(matrix * matrix, axis=0)))
+        return np.where(weights > 0, weights, 1.0)
