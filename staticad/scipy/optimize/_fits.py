@@ -112,7 +112,7 @@ def least_squares(
 ) -> Result:
     """What describes the Jacobian is not needed, since the exact one is used."""
     with at_user_line("least_squares"):
-        is_lm = method_among(method, ("trf", "dogbox", "lm")) == "lm"
+        method_among(method, ("trf", "dogbox", "lm"))
         if (start := start_of(x0)).ndim > 1:
             raise ValueError(f"x0 must be a vector, got shape {start.shape}")
         if not callable(loss) and loss not in _LOSSES:
@@ -121,12 +121,14 @@ def least_squares(
         weights = _weights(1.0 if x_scale is None else x_scale, len(start))
     residuals = traced_once("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
     fit = _Fit(residuals, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
-    # With "lm", SciPy's gtol is not of the gradient, which small residuals would make small anywhere.
-    tolerances = [0.0 if x is None else x for x in (ftol, xtol, None if is_lm else gtol)]
+    tolerances = [0.0 if x is None else x for x in (ftol, xtol, gtol)]
     limits = Limits(*tolerances, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
-    last = TrustRegion(fit.modelled, Factor, box, limits, weights).search(start, min(len(start), len(residuals(start))))
+    region = TrustRegion(fit.modelled, Factor, box, limits, weights)
+    last = region.search(start, min(len(start), len(residuals(start))))
     # As in SciPy, a fit that no step beyond the tolerance can improve has converged.
     outcome = np.where(last.outcome == Outcome.STALLED, int(Outcome.SMALL_STEP), last.outcome)
+    is_flat = (outcome == Outcome.TOO_MANY_STEPS) & (region.slope(last.best) < limits.gtol)
+    outcome = np.where(is_flat, int(Outcome.SMALL_GRADIENT), outcome)
     held = held_at_bounds(box, last.best.x, last.best.gradient)
     x = as_minimum("least_squares", fit.gradient, start, last.best.x, outcome > 0, dense_inverse, box, held)
     misfits, model = fit.linearized(x)
@@ -195,7 +197,7 @@ def curve_fit(
         if "args" in kwargs:
             raise ValueError("args is not an option; let the function close over them")
     options = {"max_nfev": kwargs.pop("maxfev", None), **kwargs}
-    fit = least_squares(lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "lm", **options)
+    fit = least_squares(lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "trf", **options)
     jacobian, trust = as_traced(fit.jac), nan_unless(fit.success)
     spare, spread = jacobian.shape[0] - jacobian.shape[1], np.linalg.pinv(jacobian, EPS * max(jacobian.shape))
     covariance = spread @ spread.T

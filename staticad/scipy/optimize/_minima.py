@@ -88,8 +88,8 @@ def _minimum(what: str, cost: Function, start: Any, box: Box | None, options: Ma
     last, steps = _search(cost, start, box, options)
     best, is_dense = last.best, len(start) <= LARGEST_DENSE
     slope = largest(free_gradient(box, best.x, best.gradient))
-    is_flat = (last.outcome == Outcome.STALLED) & (slope <= _GOOD_ENOUGH * np.maximum(abs(best.cost), 1.0))
-    outcome = np.where(is_flat, int(Outcome.SMALL_GRADIENT), last.outcome)
+    is_flat = slope <= _GOOD_ENOUGH * np.where(last.outcome == Outcome.STALLED, np.maximum(abs(best.cost), 1.0), 1.0)
+    outcome = np.where(is_flat & np.isfinite(best.cost) & (last.outcome < 0), int(Outcome.SMALL_GRADIENT), last.outcome)
     held, inverted = held_at_bounds(box, best.x, best.gradient), dense_inverse if is_dense else inverse_by_cg
     x = as_minimum(what, func.grad(cost), start, best.x, outcome > 0, inverted, box, held)
     value, gradient = func.value_and_grad(cost)(x)

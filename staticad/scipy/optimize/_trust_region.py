@@ -48,8 +48,18 @@ class State(NamedTuple):
     best: Model
     weights: Any  # Of the variables, in the length of a step.
     radius: Any
+    was_gain_small: Any
     trials: Any
     outcome: Any
+
+
+class Spectrum(NamedTuple):
+    """The `axes` are rows. Their `curvatures` are not negative, and are `resolved` unless rounding hides some."""
+
+    axes: Any
+    slopes: Any
+    curvatures: Any
+    is_resolved: Any = True
 
 
 class Hessian:
@@ -60,15 +70,19 @@ class Hessian:
         return step @ matrix @ step
 
     @staticmethod
-    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> tuple[Any, Any, Any]:
-        """Curvatures that are not negative, the slopes along their axes, and those as rows."""
+    def unit_of_slope(cost: Any) -> Any:
+        return 1.0
+
+    @staticmethod
+    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> Spectrum:
         values, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
         slopes, noise = gradient @ vectors, len(values) * EPS * largest(values)
         # The slope at a saddle is zero, but the way down is along the axis of the lowest curvature.
         least = np.where((np.arange(len(values)) == 0) & (values < -noise), -values * radius * EPS**0.5, 0.0)
         slopes = np.where(abs(slopes) <= len(values) * EPS * largest(slopes), 0.0, slopes)
         curvatures = np.where(values[0] < -noise, values - values[0], abs(values))
-        return curvatures, np.where(abs(slopes) < least, least, slopes), vectors.T
+        is_resolved = np.sum(values > noise) == np.sum(scales > 0)
+        return Spectrum(vectors.T, np.where(abs(slopes) < least, least, slopes), curvatures, is_resolved)
 
 
 class Factor:
@@ -79,9 +93,14 @@ class Factor:
         return np.sum((matrix @ step) ** 2)
 
     @staticmethod
-    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> tuple[Any, Any, Any]:
+    def unit_of_slope(cost: Any) -> Any:
+        """Small residuals have a small gradient even far from the best fit."""
+        return np.clip(cost, TINY**0.5, 1.0)
+
+    @staticmethod
+    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> Spectrum:
         _, values, axes = np.linalg.svd(matrix * scales, full_matrices=False)
-        return values**2, np.where(values > EPS * values[0], axes @ gradient, 0.0), axes
+        return Spectrum(axes, np.where(values > EPS * values[0], axes @ gradient, 0.0), values**2)
 
 
 def _within(curvatures: Any, slopes: Any, radius: Any) -> tuple[Any, Any]:
@@ -118,7 +137,10 @@ class TrustRegion:
         start, zeros = start if self.box is None else self.box.clipped(start), np.zeros(len(start))
         self._floor = EPS * np.minimum(largest(start), 1.0)  # For a minimum at zero.
         first = Model(start, np.float64(np.inf), zeros, np.zeros((rows, len(start))))
-        return searched(self._advanced, State(first, zeros + 1, np.float64(1), np.int64(0), first_of()))
+        return searched(self._advanced, State(first, zeros + 1, np.float64(1), np.False_, np.int64(0), first_of()))
+
+    def slope(self, model: Model) -> Any:
+        return largest(free_gradient(self.box, model.x, model.gradient))
 
     def _gain(self, model: Model, x: Any) -> Any:
         step = x - model.x
@@ -127,9 +149,9 @@ class TrustRegion:
     def _step(self, state: State, scales: Any) -> tuple[Any, Any]:
         """A variable whose scale is zero stays."""
         model = state.best
-        curvatures, slopes, axes = self.form.spectrum(model.matrix, scales, model.gradient * scales, state.radius)
-        step, is_newtons = _within(curvatures, slopes, state.radius)
-        return scales * (step @ axes), is_newtons
+        spectrum = self.form.spectrum(model.matrix, scales, model.gradient * scales, state.radius)
+        step, is_newtons = _within(spectrum.curvatures, spectrum.slopes, state.radius)
+        return scales * (step @ spectrum.axes), is_newtons & spectrum.is_resolved
 
     def _proposal(self, state: State) -> tuple[Any, Any, Any]:
         """The point to try, the step that was meant, and whether that is the minimum of the model."""
@@ -172,17 +194,18 @@ class TrustRegion:
         radius = np.where(ratio >= 0.25, radius, reach / 4)
         first_radius = length(best.x * weights)
         radius = np.where(is_first, np.where(first_radius > EPS**0.5, first_radius, 1.0), radius)
-        is_flat = largest(free_gradient(self.box, best.x, best.gradient)) < gtol
+        is_flat = self.slope(best) < gtol * self.form.unit_of_slope(best.cost)
         is_stuck = (is_step_small & ~(ratio >= 0.25)) | ~(radius > TINY**0.5)
         outcome = first_of(
             (~is_finite & (is_first | is_stuck), Outcome.NOT_FINITE),
             (is_flat, Outcome.SMALL_GRADIENT),
-            (is_gain_small, Outcome.SMALL_GAIN),
+            # The second time. A step along a curved valley ends up its side, where the Hessian is far from the true one.
+            (is_gain_small & state.was_gain_small, Outcome.SMALL_GAIN),
             (is_step_small & is_newtons, Outcome.SMALL_STEP),
             (is_stuck | (~is_first & (expected <= noise) & (gain <= 0) & (ratio >= 0.25)), Outcome.STALLED),
             (state.trials + 1 >= most_trials, Outcome.TOO_MANY_STEPS),
         )
-        return State(best, weights, radius, state.trials + 1, outcome)
+        return State(best, weights, radius, is_gain_small, state.trials + 1, outcome)
 
     def _weights(self, matrix: Any, before: Any) -> Any:
         if self.weights is not None:
