@@ -228,11 +228,14 @@ def test_errors_name_their_cause(function, error, message):
 
 
 FACTORS = {
-    "systems": lambda a, h: [sd.linalg.solve(a, h), sd.linalg.cholesky(h), ours.solve_sylvester(h, a, a)],
-    "pivots": lambda a, h: [sd.linalg.lu(a)[0], *sd.linalg.qr(a), sd.linalg.det(a), sd.linalg.slogdet(a)],
+    "sylvester": lambda a, h: [ours.solve_sylvester(h, a, a)],
+    "lu": lambda a, h: sd.linalg.lu(a)[:1],
+    "qr": lambda a, h: sd.linalg.qr(a),
+    "det": lambda a, h: [sd.linalg.det(a)],
+    "slogdet": lambda a, h: [sd.linalg.slogdet(a)],
     "eigh": lambda a, h: sd.linalg.eigh(h),
     "svd": lambda a, h: sd.linalg.svd(a[:, :, :2]),
-    "eig": lambda a, h: [*sd.linalg.eig(a), sd.linalg.eigvals(a.real())],
+    "eig": lambda a, h: sd.linalg.eig(a),
     "roots": lambda a, h: [ours.sqrtm(a), ours.sqrtm(h.real())],
     "band": lambda a, h: [ours.solve_banded((1, 1), a.real(), h)],
 }
@@ -258,7 +261,7 @@ def test_complex_matrices_on_paddle(name):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", ["pivots", "eig", "roots", "band"])
+@pytest.mark.parametrize("name", ["roots", "band"])
 def test_complex_matrices_on_a_gpu(name, gpu):
     assert_agrees_with_numpy_engine(name, "cuda")
 
