@@ -15,6 +15,7 @@ from staticad.frontend import conversion
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import trace_for
 from staticad.frontend.shapes import UnknownSize
+from staticad.frontend.shortcuts import Shortcut
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
 from staticad.ir import DOUBLE, FLOAT64, SINGLE, DType, Graph, Node, Size, complex_dtype, real_dtype, results
@@ -31,6 +32,13 @@ def apply(
     `dialect` is that of the spelling, but with a Variable among the operands it is always Paddle's.
     """
     with at_user_line(on_behalf_of or op.name):
+        shortcut = None
+        if not kwargs and (trace := trace_for(args)) is not None:
+            shortcut = Shortcut(trace, op, args, dialect)
+            if (value := shortcut.taken()) is not None:
+                if trace.watcher is not None:
+                    trace.watcher.note_callers()
+                return trace.new_handle(value, op.name)
         given = _bound(op, args, kwargs)
         everything = list(conversion.leaves(list(given.values())))
         trace = trace_for(everything)
@@ -40,6 +48,8 @@ def apply(
             trace.watcher.note_callers()
         arguments = conversion.Converter(trace, _stack).arguments(op, given)
         values = _Call(trace, op, arguments, _kind_of_result(trace, everything), dialect).results()
+        if shortcut is not None:
+            shortcut.learn(values[0])
         made = _evaluated(values) if trace is None else [trace.new_handle(value, op.name) for value in values]
     return made if op.multiple_results else made[0]
 

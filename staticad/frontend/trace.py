@@ -124,7 +124,10 @@ class Trace:
 
     def has_handle(self, node: Node) -> bool:
         """Whether users hold `node`."""
-        return any(node in frame.handles for frame in self.frames)
+        for frame in self.frames:  # noqa: SIM110  Each op asks, and a generator takes three times as long.
+            if node in frame.handles:
+                return True
+        return False
 
     def own(self, handle: Handle) -> Node:
         """The node of `handle`, which must be one of this Trace's or a state."""
