@@ -94,7 +94,16 @@ class Tilings:
     def of_all(self, nodes: Sequence[Node]) -> dict[Node, list[tuple[Dim, Tiling]]]:
         shapes = {type.shape for node in nodes for type in node.types}
         firsts = {shape[0] for shape in shapes if sizes.estimate(*shape) >= _LARGE_ARRAY} - {1}
-        return {node: list(self._of(node, firsts)) for node in nodes}
+        alike: dict[Hashable, list[tuple[Dim, Tiling]]] = {}
+
+        def of(node: Node) -> list[tuple[Dim, Tiling]]:
+            # Most nodes are elementwise, and their tilings follow from their shape.
+            key = (node.op, node.shape, len(node.inputs)) if isinstance(node.op, prims.Elementwise) else node
+            if key not in alike:
+                alike[key] = list(self._of(node, firsts))
+            return list(alike[key])
+
+        return {node: of(node) for node in nodes}
 
     def shared_results(self, loop: Node) -> set[int]:
         """The positions of those that would be the same in all tiles, with the longest rows that the loop has."""

@@ -234,7 +234,8 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
 
 
 def evaluate_all(dims: Iterable[Dim], values: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(map(evaluator(values.__getitem__), dims))
+    given: tuple[Any, ...] = tuple(dims)
+    return tuple(map(evaluator(values.__getitem__), given)) if Size in map(type, given) else given
 
 
 def estimate(*dims: Dim) -> int:

@@ -14,7 +14,7 @@ from staticad.compiler.rows import Stage
 from staticad.compiler.tilings import Tiling, origin
 from staticad.compiler.unrolling.scalars import Scalars
 from staticad.compiler.views import base_of, is_view, operand_axis
-from staticad.ir import BOOL, Array, DType, Node, sizes
+from staticad.ir import BOOL, Array, DType, Node, Shape, sizes
 
 _MOST_ELEMENTS = 1024
 _MOST_TERMS, _LONGEST_DENSE_SUM = 8192, 12  # Of a product. Beyond them its own kernel is as good as any.
@@ -28,7 +28,12 @@ class TooLong(Exception):
 
 def row_shape(node: Node, axis: int | None) -> tuple[int, ...] | None:
     """The shape of one row, whose `axis` is kept with length 1. None unless it is small and fixed."""
-    shape = node.shape if axis is None else prims.replaced(node.shape, axis, 1)
+    return _row_of(node.shape, axis)
+
+
+@functools.lru_cache(1024)
+def _row_of(whole: Shape, axis: int | None) -> tuple[int, ...] | None:
+    shape = whole if axis is None else prims.replaced(whole, axis, 1)
     if sizes.symbols(shape) or not 0 < sizes.estimate(*shape) <= _MOST_ELEMENTS:
         return None
     return sizes.evaluate_all(shape, {})

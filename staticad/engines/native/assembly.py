@@ -121,6 +121,10 @@ class Value:
     def convert(self, instruction: str, type: Type) -> Value:
         return self.f.pure(type, f"{instruction} {self} to {type}")
 
+    def opaque(self) -> Value:
+        """The same value, in which LLVM no longer sees a loop's counter."""
+        return self.f.pure(self.type, f"freeze {self}")
+
     def splat(self, lanes: int) -> Value:
         single = self.f.pure(Type(self.type.element, 1), f"insertelement <1 x {self.type}> poison, {self}, i32 0")
         return single.shuffle(single, [0] * lanes)

@@ -22,6 +22,8 @@ from staticad.ir import FLOAT64, DType, Literal, sizes
 _SHORT_BODY = 8
 _TERMS_PER_LANE = 128
 _MOST_UNROLLED = 48  # Entries, over all passes of the innermost loops.
+# In a loop this long, LLVM would take long to choose counters for the addresses, and gain nothing.
+_LONG_BODY = 128
 
 
 class MapEmitter:
@@ -269,6 +271,8 @@ class MapEmitter:
         """The value of each entry. The masks that are `known` are not computed."""
         values: list[Value] = []
         ahead: dict[int, Value] = {}
+        if lanes.width > 1 and len(self._kernel.body) >= _LONG_BODY:
+            offsets = [offset.opaque() if isinstance(offset, Value) else offset for offset in offsets]
         for operand, pace in self._paces.items():
             for line in range(pace):
                 self._code.prefetch(operand, offsets[operand] + line * CACHE_LINE)
