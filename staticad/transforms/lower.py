@@ -23,7 +23,7 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.factoring import factored
 from staticad.transforms.pruning import pruned
-from staticad.transforms.recursion import unrolled
+from staticad.transforms.recursion import recur, unrolled
 from staticad.transforms.requests import Operands, Request, jvp
 from staticad.transforms.rolling import rolled
 from staticad.transforms.rolling.costs import may_repeat
@@ -72,24 +72,36 @@ def expanded_operands(operands: Operands) -> Operands:
 
 def rolled_for_derivatives(outputs: Sequence[Node], x: Node, order: int) -> list[Node]:
     """`outputs` and `x`, with long Python loops rolled once for all later requests by `x`, up to that `order`."""
-    if not may_repeat(toposort(outputs)):
-        return [*outputs, x]
-    highest = outputs  # Stable spellings and custom rules are written out for the requests that are in the graph.
+    highest = outputs  # Spellings are made stable for the requests that are in the graph.
     for _ in range(order):
         highest = jvp(Operands(highest, [x], [x], ()), prim=False)
-    written_out = unrolled([*outputs, x, *highest])
-    real, count = Reals(written_out, {written_out[len(outputs)]}).outputs, len(outputs)
-    return list(_prepared(real, [count], scans=False)[: count + 1])
+    every = [*outputs, x, *highest]
+    nodes = toposort(every)
+    # Complex values and rules that call themselves have to be written out first, which is left to `lower`.
+    is_ready = not any(node.op is recur or node.type.dtype.kind == "c" for node in nodes if node.types)
+    shorter = _stable_and_rolled(nodes, every, [len(outputs)], False)[1] if is_ready and _may_roll(nodes) else None
+    return (shorter or every)[: len(outputs) + 1]
 
 
 def _prepared(outputs: Sequence[Node], named: Sequence[int] = (), *, scans: bool = True) -> Sequence[Node]:
     """`outputs` in stable spellings, and then rolled. Those at the `named` positions can be differentiated by."""
-    nodes, pinned = toposort(outputs), [outputs[i] for i in named]
+    nodes = toposort(outputs)
+    if not _may_roll(nodes):
+        return stabilized(outputs, [outputs[i] for i in named])
+    stable, shorter = _stable_and_rolled(nodes, outputs, named, scans)
+    return shorter or stable
+
+
+def _may_roll(nodes: Sequence[Node]) -> bool:
     # What is rolled depends on sizes, and ranks whose sizes differ must still agree on the order of their collectives.
-    if not may_repeat(nodes) or any(node.attrs.get("ranks") for node in nodes):
-        return stabilized(outputs, pinned)
-    stable, written_out = stabilized_and_written_out(nodes, outputs, pinned)
-    return rolled(written_out, named, scans=scans) or stable
+    return may_repeat(nodes) and not any(node.attrs.get("ranks") for node in nodes)
+
+
+def _stable_and_rolled(
+    nodes: Sequence[Node], outputs: Sequence[Node], named: Sequence[int], scans: bool
+) -> tuple[Sequence[Node], list[Node] | None]:
+    stable, written_out = stabilized_and_written_out(nodes, outputs, [outputs[i] for i in named])
+    return stable, rolled(written_out, named, scans=scans)
 
 
 def _finished(graph: Graph, *, optimize: bool, prim: bool) -> Graph:

@@ -115,3 +115,12 @@ def test_the_lags_of_dosed_subjects_are_recovered(tmp_path):
 )
 def test_an_example_works_in_a_short_form(command, figure, low, high):
     assert low < float(re.search(rf"{figure}: (\S+)", python(*f"examples/{command}".split()))[1]) < high
+
+
+@pytest.mark.exhaustive
+def test_predictive_control_is_the_regulator_where_no_limit_binds(tmp_path):
+    pytest.importorskip("ipyopt")
+    output = python("examples/mpc.py", f"--plot={tmp_path / 'mpc.png'}")
+    assert float(re.search(r"from LQR there: (\S+)", output)[1]) < 1e-5  # A barrier pushes a little near a limit.
+    assert "largest force: 1.0000, and speed: 1.5000" in output
+    assert (tmp_path / "mpc.png").read_bytes().startswith(b"\x89PNG")

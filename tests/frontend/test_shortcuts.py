@@ -9,7 +9,7 @@ from staticad import func
 
 def test_calls_that_only_look_alike_stay_apart():
     def f(x, narrow, number):
-        return [x[1], x[True], x[1:], x[:1], x * 2, narrow * 2, x * x, narrow * x, narrow * number]
+        return [x[1], x[1, None], x[1:], x[:1], x * 2, narrow * 2, x * x, narrow * x, narrow * number]
 
     arguments = np.array([1.0, 2]), np.float32([3, 4]), 2.0
     expected = 2 * f(*arguments)

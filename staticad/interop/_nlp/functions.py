@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from staticad import tree
+from staticad import prims, tree
 from staticad.engines import Runner
 from staticad.frontend.arrays import cast_within_kind
 from staticad.frontend.cells import RandomKey
@@ -23,9 +23,8 @@ from staticad.frontend.tracing import Traced
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
 from staticad.interop._nlp.layout import Layout
-from staticad.ir import FLOAT64, Array, Body, Node, TensorType, placeholder
+from staticad.ir import FLOAT64, Array, Body, Node, placeholder
 from staticad.ops import shapes
-from staticad import prims
 from staticad.runtime.code import Constants
 from staticad.runtime.patterns import pattern_of
 from staticad.runtime.staging import as_array, compiled_for, example_of, traced_alone
@@ -72,13 +71,13 @@ class Functions:
                 return [trace.new_handle(Value(y, Kind.ARRAY)) for y in nodes]
 
         given = [np.zeros(unknowns.size), *leaves]
-        self._traced = traced_alone("nlp", both, [example_of(leaf, as_array("nlp", leaf)) for leaf in given])
-        if self._traced.written or any(isinstance(cell, RandomKey) for cell in self._traced.cells.values()):
+        traced = traced_alone("nlp", both, [example_of(leaf, as_array("nlp", leaf)) for leaf in given])
+        if traced.written or any(isinstance(cell, RandomKey) for cell in traced.cells.values()):
             with at_user_line("nlp"):
                 raise ValueError("the functions must not write states or draw random numbers; pass draws in args")
-        binders, outputs = self._traced.body
-        self._binders = binders
-        self._objective, self._constraints, self._x = rolled_for_derivatives(outputs, binders[0], order=2)
+        self._binders, outputs = traced.body
+        self._objective, self._constraints, self._x = rolled_for_derivatives(outputs, self._binders[0], order=2)
+        self._traced = _giving(traced, self._binders, [self._objective, self._constraints])  # The long graph can go.
 
     @property
     def reads_states(self) -> bool:
@@ -136,9 +135,13 @@ class Functions:
         return (rows, pattern.indices.astype(rows.dtype)), values
 
     def _compiled(self, further: Sequence[Node], outputs: Sequence[Node]) -> Runner:
-        result = Values.listing([Value(y, Kind.ARRAY) for y in outputs])
-        traced = dataclasses.replace(self._traced, body=Body([*self._binders, *further], outputs), result=result)
+        traced = _giving(self._traced, [*self._binders, *further], outputs)
         return compiled_for(traced, None, Constants.STRUCTURAL).unchecked()
+
+
+def _giving(traced: Traced, binders: Sequence[Node], outputs: Sequence[Node]) -> Traced:
+    result = Values.listing([Value(y, Kind.ARRAY) for y in outputs])
+    return dataclasses.replace(traced, body=Body(binders, outputs), result=result)
 
 
 def _scalar(cost: Values) -> Node:

@@ -122,7 +122,7 @@ class _Callbacks:
         found = self._guarded(self._instance.hessian, x, multipliers, factor)
         out[:] = 0 if found is None else found
 
-    def iterated(self, mode: int, count: int, value: float, primal: float, dual: float, barrier: float, *_: Any) -> bool:
+    def iterated(self, mode: int, count: int, cost: float, primal: float, dual: float, barrier: float, *_: Any) -> bool:
         self.iterations, self.barrier = count, barrier
         return self.error is None
 

@@ -10,6 +10,7 @@ from tools.bench.workloads import (
     optimal_control,
     pde_derivatives,
     pde_training,
+    programs,
     robots,
     signals,
     small_algebra,
@@ -27,6 +28,7 @@ _MODULES = [
     meshes,
     loops,
     signals,
+    programs,
     further,
 ]
 WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}
