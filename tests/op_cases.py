@@ -180,7 +180,7 @@ CASES = [
     case("eigvalsh", lambda x: np.linalg.eigvalsh(x, "U"), STACK, UPLO="U"),
     *(factors("qr", np.linalg.qr, x) for x in (WIDE, WIDE.T)),
     *(factors("svd", lambda x: np.linalg.svd(x, full_matrices=False), x) for x in (WIDE, WIDE.T, WIDE[:, :3])),
-    case("eig", lambda x: abs(np.linalg.eigvals(x)).sum(), TALL[:2], call=lambda x: sd.linalg.eig(x)[0].abs().sum()),
+    case("eig", lambda x: abs(np.linalg.eigvals(x)).sum(), TALL[:2], call=lambda x: sd.abs(sd.linalg.eig(x)[0]).sum()),
     case("eigvals", np.trace, TALL[:2], call=lambda x: sd.real(sd.linalg.eigvals(x).sum())),
     case("svdvals", np.linalg.svdvals, WIDE),
     *(case("norm", lambda x, p=p: np.linalg.norm(x, p), WIDE, p=p, axis=[0, 1]) for p in ("nuc", 2, -1, np.inf)),

@@ -12,9 +12,8 @@ from staticad.numpy._mirror import Traced, mirrors
 from staticad.ops import factorizations, norms, spectra
 
 # NumPy does not export its named tuples.
-EigResult, EighResult, QRResult, SVDResult = (
-    type(function(np.eye(1))) for function in (np.linalg.eig, np.linalg.eigh, np.linalg.qr, np.linalg.svd)
-)
+EigResult, EighResult = type(np.linalg.eig(np.eye(1))), type(np.linalg.eigh(np.eye(1)))
+QRResult, SVDResult = type(np.linalg.qr(np.eye(1))), type(np.linalg.svd(np.eye(1)))
 
 
 def adjoint(a: Any) -> Any:
