@@ -4,7 +4,7 @@ import math
 import subprocess
 import sys
 
-from tools.bench import scaling, small_matrices
+from tools.bench import scaling, small_matrices, sparse_systems
 from tools.bench import odes as ode_races
 from tools.bench.isolation import ROOT, Failure, apart
 from tools.bench.libraries import lacking, library_of, title
@@ -101,6 +101,19 @@ def odes(referee, scale):
         yield f"{problem.summary}: {'; '.join(f'{duration(time)} by {title(who)}' for time, who in best.values())}"
 
 
+def sparse(referee, scale):
+    """A sparse product, and the gradient through a sparse solve"""
+    entries, unknowns = _counts(scale, 2_000_000, 100_000)
+    product = apart(sparse_systems.product_times, entries, timeout=referee.timeout)
+    solve = apart(sparse_systems.solve_times, unknowns, timeout=referee.timeout)
+    if product is None or solve is None:
+        referee.fault("`sparse`", "the results differ from SciPy's")
+        return
+    yield f"{duration(product[0])} for the product with {entries:,} entries; {duration(product[1])} by SciPy"
+    first, later, theirs = map(duration, solve)
+    yield f"{later} for the gradient with {unknowns:,} unknowns, and {first} at first; {theirs} for SciPy's solve alone"
+
+
 def _python(*arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -122,7 +135,7 @@ def growth(referee, scale):
 
 PARTS = {
     part.__name__: part
-    for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, odes, startup, growth)
+    for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, odes, sparse, startup, growth)
 }
 ONLY_ON_LINUX = {"memory", "checkpoint", "leaks", "growth"}  # They read /proc.
 
