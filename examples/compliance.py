@@ -6,6 +6,7 @@ The even sheet is compared with Timoshenko's beam, and the optimized one with a 
 
 import argparse
 import itertools
+import os
 
 import staticad.numpy as np
 from staticad import func
@@ -53,7 +54,7 @@ def plot(thickness, path):
 
     figure = Figure(figsize=(9, 2.4), layout="constrained")
     axes = figure.subplots()
-    picture = axes.imshow(thickness.T, cmap="gray_r", origin="lower", extent=(0, SLENDERNESS, 0, 1), norm="log", vmin=0.05)
+    picture = axes.imshow(thickness.T, "gray_r", "log", vmin=0.05, origin="lower", extent=(0, SLENDERNESS, 0, 1))
     figure.colorbar(picture, label="thickness")
     figure.savefig(path)
 
@@ -62,7 +63,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--height", type=int, default=24, help="elements across the sheet")
     parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--plot", default="compliance.png", help="where to save the picture")
+    parser.add_argument("--plot", default="compliance.png", type=os.path.expanduser, help="where to save the picture")
     options = parser.parse_args()
 
     value_and_slope = func.jit(func.value_and_grad(compliance_for(options.height)))

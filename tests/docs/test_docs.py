@@ -98,6 +98,14 @@ def test_an_example_matches_its_reference(example, bound):
     assert float(re.search(r"largest relative error: (\S+)", python(f"examples/{example}.py"))[1]) < bound
 
 
+def test_the_design_of_a_sheet_reaches_its_bound(tmp_path):
+    output = python("examples/compliance.py", "--height=6", f"--plot={tmp_path / 'design.png'}")
+    sheet, beam = map(float, re.search(r"even sheet: (\S+); of the beam: (\S+)", output).groups())
+    assert sheet == pytest.approx(beam, rel=0.03)  # Six elements across are a little too stiff.
+    assert 0 <= float(re.search(r"relative gap: (\S+)", output)[1]) < 1e-6
+    assert (tmp_path / "design.png").stat().st_size
+
+
 @pytest.mark.exhaustive
 def test_the_lags_of_dosed_subjects_are_recovered(tmp_path):
     output = python("examples/dosed_subjects.py", "--subjects=5", f"--plot={tmp_path / 'curves.png'}")

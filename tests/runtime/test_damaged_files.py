@@ -202,6 +202,22 @@ def test_a_faulty_pattern_is_refused(field, array, words, tmp_path):
         sd.static.load_inference_model(path)
 
 
+@pytest.mark.parametrize("op", ["sparse_matmul", "sparse_solve"])
+def test_a_sparse_op_is_saved_and_its_pattern_is_checked(op, tmp_path):
+    def f(x):
+        matrix = sd.scipy.sparse.diags_array(x[0])
+        return sd.scipy.sparse.linalg.spsolve(matrix, matrix.T @ x[1])
+
+    path = save_samples(tmp_path / "model", f)
+    program, _, fetches = sd.static.load_inference_model(path)
+    np.testing.assert_allclose(sd.Executor().run(program, {"x": X}, fetches)[0], X[1])
+    manifest, members = unpacked(path)
+    setting(op, indices={"literal": "other"})(manifest)
+    pack(path, manifest, members | {"other.npy": npy(np.array([0, 1, 3]))})
+    with refuses(path, "out of range"):
+        sd.static.load_inference_model(path)
+
+
 @pytest.mark.parametrize("name", ["MANIFEST", "VALUES"])
 def test_the_size_of_a_program_is_limited(name, monkeypatch):
     limit, path = getattr(limits, name)._replace(most=50), SAVED / "format-1" / "samples.sdmodel"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from staticad.compiler.kernels import Segments
 from staticad.engines.native.assembly import I32, I64, Index, Type, Value
 from staticad.engines.native.lanes import KernelCode, Lanes
 
 _OUT, _X, _OTHERS, _STARTS, _STOPS, _WEIGHTS = range(6)
+_AHEAD = 512  # Terms.
 
 
 def emit_segments(code: KernelCode, kernel: Segments) -> None:
@@ -38,11 +40,17 @@ def emit_segments(code: KernelCode, kernel: Segments) -> None:
             else:
                 code.store(_OUT, offset(_OUT, i), code.strides[_OUT][lane_axis], lanes, value)
 
+        def over_terms(i: Index, body: Callable[[Index, list[Value]], Any], *state: Value) -> list[Value]:
+            start = position(_STARTS, i)
+            for operand in (_OTHERS, _WEIGHTS):  # The processor's own prefetching stops at the end of each page.
+                code.prefetch(operand, offset(operand, start + _AHEAD) * kernel.operands[operand].dtype.itemsize)
+            return f.loop(start, position(_STOPS, i), 1, body, state)
+
         def sum_segment(i: Index, _: list[Value]) -> None:
             def add(k: Index, total: list[Value]) -> list[Value]:
                 return [total[0] + load(_WEIGHTS, k).rounded_product(load(_X, position(_OTHERS, k)))]
 
-            store(i, *f.loop(position(_STARTS, i), position(_STOPS, i), 1, add, [f.constant(type, 0)]))
+            store(i, *over_terms(i, add, f.constant(type, 0)))
 
         def spread_segment(i: Index, _: list[Value]) -> None:
             def add(k: Index, _: list[Value]) -> None:
@@ -50,7 +58,7 @@ def emit_segments(code: KernelCode, kernel: Segments) -> None:
                 store(target, load(_OUT, target) + load(_WEIGHTS, k).rounded_product(factor))
 
             factor = load(_X, i)
-            f.loop(position(_STARTS, i), position(_STOPS, i), 1, add)
+            over_terms(i, add)
 
         f.loop(0, count, 1, spread_segment if kernel.spreads else sum_segment)
 

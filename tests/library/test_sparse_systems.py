@@ -1,0 +1,171 @@
+"""Sparse solvers: which method a pattern gets, how often it factorizes, and what a failure does."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import cachetools
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+from compiler.schedules import checked_schedule, kinds_in
+from helpers import assert_close, engines, random, run
+
+import staticad as sd
+from staticad import func
+from staticad.prims.matrices import superlu
+from staticad.scipy import sparse
+from staticad.scipy.sparse.linalg import LinearOperator, bicgstab, cg, gmres, spsolve
+
+
+def chain(n, above=-1.0):
+    return scipy.sparse.diags_array([-1.0, 2, above], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+
+
+GRID, B = scipy.sparse.kronsum(chain(12, -0.5), chain(12), "csr"), random(144)
+ORDER = np.random.default_rng(0).permutation(144)
+SMALL, SIDE = chain(9), random(9)
+iterative = pytest.mark.parametrize("solver", [cg, gmres, bicgstab], ids=lambda solver: solver.__name__)
+
+
+@pytest.fixture
+def factorizations(monkeypatch):
+    made, factorize = [], superlu._factorized
+    superlu._kept.clear()
+    monkeypatch.setattr(superlu, "_factorized", lambda *arguments: made.append(1) or factorize(*arguments))
+    return made
+
+
+def shifted(matrix, shift):
+    return matrix + shift * sparse.eye_array(matrix.shape[0])
+
+
+def assert_slopes_of_a_solve(matrix, **options):
+    def f(shift, b):
+        x = spsolve(shifted(matrix, shift), b)
+        return [x, sd.autograd.forward_grad(x, shift), sd.autograd.grad(x, b)]
+
+    inverse = np.linalg.inv(shifted(matrix, 0.5).toarray())
+    assert_close(run(f, np.array(0.5), B, **options), [inverse @ B, -inverse @ inverse @ B, inverse.sum(0)])
+
+
+@engines
+def test_superlu_on_each_engine(engine):
+    assert_slopes_of_a_solve(GRID, engine=engine, any_batch=True)
+
+
+@pytest.mark.exhaustive
+def test_superlu_beside_a_gpu(simulated):
+    assert_slopes_of_a_solve(GRID, engine="cuda")
+
+
+@pytest.mark.parametrize("matrix", [GRID[ORDER], GRID - scipy.sparse.eye_array(144) * 4.49], ids=["rows", "values"])
+def test_pivots_off_the_diagonal(matrix):
+    assert_slopes_of_a_solve(matrix, engine="numpy")
+
+
+@pytest.mark.parametrize("matrix", [chain(144), chain(144)[ORDER][:, ORDER], GRID[:40, :40]])
+def test_a_narrow_band_or_a_small_matrix_never_calls_python(matrix):
+    schedule = checked_schedule(lambda s, b: [spsolve(shifted(matrix, s), b)], np.array(0.5), B[: matrix.shape[0]])
+    assert not [kind for kind in kinds_in(schedule) if "NumPy" in kind]
+
+
+def test_all_derivatives_and_further_solves_share_the_factors(factorizations):
+    def f(shift):
+        matrix = shifted(GRID, shift)
+        return spsolve(matrix.T.tocsr(), sparse.linalg.splu(matrix).solve(B)) @ B
+
+    inverse = np.linalg.inv(shifted(GRID, 0.5).toarray())
+    x, slope, bend = inverse @ B, inverse @ inverse @ B, inverse @ inverse @ inverse @ B
+    assert_close(func.hessian(f)(0.5), 2 * slope @ slope + 4 * x @ bend)
+    assert len(factorizations) == 1
+
+
+def test_each_step_of_a_loop_factorizes_its_jacobian_once(factorizations):
+    def step(y, _):
+        matrix = sparse.eye_array(144) - 0.1 * func.jacobian(lambda y: -(GRID @ y) - y**3, sparse=True)(y)
+        return spsolve(matrix.T, spsolve(matrix, y)), None
+
+    total = func.jit(lambda scale: sd.scan(step, scale * B, length=3)[0].sum())
+    slope = func.grad(total)(1.0)
+    assert len(factorizations) == 3
+    assert slope == pytest.approx((total(1 + 1e-5) - total(1 - 1e-5)) / 2e-5, rel=1e-7)
+
+
+@pytest.mark.parametrize("matrix", [GRID, chain(144), SMALL[:4, :4]], ids=["superlu", "band", "dense"])
+def test_a_singular_matrix_spoils_only_its_own_row(matrix):
+    b = B[: matrix.shape[0]]
+    values, slopes = func.vmap(func.value_and_grad(lambda s: spsolve(s * matrix, b).sum()))(np.array([0, 1, np.nan]))
+    want = scipy.sparse.linalg.spsolve(matrix, b).sum()
+    np.testing.assert_allclose([values, slopes], [[np.nan, want, np.nan], [np.nan, -want, np.nan]], rtol=1e-10)
+
+
+def test_a_pattern_that_is_singular_gives_nan():
+    matrix = scipy.sparse.vstack([GRID[1:], scipy.sparse.csr_array((1, 144))])
+    assert np.isnan(func.jit(lambda b: spsolve(matrix, b))(B)).all()
+
+
+def test_threads_share_a_cache_that_stays_bounded(monkeypatch):
+    monkeypatch.setattr(superlu, "_kept", cachetools.LRUCache(200_000, superlu._kept.getsizeof))
+    solve, scales = func.jit(lambda s: s * spsolve(s * GRID, B)), [1.0 + i % 5 for i in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(list(pool.map(solve, scales)), [scipy.sparse.linalg.spsolve(GRID, B)] * 40)
+    assert 0 < len(superlu._kept) < 4
+
+
+@iterative
+@pytest.mark.sampled("solver")
+@pytest.mark.parametrize("kind", [SMALL.toarray(), SMALL, scipy.sparse.linalg.aslinearoperator(SMALL)], ids=type)
+def test_a_derivative_heeds_neither_atol_nor_the_start(solver, kind):
+    exact = scipy.sparse.linalg.spsolve(SMALL, SIDE)
+
+    def f(b, seed):
+        x, pull = func.vjp(lambda b: solver(kind, b, x0=exact, rtol=0, atol=1e-10)[0], b)
+        return x, pull(seed * SIDE)[0]
+
+    both = func.jit(f)
+    for scale in (0.0, 1e-200, 1.0, 1e200):
+        np.testing.assert_allclose(both(SIDE, scale), [exact, scale * exact], rtol=1e-8)
+    np.testing.assert_allclose(both(0 * SIDE, 1.0), [0 * exact, exact], rtol=1e-4)
+
+
+@iterative
+def test_a_failure_is_reported_and_spoils_only_its_own_derivatives(solver):
+    def f(shift):
+        options = {"restart": 1} if solver is gmres else {}
+        x, info = solver(shifted(SMALL, shift), SIDE, rtol=1e-9, maxiter=2, **options)
+        return x.sum(), info
+
+    (values, info), slopes = func.vmap(func.value_and_grad(f, has_aux=True))(np.array([0, 1e6, np.nan]))
+    assert info.tolist() == [2, 0, 2]
+    assert np.isfinite(values[0])
+    np.testing.assert_allclose(slopes, [np.nan, -SIDE.sum() / 1e12, np.nan], rtol=1e-5)
+
+
+def test_a_derivative_whose_own_solve_fails_is_nan():
+    exact = scipy.sparse.linalg.spsolve(SMALL, SIDE)
+    slope, info = func.grad(lambda b: [(x[0], info) for x, info in [cg(SMALL, b, exact, maxiter=2)]][0], has_aux=True)(SIDE)
+    assert info == 0
+    assert np.isnan(slope).all()
+
+
+@pytest.mark.parametrize("solver", [gmres, bicgstab], ids=lambda solver: solver.__name__)
+def test_factors_of_a_nearby_matrix_precondition_the_adjoint_too(solver):
+    def f(shift, **options):
+        inverse = LinearOperator(GRID.shape, sparse.linalg.splu(GRID).solve)
+        return solver(shifted(GRID, shift), B, rtol=1e-12, M=inverse, **options)[0] @ B[ORDER]
+
+    options = {"restart": 6, "maxiter": 1} if solver is gmres else {"maxiter": 4}
+    matrix = shifted(GRID, 1e-4).toarray()
+    want = -B[ORDER] @ np.linalg.solve(matrix, np.linalg.solve(matrix, B))
+    assert func.grad(f)(1e-4, **options) == pytest.approx(want, rel=1e-9)
+
+
+def test_an_operator_serves_plain_and_traced_values():
+    class Doubling(LinearOperator):
+        def _matvec(self, x):
+            return 2 * x
+
+    operator = Doubling(float, (9, 9)) + LinearOperator((9, 9), SMALL.dot)
+    want = np.linalg.solve(shifted(SMALL, 2).toarray(), SIDE)
+    assert_close(cg(operator, SIDE, rtol=1e-14)[0], want)
+    assert_close(run(lambda b: cg(operator.T, b, rtol=1e-14)[0], SIDE), want)
