@@ -9,6 +9,7 @@ import scipy.optimize
 
 import staticad as sd
 from staticad import func
+from staticad.scipy.sparse.linalg import spsolve
 from staticad.static.nn import while_loop
 
 POINTS = 99
@@ -20,7 +21,7 @@ def residual(u, load):
 
 
 def solve_linearized(u, load, right_side):
-    return sd.linalg.solve(func.jacfwd(residual)(u, load), right_side)
+    return spsolve(func.jacobian(residual, sparse=True)(u, load), right_side)
 
 
 @func.custom_jvp

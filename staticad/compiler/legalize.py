@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import TypeGuard
 
 import numpy as np
@@ -40,7 +41,9 @@ _KERNELS = {
 }
 
 
-def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
+def legalize(graph: Graph, *, for_gpu: bool, known: Mapping[Node, Node] = {}) -> Graph:
+    """`known` has the constants that some inputs of a body stand for."""
+
     def spelled(node: Node, operands: list[Node]) -> Node:
         if node.op is control.loop and (values := written_out(node, operands, spelled)) is not None:
             return values
@@ -55,11 +58,15 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
     def with_legal_bodies(node: Node, operands: list[Node]) -> Node:
         if not isinstance(node.op, prims.Structured):
             return node if all(map(operator.is_, operands, node.inputs)) else node.with_inputs(operands)
-        bodies = tuple(legalize(body, for_gpu=for_gpu) for body in node.attrs["bodies"])
+        captured = [known.get(x, x) for x in operands[len(operands) - node.attrs["captured"] :]]
+        bodies = tuple(
+            legalize(body, for_gpu=for_gpu, known=_constants(body, captured)) for body in node.attrs["bodies"]
+        )
         return node.op.bind(*operands, **{**node.attrs, "bodies": bodies})
 
     def improved(node: Node) -> Node:
-        return _cheaper(node) or (None if for_gpu else as_segment_product(node)) or _spelled(node) or simplify(node)
+        cheaper = _cheaper(node) or (None if for_gpu else as_segment_product(node, known))
+        return cheaper or _spelled(node) or simplify(node)
 
     with building(SharingBuilder(improved)):
         graph = graph.rewritten(spelled)
@@ -68,6 +75,11 @@ def legalize(graph: Graph, *, for_gpu: bool) -> Graph:
             graph = graph.rewritten(with_legal_bodies)
             graph = graph if for_gpu else with_shared_results_apart(graph)
         return _with_own_outputs(with_stencils_fused(_without_long_chains(graph)))
+
+
+def _constants(body: Graph, captured: Sequence[Node]) -> dict[Node, Node]:
+    pairs = zip(reversed(body.inputs), reversed(captured), strict=False)
+    return {x: value for x, value in pairs if value.op is prims.constant}
 
 
 def _needs_host(op: Op, *, for_gpu: bool) -> TypeGuard[prims.special.Special]:

@@ -5,6 +5,8 @@ Such a kernel reads one index for each term, and keeps a sum or a factor in a re
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from staticad import prims
@@ -19,8 +21,9 @@ from staticad.transforms.simplify.broadcasts import core
 _FEWEST_TERMS = 4096  # Fewer may be unrolled, or fused with their neighbours.
 
 
-def _known_along(index: Node, axis: int) -> Array | None:
+def _known_along(index: Node, axis: int, known: Mapping[Node, Node]) -> Array | None:
     value, axes = core(index)
+    value = known.get(value, value)
     return value.attrs["value"].array if value.op is prims.constant and axes == (axis,) else None
 
 
@@ -28,7 +31,7 @@ def _is_in_order(positions: Array) -> bool:
     return bool((positions[:-1] <= positions[1:]).all())
 
 
-def as_segment_product(scatter: Node) -> Node | None:
+def as_segment_product(scatter: Node, known: Mapping[Node, Node]) -> Node | None:
     """Not where the weights are computed on the spot, as that is quicker within the kernel that gathers."""
     if scatter.op is not prims.scatter_add or scatter.dtype.kind != "f" or scatter.inputs[0].op is not prims.mul:
         return None
@@ -36,7 +39,8 @@ def as_segment_product(scatter: Node) -> Node | None:
     gathered, weights = terms.inputs if terms.inputs[0].op is prims.gather else terms.inputs[::-1]
     if gathered.op is not prims.gather or gathered.attrs["axis"] != axis or is_mapped(base_of(weights)):
         return None
-    x, read, written = gathered.inputs[0], _known_along(gathered.inputs[1], axis), _known_along(index, axis)
+    x = gathered.inputs[0]
+    read, written = (_known_along(positions, axis, known) for positions in (gathered.inputs[1], index))
     lengths = [x.shape[axis], scatter.shape[axis], terms.shape[axis]]
     if read is None or written is None or len(read) < _FEWEST_TERMS or sizes.symbols(lengths):
         return None

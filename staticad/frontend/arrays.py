@@ -25,7 +25,10 @@ def numeric(value: Any, hint: str = "") -> Array:
     array = np.asarray(off_gpu(value))
     if array.dtype.kind not in "fiubc":
         if hasattr(value, "nnz"):
-            hint = "; a sparse matrix goes with operators such as @, or with staticad.scipy.sparse; else use toarray()"
+            hint = (
+                "; a sparse matrix goes with operators such as @, and with staticad.scipy.sparse. To map it or"
+                " differentiate by it, pass its `data` and build it again; for anything else use toarray()"
+            )
         raise TypeError(f"expected an array or a number, got {type(value).__name__}{hint}")
     return array
 

@@ -18,8 +18,8 @@ from staticad.prims.matrices.patterns import Pattern
 from staticad.transforms.requests import copy_of
 
 UNCHANGEABLE = (
-    "a traced sparse matrix cannot be changed in place; build another, as with csr_array((data, indices, indptr), shape),"
-    " or scale its rows and columns by products with diags_array"
+    "a traced sparse matrix cannot be changed in place; build another, as with"
+    " csr_array((data, indices, indptr), shape), or scale its rows and columns by products with diags_array"
 )
 
 
@@ -34,7 +34,9 @@ class Flavour(NamedTuple):
         """Of a traced matrix, or one of SciPy's."""
         if isinstance(matrix, SparseMatrix):
             return matrix._flavour
-        return cls(matrix.format, hasattr(matrix, "getformat"))
+        from scipy.sparse import spmatrix  # Slow to import, unless there is such a matrix already.
+
+        return cls(matrix.format, isinstance(matrix, spmatrix))
 
 
 def _operator(ufunc: str, *, swap: bool = False) -> Callable[..., Any]:
@@ -62,8 +64,8 @@ class SparseMatrix(Handle):
 
     def _operand(self) -> NoReturn:
         raise TypeError(
-            "a sparse matrix is no dense array; use its operators and methods, such as @ and toarray(), or its `values`."
-            " To carry one through a loop or out of a map, carry its `data` and build it again"
+            "a sparse matrix is no dense array; use its operators and methods, such as @ and toarray(), or its"
+            " `values`. To carry one through a loop or out of a map, carry its `data` and build it again"
         )
 
     @property

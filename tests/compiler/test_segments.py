@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from compiler.schedules import checked_schedule, kinds_in, steps_in
 from helpers import dtypes, random
 
 import staticad as sd
-from compiler.schedules import checked_schedule, kinds_in, steps_in
 from staticad.compiler.kernels import Region
 from staticad.scipy import sparse
 

@@ -58,10 +58,11 @@ def test_every_primitive_is_covered():
         resolvents.resolvent,
         resolvents.singular_resolvent,
         roots.sylvester,
+        prims.matrices.sparse.sparse_solve,
     }
     spelled |= {parts for whole, parts in ON_PARTS.items() if whole is roots.sylvester or not whole.on_host}
     left = {name for name, op in prims.PRIMITIVES.items() if op not in {*KERNELS, *spelled, *REFUSED}}
-    compilers_own = {"add_at", "copy", "hosted", "pick", "shifted"}
+    compilers_own = {"add_at", "copy", "hosted", "pick", "segment_product", "shifted"}
     assert left <= lowered_away | compilers_own | prims.special.FUNCTIONS.keys()
 
 

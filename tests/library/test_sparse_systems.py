@@ -35,6 +35,12 @@ def factorizations(monkeypatch):
     return made
 
 
+@pytest.fixture
+def plain_engine(monkeypatch):
+    """It spares the time to compile loops."""
+    monkeypatch.setenv("STATICAD_ENGINE", "numpy")
+
+
 def shifted(matrix, shift):
     return matrix + shift * sparse.eye_array(matrix.shape[0])
 
@@ -114,6 +120,7 @@ def test_threads_share_a_cache_that_stays_bounded(monkeypatch):
 
 @iterative
 @pytest.mark.sampled("solver")
+@pytest.mark.usefixtures("plain_engine")
 @pytest.mark.parametrize("kind", [SMALL.toarray(), SMALL, scipy.sparse.linalg.aslinearoperator(SMALL)], ids=type)
 def test_a_derivative_heeds_neither_atol_nor_the_start(solver, kind):
     exact = scipy.sparse.linalg.spsolve(SMALL, SIDE)
@@ -129,6 +136,7 @@ def test_a_derivative_heeds_neither_atol_nor_the_start(solver, kind):
 
 
 @iterative
+@pytest.mark.usefixtures("plain_engine")
 def test_a_failure_is_reported_and_spoils_only_its_own_derivatives(solver):
     def f(shift):
         options = {"restart": 1} if solver is gmres else {}
@@ -143,11 +151,12 @@ def test_a_failure_is_reported_and_spoils_only_its_own_derivatives(solver):
 
 def test_a_derivative_whose_own_solve_fails_is_nan():
     exact = scipy.sparse.linalg.spsolve(SMALL, SIDE)
-    slope, info = func.grad(lambda b: [(x[0], info) for x, info in [cg(SMALL, b, exact, maxiter=2)]][0], has_aux=True)(SIDE)
+    slope, info = func.jacrev(lambda b: cg(SMALL, b, exact, maxiter=2), has_aux=True)(SIDE)
     assert info == 0
     assert np.isnan(slope).all()
 
 
+@pytest.mark.usefixtures("plain_engine")
 @pytest.mark.parametrize("solver", [gmres, bicgstab], ids=lambda solver: solver.__name__)
 def test_factors_of_a_nearby_matrix_precondition_the_adjoint_too(solver):
     def f(shift, **options):
@@ -160,12 +169,16 @@ def test_factors_of_a_nearby_matrix_precondition_the_adjoint_too(solver):
     assert func.grad(f)(1e-4, **options) == pytest.approx(want, rel=1e-9)
 
 
-def test_an_operator_serves_plain_and_traced_values():
+@iterative
+def test_an_operator_serves_plain_values_and_a_program(solver):
     class Doubling(LinearOperator):
         def _matvec(self, x):
             return 2 * x
 
     operator = Doubling(float, (9, 9)) + LinearOperator((9, 9), SMALL.dot)
     want = np.linalg.solve(shifted(SMALL, 2).toarray(), SIDE)
-    assert_close(cg(operator, SIDE, rtol=1e-14)[0], want)
-    assert_close(run(lambda b: cg(operator.T, b, rtol=1e-14)[0], SIDE), want)
+    assert_close(solver(operator, SIDE, rtol=1e-14)[0], want)
+    got = run(
+        lambda b: [x := solver(operator.T, b, rtol=1e-14)[0], sd.autograd.grad(x @ SIDE, b)], SIDE, engine="numpy"
+    )
+    assert_close(got, [want, want])

@@ -12,7 +12,14 @@ from staticad.prims import matrices
 from staticad.prims.matrices import bands, exponential, roots
 
 _MOST_ELIMINATIONS = 64  # Each takes a dozen launches. Beyond this many, the host's LAPACK is called instead.
-_ON_HOST = (exponential.matrix_exp, roots.matrix_sqrt, roots.sylvester, bands.band_lu, bands.band_lu_solve)
+_ON_HOST = (
+    matrices.sparse.sparse_solve,
+    exponential.matrix_exp,
+    roots.matrix_sqrt,
+    roots.sylvester,
+    bands.band_lu,
+    bands.band_lu_solve,
+)
 
 
 def _positions(a: Any, axis: int) -> Any:

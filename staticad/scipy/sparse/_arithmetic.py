@@ -85,8 +85,8 @@ def elementwise_product(a: Either, b: Either) -> SparseMatrix:
     a, b = as_matrix(a), as_matrix(b)
     if a.shape != b.shape:
         raise _mismatch(a, b)
-    keys = (x._pattern.rows * a.shape[1] + x._pattern.columns for x in (a, b))
-    common, left, right = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+    keys = [x._pattern.rows * a.shape[1] + x._pattern.columns for x in (a, b)]
+    common, left, right = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
     rows, columns = np.divmod(common, max(a.shape[1], 1))
     return assembled(a.shape, rows, columns, values_of(a)[left] * values_of(b)[right], _flavour_of_result(a))
 

@@ -58,10 +58,19 @@ CASES = [
         "sp.sparse.linalg.spsolve_triangular(sp.sparse.tril(f, format='csr'), x),"
         " sp.sparse.linalg.spsolve_triangular(sp.sparse.triu(f, format='csr'), R.T, lower=False, unit_diagonal=True)",
     ),
-    case(f"sp.sparse.linalg.cg(H, z, x, rtol={_TIGHT.format('x')}, M=sp.sparse.diags_array(1 / H.diagonal().real))[0]", tolerance=1e-11),
+    case(
+        f"sp.sparse.linalg.cg(H, z, x, rtol={_TIGHT.format('x')}, M=sp.sparse.diags_array(1 / H.diagonal().real))[0]",
+        tolerance=1e-11,
+    ),
     case(f"sp.sparse.linalg.gmres(Z, z, rtol={_TIGHT.format('z')}, M=np.diag(y + 1j))[0]", tolerance=1e-11),
-    case(f"sp.sparse.linalg.gmres({_CHAIN.format('v')}, np.resize(w, 12), rtol={_TIGHT.format('w')}, restart=5)[0]", tolerance=1e-11),
-    case(f"sp.sparse.linalg.bicgstab(sp.sparse.linalg.aslinearoperator(Z), z, rtol={_TIGHT.format('z')})[0]", tolerance=1e-11),
+    case(
+        f"sp.sparse.linalg.gmres({_CHAIN.format('v')}, np.resize(w, 12), rtol={_TIGHT.format('w')}, restart=5)[0]",
+        tolerance=1e-11,
+    ),
+    case(
+        f"sp.sparse.linalg.bicgstab(sp.sparse.linalg.aslinearoperator(Z), z, rtol={_TIGHT.format('z')})[0]",
+        tolerance=1e-11,
+    ),
     methods(
         "sp.sparse.linalg.LinearOperator((3, 4), lambda u: Z[1:] @ u, lambda u: Z[1:].conj().T @ u, dtype=Z.dtype)",
         "f @ x, f.matmat(M), f.H @ z[1:], f.T @ R, z[1:] @ f, (f.H @ f) @ z, (f * 2j - f / 4).rmatvec(x[1:])",

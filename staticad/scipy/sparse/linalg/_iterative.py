@@ -49,18 +49,20 @@ def _solved(
     b, most_steps = _vector("b", b, n).astype(dtype), 10 * n if maxiter is None else operator.index(maxiter)
 
     def traced_once(product: Product) -> Product:
-        return func.jit(lambda v: product(v).astype(dtype, casting="same_kind"))
+        inlined = func.jit(lambda v: as_traced(product(v)).astype(dtype, casting="same_kind"))
+        return lambda v: as_traced(inlined(v))
 
     product, precondition = traced_once(matrix.matvec), traced_once(np.copy if inverse is None else inverse.matvec)
     scale = _scale_of(b)
     size = _krylov.norm(b / scale)
     start = np.zeros_like(b) if x0 is None else np.where(size == 0, 0, _vector("x0", x0, n).astype(dtype) / scale)
-    found, success = method(System(product, precondition, b / scale, np.maximum(atol / scale, rtol * size), most_steps), start)
+    goal = np.maximum(atol / scale, rtol * size)
+    found, success = method(System(product, precondition, b / scale, goal, most_steps), start)
     # A derivative's right-hand side has other units, so it gets the accuracy relative to `b` that was asked for.
     relative = np.maximum(rtol, np.where(size == 0, _LOOSEST, np.minimum(atol / scale / size, _LOOSEST)))
 
     def solve(product: Product, precondition: Product, side: Any) -> Any:
-        scale = _scale_of(side)
+        scale = _scale_of(side := as_traced(side))
         system = System(product, precondition, side / scale, relative * _krylov.norm(side / scale), most_steps)
         x, converged = method(system, np.zeros_like(side))
         return x * scale * nan_unless(converged & success)
@@ -70,7 +72,7 @@ def _solved(
     adjoints = adjoint_of(product, b), precondition if is_hermitian else adjoint_of(precondition, b)
     solvers = functools.partial(solve, product, precondition), functools.partial(solve, *adjoints)
     x = implicit(what, fixed(found * scale), lambda x: product(x) - b, *solvers)
-    return x, np.where(success, as_traced(0), max(most_steps, 1))
+    return as_traced(x), np.where(success, as_traced(0), max(most_steps, 1))
 
 
 @mirrors(scipy.sparse.linalg.cg, calls_back=True)

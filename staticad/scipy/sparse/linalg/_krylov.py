@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from staticad.control import while_loop
+from staticad import control
 from staticad.numpy._mirror import as_traced
 from staticad.scipy import linalg
 from staticad.scipy.sparse.linalg._operators import Product
@@ -25,19 +26,27 @@ def norm(x: Any) -> Any:
     return np.sqrt(np.vdot(x, x).real)
 
 
+def _loop(goes_on: Callable[..., Any], step: Callable[..., Any], start: Sequence[Any]) -> list[Any]:
+    """A `while_loop` whose carries have NumPy's meanings in a Program too."""
+    last = control.while_loop(
+        lambda *state: goes_on(*map(as_traced, state)), lambda *state: step(*map(as_traced, state)), start
+    )
+    return list(map(as_traced, last))
+
+
 def _ratio(a: Any, b: Any) -> Any:
     """Zero where a method has broken down, or has nothing left to do."""
     return np.where(b == 0, 0, a / b)
 
 
-def _iterate(system: System, step: Any, x: Any, r: Any, *others: Any) -> tuple[Any, Any]:
+def _iterate(system: System, step: Callable[..., Any], x: Any, r: Any, *others: Any) -> tuple[Any, Any]:
     """`step(x, r, *others)` gives the same again, and before them whether there is hope. A NaN ends the loop too."""
 
     def goes_on(count: Any, has_hope: Any, x: Any, r: Any, *others: Any) -> Any:
         return has_hope & (count < system.most_steps) & (norm(r) > system.goal)
 
-    start = [as_traced(0), as_traced(np.True_), x, r, *others]
-    x, r = while_loop(goes_on, lambda count, _, *state: [count + 1, *step(*state)], start)[2:4]
+    start = [0, np.True_, x, r, *others]
+    x, r = _loop(goes_on, lambda count, _, *state: [count + 1, *step(*state)], start)[2:4]
     return x, norm(r) <= system.goal
 
 
@@ -50,7 +59,7 @@ def conjugate_gradients(system: System, x: Any) -> tuple[Any, Any]:
         alpha = _ratio(rho, np.vdot(p, q))
         return [alpha != 0, x + alpha * p, r - alpha * q, p, rho]
 
-    return _iterate(system, step, x, system.b - system.product(x), np.zeros_like(x), as_traced(x.dtype.type(1)))
+    return _iterate(system, step, x, system.b - system.product(x), np.zeros_like(x), x.dtype.type(1))
 
 
 def stabilized_biconjugate_gradients(system: System, x: Any) -> tuple[Any, Any]:
@@ -69,7 +78,7 @@ def stabilized_biconjugate_gradients(system: System, x: Any) -> tuple[Any, Any]:
         x = x + alpha * direction + omega * correction
         return [(alpha != 0) & (omega != 0), x, s - omega * t, p - omega * v, _ratio(alpha, rho * omega)]
 
-    return _iterate(system, step, x, shadow, np.zeros_like(x), as_traced(x.dtype.type(0)))
+    return _iterate(system, step, x, shadow, np.zeros_like(x), x.dtype.type(0))
 
 
 def _cycle(system: System, r: Any, length: int) -> Any:
@@ -96,8 +105,8 @@ def _cycle(system: System, r: Any, length: int) -> Any:
         return [k + 1, basis.at[k + 1].set(_ratio(w, below)), turn, upper]
 
     basis = as_traced(np.zeros((length + 1, len(r)), r.dtype)).at[0].set(r / size)
-    turn, upper = (as_traced(np.eye(n, dtype=r.dtype)) for n in (length + 1, length))
-    k, basis, turn, upper = while_loop(goes_on, step, [as_traced(0), basis, turn, upper])
+    turn, upper = (np.eye(n, dtype=r.dtype) for n in (length + 1, length))
+    k, basis, turn, upper = _loop(goes_on, step, [0, basis, turn, upper])
     weights = linalg.solve_triangular(upper, np.where(numbers < k, size * turn[:, 0], 0)[:-1])
     return system.precondition(weights @ basis[:-1])
 

@@ -12,8 +12,7 @@ from staticad import func
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import trace_for
 from staticad.frontend.protocols import is_sparse
-from staticad.numpy._mirror import Either, as_traced, mirrors
-from staticad.scipy._classes import named_mirror
+from staticad.numpy._mirror import Either, Mirror, as_traced, mirrors
 
 Product: TypeAlias = Callable[[Any], Any]
 
@@ -23,7 +22,7 @@ _OF_MATRIX = type(scipy.sparse.linalg.aslinearoperator(np.eye(1)))
 
 def adjoint_of(product: Product, like: Any) -> Product:
     """By reverse mode. `product` takes vectors `like` that one."""
-    return lambda v: func.vjp(product, np.zeros_like(like))[1](v)[0]
+    return lambda v: as_traced(func.vjp(product, np.zeros_like(like))[1](v)[0])
 
 
 def _applied(product: Product, shape: tuple[int, int], x: Any) -> Any:
@@ -36,22 +35,22 @@ def _applied(product: Product, shape: tuple[int, int], x: Any) -> Any:
 
 
 def _product_method(name: str, *, adjoint: bool) -> Callable[..., Any]:
-    def method(self: LinearOperator, x: Any) -> Any:
-        def body(x: Either) -> Any:
-            if adjoint:
-                return _applied(self._traced_rmatvec, self.shape[::-1], x)
-            return _applied(self._matvec, self.shape, x)
+    def body(self: LinearOperator, x: Either) -> Any:
+        if adjoint:
+            return _applied(self._traced_rmatvec, self.shape[::-1], x)
+        return _applied(self._matvec, self.shape, x)
 
-        mirror = named_mirror(name, lambda x: getattr(_Theirs, name)(self, x), body)
-        mirror._calls_back = True
-        return mirror(x)
+    mirror = Mirror(getattr(_Theirs, name), body, calls_back=True)
+
+    def method(self: LinearOperator, x: Any) -> Any:
+        return mirror(self, x)
 
     method.__name__, method.__doc__ = name, getattr(_Theirs, name).__doc__
     return method
 
 
 class LinearOperator(_Theirs):  # type: ignore[misc]
-    """SciPy's, with products that may close over traced values. In a Trace, a missing `rmatvec` comes by reverse mode."""
+    """SciPy's, with products that may close over traced values. In a Trace, reverse mode stands in for `rmatvec`."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return object.__new__(_OfFunctions if cls is LinearOperator else cls)
@@ -65,14 +64,14 @@ class LinearOperator(_Theirs):  # type: ignore[misc]
         return self._rmatvec_by_reverse_mode(x)
 
     def _rmatvec_by_reverse_mode(self, x: Any) -> Any:
-        dtype = np.result_type(self.dtype or x.dtype, x.dtype, np.float32)
+        dtype = np.result_type(x.dtype if self.dtype is None else self.dtype, x.dtype, np.float32)
         return adjoint_of(self.matvec, as_traced(np.zeros(self.shape[1], dtype)))(x.astype(dtype))
 
     def _adjoint(self) -> LinearOperator:
         return _OfFunctions(self.shape[::-1], self.rmatvec, self.matvec, dtype=self.dtype)
 
     def _transpose(self) -> LinearOperator:
-        products = (lambda x, f=f: f(x.conj()).conj() for f in (self.rmatvec, self.matvec))
+        products = (lambda v: self.rmatvec(v.conj()).conj(), lambda v: self.matvec(v.conj()).conj())
         return _OfFunctions(self.shape[::-1], *products, dtype=self.dtype)
 
     def dot(self, x: Any) -> Any:
@@ -160,7 +159,9 @@ def as_operator(given: Any) -> LinearOperator:
     matrix = given.A if isinstance(given, _Theirs) else given
     if not is_sparse(matrix):
         matrix = np.atleast_2d(matrix if trace_for([matrix]) is None else as_traced(matrix))
-    return _OfFunctions(matrix.shape, lambda v: matrix @ v, lambda v: (v.conj().T @ matrix).conj().T, dtype=matrix.dtype)
+    return _OfFunctions(
+        matrix.shape, lambda v: matrix @ v, lambda v: (v.conj().T @ matrix).conj().T, dtype=matrix.dtype
+    )
 
 
 @mirrors(scipy.sparse.linalg.aslinearoperator, calls_back=True)
