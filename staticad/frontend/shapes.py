@@ -11,7 +11,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value
-from staticad.ir import FLOAT64, Dim, Requirement, Size, sizes
+from staticad.ir import FLOAT64, INT64, Dim, DType, Requirement, Size, sizes
 
 
 def _arithmetic(function: Callable[[Any, Any], Any], *, swap: bool = False, exact: bool = True) -> Callable[..., Any]:
@@ -19,11 +19,9 @@ def _arithmetic(function: Callable[[Any, Any], Any], *, swap: bool = False, exac
         if exact and isinstance(other, numbers.Integral | UnknownSize):
             pair: tuple[Any, Any] = self._size, other._size if isinstance(other, UnknownSize) else int(other)
             return shown_length(function(*(pair[::-1] if swap else pair)), self._owner)
-        if not isinstance(other, numbers.Real | UnknownSize) and not type(other).__module__.startswith("numpy"):
+        if not isinstance(other, numbers.Number | UnknownSize) and not type(other).__module__.startswith("numpy"):
             return NotImplemented
-        with at_user_line("shape"):
-            node = Value.of_size(self._size).at(FLOAT64)
-            value = self._trace().new_handle(Value(node, Kind.VARIABLE, node))
+        value = self._traced(FLOAT64)
         return function(other, value) if swap else function(value, other)
 
     return method
@@ -33,13 +31,28 @@ def _modulo(a: Dim, b: Dim) -> Dim:
     return a - a // b * b
 
 
+def _is_array(x: Any) -> bool:
+    return hasattr(x, "__array_function__")  # NumPy's scalars have none.
+
+
+# On scalars, these ufuncs mean what Python's operators do, so that a length stays a length.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "negative": operator.neg,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+}
+
+
 class UnknownSize:
     """A length that only the feed decides. It prints as and equals -1, but stays exact in arithmetic.
 
     It is no `int`, because Python would then silently compute `1.0 / n` with -1.
     """
-
-    __array_ufunc__ = None
 
     def __init__(self, size: Size, owner: Handle) -> None:
         self._size, self._owner = size, owner
@@ -47,11 +60,29 @@ class UnknownSize:
     def _trace(self) -> Trace:
         return trace_for([self._owner]) or default_main_program()
 
+    def _traced(self, dtype: DType = INT64) -> Handle:
+        """A weak number. What is computed from it has Paddle's meanings only if the array that it measures has."""
+        kind = Kind.VARIABLE if self._owner._value.kind is Kind.VARIABLE else Kind.NUMBER
+        with at_user_line("shape"):
+            node = Value.of_size(self._size).at(dtype)
+            return self._trace().new_handle(Value(node, kind, node))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        """To NumPy's and SciPy's ufuncs, it is a traced integer."""
+        if any(isinstance(x, Handle) for x in inputs):
+            return NotImplemented
+        is_operator = method == "__call__" and not kwargs and ufunc.__name__ in _OPERATORS
+        if is_operator and not any(map(_is_array, inputs)):
+            return _OPERATORS[ufunc.__name__](*(x.item() if hasattr(x, "item") else x for x in inputs))
+        return getattr(ufunc, method)(*(x._traced() if isinstance(x, UnknownSize) else x for x in inputs), **kwargs)
+
     def __repr__(self) -> str:
         return "-1"
 
     def __eq__(self, other: object) -> bool:
         """As in Paddle, it equals -1 and any unknown length, and no other number. Feeds are then held to that."""
+        if _is_array(other):
+            return NotImplemented
         if isinstance(other, UnknownSize):
             is_equal, need = True, Requirement(self._size, other._size)
         elif isinstance(other, numbers.Real) and float(other).is_integer() and float(other) >= 0:
@@ -71,13 +102,20 @@ class UnknownSize:
     def __neg__(self) -> Any:
         return shown_length(-self._size, self._owner)
 
+    def __abs__(self) -> Any:
+        return shown_length(sizes.maximum(self._size, -self._size), self._owner)
+
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError(
             f"{self._size} is known only when the program runs: it can be used in shapes, indices and"
             " arithmetic, but not as a Python number. Give the input a fixed size if you need one"
         )
 
-    __index__ = __int__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    def _compare(self, other: Any) -> Any:
+        return NotImplemented if _is_array(other) else self._refuse()
+
+    __index__ = __int__ = __float__ = __bool__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _compare
     __add__ = __radd__ = _arithmetic(operator.add)
     __mul__ = __rmul__ = _arithmetic(operator.mul)
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, swap=True)

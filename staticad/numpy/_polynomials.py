@@ -115,7 +115,7 @@ def polyfit(
     if w is not None and w.shape != x.shape:
         raise ValueError(f"w must have the shape of x, {x.shape}; got {w.shape}")
     x, y, count = as_inexact(x), as_inexact(y), int(deg) + 1
-    rcond = len(x) * float(np.finfo(x.dtype).eps) if rcond is None else rcond
+    rcond = x.shape[0] * float(np.finfo(x.dtype).eps) if rcond is None else rcond
     powers = np.vander(x, count)
     as_column = (..., *[None] * (y.ndim - 1))
     if w is not None:
