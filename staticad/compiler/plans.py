@@ -17,6 +17,7 @@ from staticad.compiler.unrolling import Block, with_blocks
 from staticad.compiler.views import TILE_ROWS, base_of, is_computed, past_reshape, squeeze
 from staticad.ir import Graph, Node, result
 from staticad.transforms import control
+from staticad.transforms.simplify.layout import inside_of_padding
 
 
 class _Turn(NamedTuple):
@@ -144,11 +145,14 @@ class Plan:
     def _offers(self, host: Node) -> Iterator[tuple[Node, Home]]:
         """The values that `host` has room for."""
         if host.op is prims.concat:
-            pieces = enumerate(map(past_reshape, host.inputs))
-            if host not in self.homes:
-                yield from (
-                    (value, Home(host, i)) for i, value in pieces if is_mapped(value) or self._is_unrolled(value)
-                )
+            # An array that is padded along two axes is a piece of a piece. An output's guests have none of their own.
+            home = self.homes.get(host)
+            can_nest = home is None and host not in self.graph.outputs
+            if home is None or home.piece is not None:
+                for i, value in enumerate(map(past_reshape, host.inputs)):
+                    is_nested = can_nest and value.op is prims.concat and inside_of_padding(host) == i
+                    if is_nested or is_mapped(value) or self._is_unrolled(value):
+                        yield value, Home(host, i)
         elif (found := _changed_operand(host)) is not None:
             changer, position = found
             value = past_reshape(changer.inputs[position])

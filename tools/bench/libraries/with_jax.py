@@ -23,6 +23,10 @@ class Library:
         return getattr(jnp if hasattr(jnp, name) else jax, name)
 
     @staticmethod
+    def conv2d(x, weight):
+        return jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    @staticmethod
     def while_loop(test, body, state):
         return jax.lax.while_loop(lambda state: test(*state), lambda state: tuple(body(*state)), tuple(state))
 

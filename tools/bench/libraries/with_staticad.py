@@ -31,6 +31,10 @@ class Library:
         return sd.scatter(sd.zeros([count, *values.shape[1:]], values.dtype), segments, values, overwrite=False)
 
     @staticmethod
+    def conv2d(x, weight):
+        return functional.conv2d(x, sd.transpose(weight, [3, 2, 0, 1]), padding="SAME", data_format="NHWC")
+
+    @staticmethod
     def pad(x, widths):
         return functional.pad(x, [width for pair in widths for width in pair])
 

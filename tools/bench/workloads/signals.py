@@ -1,5 +1,7 @@
 """Models and solvers that are built on Fourier transforms and convolutions."""
 
+import itertools
+
 import numpy as np
 
 from tools.bench.task import Workload
@@ -74,6 +76,25 @@ def spectral_solver(lib, start, target):
     return training_step(lib, loss, np.ones(2, "float32"), start, target)
 
 
+def convnet_inputs(rng, batch):
+    widths = (3, CHANNELS, CHANNELS, CHANNELS, 1)
+    parameters = [
+        (normal(rng, 3, 3, inputs, outputs, scale=(9 * inputs) ** -0.5), normal(rng, outputs, scale=0.1))
+        for inputs, outputs in itertools.pairwise(widths)
+    ]
+    return parameters, normal(rng, batch, 32, 32, 3), normal(rng, batch, 32, 32, 1)
+
+
+def convnet(lib, parameters, images, targets):
+    def loss(parameters, x, targets):
+        for weight, bias in parameters[:-1]:
+            x = lib.gelu(lib.conv2d(x, weight) + bias)
+        weight, bias = parameters[-1]
+        return lib.mean((lib.conv2d(x, weight) + bias - targets) ** 2)
+
+    return training_step(lib, loss, parameters, images, targets)
+
+
 WORKLOADS = [
     Workload(
         "fno2d",
@@ -91,6 +112,15 @@ WORKLOADS = [
         "training step of a filter inside 8 spectral steps on 256 x 256",
         lambda rng: [normal(rng, 256, 256), normal(rng, 256, 256)],
         spectral_solver,
+        dtype="float32",
+    ),
+    Workload(
+        "convnet",
+        "signals",
+        "training step of four 3 x 3 convolutions of 32 channels on 8 x 32 x 32",
+        convnet_inputs,
+        convnet,
+        size=8,
         dtype="float32",
     ),
 ]
