@@ -16,8 +16,8 @@ from staticad.compiler.internal import add_at, copy, hosted, segment_product
 from staticad.compiler.loop_rewrites import with_shared_results_apart, written_out
 from staticad.compiler.segments import as_segment_product
 from staticad.compiler.stencils import with_stencils_fused
-from staticad.compiler.tilings import origin
-from staticad.compiler.views import base_of, is_computed, is_view, windows_behind
+from staticad.compiler.views import base_of, is_computed, is_view
+from staticad.compiler.windows import slides_along_lanes
 from staticad.ir import INPUT, INT32, Builder, Graph, Node, Op, SharingBuilder, building, derive_from, sizes
 from staticad.prims.matrices.elimination import spelled_if_small
 from staticad.transforms import band_loops, control
@@ -28,7 +28,6 @@ from staticad.transforms.simplify.broadcasts import core
 _LARGEST_MULTIPLIED_POWER = 8
 _FEWEST_BANDED_ROWS, _BANDS = 256, 4
 _LONGEST_VIEW_CHAIN = 32
-_FULL_VECTOR = 16
 _MOST_JOINED_SCATTERS = 8
 _SHORT_TABLE = 8  # It is quicker to compute all of its elements anew than to address one.
 _SHORT_FIXED_TABLE = 256  # The same at constant indices, which unrolling can follow.
@@ -165,24 +164,10 @@ def _cheaper(node: Node) -> Node | None:
         # A matrix kernel pays only where both factors are reused, and there is something to sum.
         left, right, out = node.attrs["subscripts"]
         long = {label for label, n in prims.label_lengths(node).items() if n != 1}
-        if not all(long.difference(labels) for labels in (left, right, out)) and not _slides_along_lanes(node):
+        if not all(long.difference(labels) for labels in (left, right, out)) and not slides_along_lanes(node):
             return prims.as_sum_of_products(node)
         return _symmetric_product(node)
     return None
-
-
-def _slides_along_lanes(dot: Node) -> bool:
-    """Whether windows overlap along a long, dense axis of the result. A block of it then reuses what it loads."""
-    *subscripts, out = dot.attrs["subscripts"]
-    for x, labels in zip(dot.inputs, subscripts, strict=False):
-        if dot.dtype.kind == "f" and set(labels) - set(out) and (views := windows_behind(x)):
-            last = max((axis for axis, n in enumerate(x.shape) if n != 1), default=0)
-            dense = [last]
-            if origin(x, last)[1] is None:  # It counts windows, and the axis before it their taps.
-                steps = {last: views[0].attrs["step"], last - 1: views[0].attrs["dilation"]}
-                dense = [axis for axis, step in steps.items() if step == 1]
-            return any(labels[axis] in out and sizes.estimate(x.shape[axis]) >= _FULL_VECTOR for axis in dense)
-    return False
 
 
 def _whole_solve(node: Node, packed: Node, b: Node) -> Node | None:

@@ -12,7 +12,8 @@ from staticad import prims
 from staticad.compiler.kernels import Access, Apply, Call, Product, Repeat
 from staticad.compiler.loop_nests import MapBuilder, accesses, has_room
 from staticad.compiler.scopes import ProgramScope, Scope, converting
-from staticad.compiler.views import TILE_ROWS, Buffer, Space, View, windows_behind
+from staticad.compiler.views import TILE_ROWS, Buffer, Space, View
+from staticad.compiler.windows import windows_behind
 from staticad.ir import BOOL, FLOAT32, INT64, Dim, Literal, Node, Shape, sizes
 from staticad.transforms.precision import TERMS_PER_RUN, is_long_sum
 

@@ -17,7 +17,6 @@ from staticad.compiler.internal import UPDATES, copy
 from staticad.compiler.tilings import (
     Tiling,
     Tilings,
-    cuts_through_windows,
     families_of,
     is_in_pieces,
     leaves_cache,
@@ -25,6 +24,7 @@ from staticad.compiler.tilings import (
     work,
 )
 from staticad.compiler.views import base_of, is_computed, past_reshape
+from staticad.compiler.windows import cuts_through_windows
 from staticad.ir import INPUT, Dim, Graph, Node, Size, result, sizes
 from staticad.transforms.simplify.broadcasts import core
 
@@ -150,7 +150,9 @@ def _scores(
         for node, choices in members.items():
             own[node] += choices
     bits = {family: 1 << i for i, family in enumerate(candidates)}
-    overlapping = {c.family for node, choices in own.items() for c in choices if cuts_through_windows(node, c.tiling)}
+    overlapping = {
+        c.family for node, choices in own.items() for c in choices if cuts_through_windows(node, c.tiling.operands)
+    }
     reduced: dict[Node, int] = {}
     scores: dict[Hashable, dict[Node, float]] = {family: {} for family in candidates}
     for node in nodes:

@@ -11,8 +11,9 @@ from staticad.compiler.calls import stored_values
 from staticad.compiler.kernels import Machine
 from staticad.compiler.routines import ROUTINES, suits_lanes
 from staticad.compiler.rows import Stage, splits_its_result
-from staticad.compiler.tilings import FEWEST_ROWS, Tiling, cuts_through_windows, origin, reused_across_rows, work
+from staticad.compiler.tilings import FEWEST_ROWS, Tiling, origin, reused_across_rows, work
 from staticad.compiler.unrolling import Block
+from staticad.compiler.windows import cuts_through_windows
 from staticad.ir import Dim, Node, result, sizes
 from staticad.transforms import control
 
@@ -51,7 +52,7 @@ def tiles_for(
     is_large = lanes * row_bytes > (_L2_BUDGET if is_one_chunk else 4 * _L2_BUDGET)
     in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
     in_lanes = in_lanes and (bool(unrolled) or _repays_transposing(stage, exported))
-    in_lanes = in_lanes and not any(itertools.starmap(cuts_through_windows, stage.nodes.items()))
+    in_lanes = in_lanes and not any(cuts_through_windows(x, tiling.operands) for x, tiling in stage.nodes.items())
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)
     return Tiles(tile, tile if in_lanes else 0, _chunk_count(stage, rows, tile))
 

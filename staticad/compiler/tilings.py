@@ -10,13 +10,13 @@ from staticad import prims
 from staticad.compiler.fourier import fourier_work, has_fourier_kernel
 from staticad.compiler.internal import UPDATES, copy, segment_product
 from staticad.compiler.routines import ROUTINES, SOLVES, routine_work, runs_in_tiles
-from staticad.compiler.views import base_of, is_computed, is_view, operand_axis, windows_behind
+from staticad.compiler.views import base_of, is_computed, is_view, operand_axis
+from staticad.compiler.windows import terms_per_image
 from staticad.ir import Dim, Graph, Node, result, sizes, toposort
 from staticad.ir.partition import Partition
 from staticad.transforms import control
 
 FEWEST_ROWS = 16
-_FEWEST_IMAGES = 8  # Fewer would leave threads idle, so their lines are the rows.
 _LARGE_ARRAY = 1 << 15  # Elements. Its first axis is worth tiling however short it is, and so is any axis tied to that.
 _LARGEST_SUM_OVER_ROWS = 1 << 17  # Elements. Each chunk has a copy of it, and each tile passes over that.
 _LARGEST_SHARED_FACTOR = 1 << 20  # Each tile reads all of it.
@@ -241,24 +241,9 @@ def shared_elements(node: Node, tiling: Tiling) -> int:
 
 
 def reused_across_rows(node: Node, tiling: Tiling) -> int:
-    """The `shared_elements`, unless one row is enough to reuse them, as the many windows of an image are."""
+    """The `shared_elements`, unless one row is enough to reuse them."""
     shared = shared_elements(node, tiling)
-    for x, axis in zip(node.inputs[:2], tiling.operands, strict=False):
-        if shared and axis is not None and windows_behind(x) and sizes.estimate(x.shape[axis]) >= _FEWEST_IMAGES:
-            terms = sizes.estimate(*prims.label_lengths(node).values()) // sizes.estimate(x.shape[axis])
-            return 0 if terms >= FEWEST_ROWS * shared else shared
-    return shared
-
-
-def cuts_through_windows(node: Node, tiling: Tiling) -> bool:
-    """Whether its rows are windows or taps, and not next to each other in memory."""
-    for x, axis in zip(node.inputs, tiling.operands, strict=True):
-        while axis is not None and is_view(x):
-            inner = operand_axis(x, axis)
-            if inner is None and x.op is prims.windows and axis != x.ndim - 1:
-                return True
-            x, axis = x.inputs[0], inner
-    return False
+    return 0 if shared and terms_per_image(node, tiling.operands) >= FEWEST_ROWS * shared else shared
 
 
 def leaves_cache(node: Node, tiling: Tiling) -> bool:

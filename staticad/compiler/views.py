@@ -55,16 +55,6 @@ def base_of(node: Node) -> Node:
     return node
 
 
-def windows_behind(node: Node) -> list[Node]:
-    """Those among the views that `node` is made by. A copy of such a view has each element once for each tap."""
-    found = []
-    while is_view(node):
-        if node.op is prims.windows:
-            found.append(node)
-        node = node.inputs[0]
-    return found
-
-
 def tile_shape(shape: Shape, row_axis: int | None) -> Shape:
     return shape if row_axis is None else prims.replaced(shape, row_axis, TILE_ROWS)
 

@@ -29,7 +29,7 @@ class _Filter(Layer):
             cls.__doc__ = f"Applies `functional.{function.__name__}` with a weight and a bias of its own."
 
     def __init__(self, in_channels: int, out_channels: int, kernel_size: Any, **options: Any) -> None:
-        super().__init__()
+        super().__init__(type(self)._function.__name__)
         if options["groups"] < 1 or in_channels % options["groups"] or out_channels % options["groups"]:
             raise ValueError(f"{in_channels} and {out_channels} channels cannot both form {options['groups']} groups")
         self._kernel_size = self._per_axis(kernel_size, "kernel_size")

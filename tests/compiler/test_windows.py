@@ -1,12 +1,15 @@
 """A convolution is a product with a view of windows, which is neither written out nor copied."""
 
+import numpy as np
 import pytest
 from compiler.schedules import checked_schedule, steps_in
 from engines.test_native import schedule_of
+from gpu_checks import assert_agrees, signed
 from helpers import assert_close, build, random, run
 
 import staticad as sd
 from staticad.compiler.kernels import Call, Region
+from staticad.compiler.summary import kind_of
 
 F = sd.nn.functional
 
@@ -57,3 +60,34 @@ def test_a_long_float32_sum_over_windows_keeps_its_precision():
     x, w = random(1, 300, 200, 8), random(16, 8, 2, 2)
     everything = with_gradients(F.conv2d, data_format="NHWC")
     assert_close(run(everything, x.astype("float32"), w.astype("float32"))[2], run(everything, x, w)[2], 2e-6)
+
+
+def small_network(x, w):
+    y = F.max_pool2d(F.conv2d(x, w, stride=2, padding=1), 3, 2, 1)
+    y = F.interpolate(F.conv2d_transpose(F.avg_pool2d(y, 2, 1), w, stride=2), scale_factor=1.5, mode="bilinear")
+    return [y, *sd.autograd.grad(sd.sum(sd.sin(y)), [x, w])]
+
+
+def test_a_network_on_a_gpu(gpu):
+    assert_agrees(gpu, small_network, signed(4, 16, 30, 30), signed(16, 16, 3, 3) / 8)
+
+
+@pytest.mark.exhaustive
+def test_a_network_on_paddle():
+    pytest.importorskip("paddle")
+    volume = signed(2, 4, 5, 4, 4)
+    volume[0, 0, 0, 0, 0] = np.inf  # It makes the masks matter.
+    for function, *arrays in [
+        (small_network, signed(2, 2, 9, 8), signed(3, 2, 3, 3)),
+        (with_gradients(F.conv3d, stride=2, padding=1, groups=2), volume, signed(4, 2, 3, 3, 3)),
+        (lambda x, w: [F.conv3d_transpose(x, w, stride=2)], volume, signed(4, 2, 3, 3, 3)),
+    ]:
+        for got, want in zip(*(run(function, *arrays, engine=name) for name in ("paddle", "numpy")), strict=True):
+            assert_close(got, want)
+
+
+def test_an_image_is_computed_inside_its_padding():
+    schedule = checked_schedule(lambda x: [F.pad(sd.tanh(x), [1, 1, 2, 2]) @ random(44, 20)], random(8, 3, 42, 42))
+    copies = [call for call in steps_in(schedule, Call) if kind_of(call) == "copy"]
+    assert copies
+    assert not [call for call in copies if call.views[0].shape[-2:] in [(42, 42), (42, 44), (46, 42)]]

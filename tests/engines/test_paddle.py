@@ -51,9 +51,11 @@ def test_every_primitive_is_covered():
     spelled = {op for op in prims.PRIMITIVES.values() if getattr(op, "_spelling", None)}
     spelled |= {
         prims.after,
+        prims.convolve,
         prims.dft_of_real,
         prims.dft_to_real,
         prims.overwrite,
+        prims.windows,
         exponential.exp_slope,
         resolvents.resolvent,
         resolvents.singular_resolvent,

@@ -27,7 +27,13 @@ def _iota(emitter: Emitter, node: Node) -> Value:
 
 def _slice(emitter: Emitter, node: Node, x: Value) -> Value:
     axis, start, count, step = (node.attrs[key] for key in ("axis", "start", "count", "step"))
-    if step == 1 and node.ndim <= _HIGHEST_SLICED_RANK:
+    if node.ndim > _HIGHEST_SLICED_RANK:
+        shape = node.inputs[0].shape
+        merged = prims.reshape(
+            node.inputs[0], [sizes.product(shape[:axis]), shape[axis], sizes.product(shape[axis + 1 :])]
+        )
+        return emitter.value(prims.reshape(prims.take_slice(merged, 1, start, count, step), node.shape))
+    if step == 1:
         return paddle.slice(x, [axis], emitter.shape([start]), emitter.shape([start + count]))
     positions = prims.broadcast(prims.iota(count) * step + start, node.shape, [axis])
     return emitter.value(prims.gather(node.inputs[0], positions, axis))

@@ -9,6 +9,7 @@ import paddle
 from staticad import prims
 from staticad.engines.paddle.emitter import KERNELS, Emitter
 from staticad.engines.paddle.layout import reshaped
+from staticad.engines.paddle.operands import dot_groups, term_by_term
 from staticad.engines.paddle.packing import packed, unpacked
 from staticad.engines.paddle.values import Value
 from staticad.ir import Node, sizes
@@ -20,9 +21,7 @@ def _transposed(x: Value, labels: Sequence[int], target: Sequence[int]) -> Value
 
 def _dot(emitter: Emitter, node: Node, a: Value, b: Value, *masks: Value) -> Value:
     (left, right, out), lengths = node.attrs["subscripts"], prims.label_lengths(node)
-    batch = [label for label in out if label in left and label in right]
-    rows, columns = ([label for label in out if label not in other] for other in (right, left))
-    summed = [label for label in left if label not in out]
+    batch, rows, columns, summed = dot_groups(node)
 
     def matrices(x: Value, labels: Sequence[int], *groups: list[int]) -> Value:
         ordered = _transposed(x, labels, [label for group in groups for label in group])
@@ -36,7 +35,7 @@ def _dot(emitter: Emitter, node: Node, a: Value, b: Value, *masks: Value) -> Val
     # Masked elements are zeros, so they matter only if one met an inf or a NaN, and that leaves a NaN.
     padded = paddle.static.nn.cond(
         paddle.isnan(paddle.sum(product)),
-        lambda: packed(emitter.branch().value(prims.as_sum_of_products(node)), node.dtype),
+        lambda: packed(emitter.branch().value(term_by_term(node)), node.dtype),
         lambda: packed(product, node.dtype),
     )
     return unpacked(emitter, padded, node.type)
