@@ -7,8 +7,8 @@ The fit is one compiled function of the samples. Its derivative by them carries 
 
 import argparse
 
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 from staticad import func
 from staticad.scipy.integrate import solve_ivp
@@ -47,13 +47,14 @@ def main():
         print(f"k{number} = {rate:.4g} +- {error:.1%}; it is {true:.4g}")
     print(f"largest relative error: {np.abs(rates / TRUE_RATES - 1).max():.2e}")
 
-    times = np.logspace(-4, 4, 200)
+    times, figure = np.logspace(-4, 4, 200), Figure(layout="constrained")
+    axes = figure.subplots()
     for name, points, curve in zip("ABC", samples, concentrations(rates, times), strict=True):
-        [line] = plt.loglog(times, curve, label=name)
-        plt.loglog(TIMES, points, ".", color=line.get_color())
-    plt.gca().set(xlabel="time", ylabel="concentration", title="Samples, and the fitted reactions")
-    plt.legend()
-    plt.savefig(picture)
+        [line] = axes.loglog(times, curve, label=name)
+        axes.loglog(TIMES, points, ".", color=line.get_color())
+    axes.set(xlabel="time", ylabel="concentration", title="Samples, and the fitted reactions")
+    axes.legend()
+    figure.savefig(picture)
 
 
 if __name__ == "__main__":

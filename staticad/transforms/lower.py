@@ -22,6 +22,7 @@ from staticad.transforms.complex import Reals
 from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.factoring import factored
+from staticad.transforms.idle_rules import without_idle_rules
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import recur, unrolled
 from staticad.transforms.requests import Operands, Request, jvp
@@ -47,7 +48,7 @@ def lower(
     was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
     prepare = _prepared if optimize and roll else stabilized
-    reals = Reals(unrolled(outputs))
+    reals = Reals(without_idle_rules(unrolled(outputs)))
     graph, notes = Graph.of(prepare(reals.outputs)), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from staticad import func
 from staticad.control import cond
 from staticad.scipy.optimize._searching import EPS, TINY, Function, Outcome, chosen, first_of, largest, length, searched
+from staticad.scipy.sparse.linalg import spsolve
 
 _FIRST_RADIUS = 100.0  # Times the length of the start.
 _LEAST_RATIO = 1e-4  # Of the gain that a step has to the gain that was predicted.
@@ -50,7 +50,7 @@ def dense_newton(function: Function, x: Any) -> tuple[Any, Any, Any]:
 
 def sparse_newton(function: Function, x: Any) -> tuple[Any, Any, Any]:
     jacobian, residual = func.jacobian(function, sparse=True, return_value=True)(x)
-    step = importlib.import_module("staticad.scipy.sparse.linalg").spsolve(jacobian, residual)
+    step = spsolve(jacobian, residual)
     return residual, jacobian, -np.where(np.isfinite(step).all(), step, 0.0)
 
 

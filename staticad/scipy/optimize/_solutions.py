@@ -2,69 +2,106 @@
 
 from __future__ import annotations
 
-import importlib
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from staticad import func
+from staticad.control import scan
 from staticad.func._implicit import implicit
 from staticad.numpy._mirror import as_traced
 from staticad.scipy._solving import fixed, nan_unless, trusted_if
 from staticad.scipy.optimize._searching import EPS, TINY, Box, Function, largest
+from staticad.scipy.sparse.linalg import LinearOperator, cg, gmres, spsolve
 
 _WORST_ROUNDING = 1e-3  # The relative error that rounding may cause in a linear solve.
 _MOST_DRIFT = 0.25  # Of the Jacobian, within a Newton step. It is at least a half near a multiple root.
 _NUDGE = 2 * EPS**0.5  # Rounding hides a double root within this relative distance.
 _NEGLIGIBLE_STEP = 1e-6
-_KRYLOV_RTOL, _RESTART = 1e-11, 50
+_RTOL = 1e-11  # Of an iterative solve, whatever the tolerance of the search.
 
 
 class Inverse(NamedTuple):
-    """Of the residual's Jacobian at the solution. It `is_sound` unless that is singular to rounding."""
+    """Of the residual's Jacobian at the solution. It `is_sound` if the derivatives that it gives are the true ones."""
 
     solve: Function
     solve_adjoint: Function
-    is_sound: Any = True
-    is_diagonal: bool = False
+    is_sound: Any
 
 
 def _any_vector(like: Any) -> Any:
     return 1 + np.sin(as_traced(np.arange(like.size)).reshape(like.shape) ** 2 * 2.4) / 2
 
 
+class _Probe:
+    """A `move` from `x` as far as the true root may be. The function must be nearly linear that far (Kantorovich).
+
+    A search ends near a multiple root and not on it, so the Jacobian there is regular, but its inverse means nothing.
+    A search may also end at a jump or a kink, where a Newton step does not bring the residual down.
+    """
+
+    def __init__(self, x: Any, residual: Any, solve: Function, most: Function = np.max) -> None:
+        """`most` reduces over the unknowns of one problem."""
+        self._x, self._solve, self._size = x, solve, lambda v: most(abs(v))
+        self._newton, weakest = -solve(residual), solve(_any_vector(x))
+        nudge = weakest * _NUDGE / self._size(weakest / np.maximum(abs(x), TINY**0.5))
+        is_onward = self._size(self._newton + nudge) >= self._size(self._newton - nudge)
+        self.move = self._newton + np.where(is_onward, nudge, -nudge)
+        self.direction = self.move / np.maximum(self._size(self.move), TINY)
+
+    def passes(self, residual: Any, slope: Any) -> Any:
+        """Given the residual after the move, and its slope there along the `direction`."""
+        drift, distance = self._size(self._solve(slope) - self.direction), self._size(self._newton)
+        contracts = self._size(self._solve(residual) + self._newton - self.move) <= distance / 2
+        is_negligible = distance <= _NEGLIGIBLE_STEP * (self._size(self._x) + _NEGLIGIBLE_STEP)
+        return (drift <= _MOST_DRIFT) & (contracts | is_negligible)
+
+
+def _is_simple_root(residual: Function, x: Any, solve: Function, most: Function = np.max) -> Any:
+    probe = _Probe(x, residual(x), solve, most)
+    return probe.passes(*func.jvp(residual, [x + probe.move], [probe.direction]))
+
+
 def dense_inverse(residual: Function, x: Any) -> Inverse:
-    """The sum is the condition number of the determinant, which the units of equations and unknowns do not change."""
-    jacobian = fixed(func.jacfwd(residual)(x))
-    inverse = np.linalg.inv(jacobian)
-    is_sound = EPS * np.sum(abs(inverse * jacobian.T)) < _WORST_ROUNDING
-    return Inverse(lambda r: inverse @ r, lambda r: r @ inverse, is_sound)
+    """A loop takes the Jacobian at `x` and then after the probe's move, so that the graph has one copy of it."""
+
+    def linearized(point: Any, _: None) -> tuple[Any, Any]:
+        jacobian, value = func.jacfwd(residual, return_value=True)(point)
+        inverse = np.linalg.inv(jacobian)
+        return point + _Probe(point, value, inverse.__matmul__).move, (value, jacobian, inverse)
+
+    values, jacobians, (inverse, _) = fixed(scan(linearized, x, length=2)[1])
+    probe = _Probe(x, values[0], inverse.__matmul__)
+    # The condition number of the determinant, which the units of the equations and the unknowns do not change.
+    is_regular = EPS * np.sum(abs(inverse * jacobians[0].T)) < _WORST_ROUNDING
+    is_simple = probe.passes(values[1], jacobians[1] @ probe.direction)
+    return Inverse(lambda r: inverse @ r, lambda r: r @ inverse, is_regular & is_simple)
 
 
 def diagonal_inverse(residual: Function, x: Any) -> Inverse:
     """For equations that each have one unknown."""
     slope = fixed(func.jvp(residual, [x], [np.ones(x.shape)])[1])
-    return Inverse(lambda r: r / slope, lambda r: r / slope, np.isfinite(slope) & (slope != 0), is_diagonal=True)
+    is_simple = _is_simple_root(residual, x, lambda r: r / slope, most=lambda each: each)
+    return Inverse(lambda r: r / slope, lambda r: r / slope, np.isfinite(slope) & is_simple)
 
 
-def _tried(product: Function, solve: Function, solve_adjoint: Function, x: Any) -> Inverse:
+def _tried(residual: Function, x: Any, product: Function, solve: Function, solve_adjoint: Function) -> Inverse:
     """A singular system has no solution for an arbitrary right-hand side."""
     side = _any_vector(x)
-    return Inverse(solve, solve_adjoint, largest(product(solve(side)) - side) < _WORST_ROUNDING / len(x) ** 0.5)
+    is_regular = largest(product(solve(side)) - side) < _WORST_ROUNDING / len(x) ** 0.5
+    return Inverse(solve, solve_adjoint, is_regular & _is_simple_root(residual, x, solve))
 
 
 def sparse_inverse(residual: Function, x: Any) -> Inverse:
     jacobian = func.jacobian(residual, sparse=True)(x)
-    spsolve = importlib.import_module("staticad.scipy.sparse.linalg").spsolve
-    return _tried(lambda v: jacobian @ v, lambda r: spsolve(jacobian, r), lambda r: spsolve(jacobian.T, r), x)
+    solvers = [functools.partial(spsolve, matrix) for matrix in (jacobian, jacobian.T)]
+    return _tried(residual, x, jacobian.__matmul__, *solvers)
 
 
-def _krylov(method: str, product: Function, size: int, **options: Any) -> Function:
-    linalg = importlib.import_module("staticad.scipy.sparse.linalg")
-
+def _krylov(method: Function, product: Function, size: int, **options: Any) -> Function:
     def solve(side: Any) -> Any:
-        operator = linalg.LinearOperator((size, size), matvec=product, dtype=np.float64)
-        solution, info = getattr(linalg, method)(operator, side, rtol=_KRYLOV_RTOL, **options)
+        solution, info = method(LinearOperator((size, size), product, dtype=np.float64), side, rtol=_RTOL, **options)
         return solution * nan_unless(info == 0)
 
     return solve
@@ -73,37 +110,19 @@ def _krylov(method: str, product: Function, size: int, **options: Any) -> Functi
 def inverse_by_cg(residual: Function, x: Any) -> Inverse:
     """For a gradient, whose Jacobian is symmetric."""
     product = func.linearize(residual, x)[1]
-    solve = _krylov("cg", product, len(x))
-    return _tried(product, solve, solve, x)
+    solve = _krylov(cg, product, len(x))
+    return _tried(residual, x, product, solve, solve)
 
 
 def inverse_by_gmres(residual: Function, x: Any) -> Inverse:
     product, pull = func.linearize(residual, x)[1], func.vjp(residual, x)[1]
-    solvers = [_krylov("gmres", f, len(x), restart=_RESTART, maxiter=200) for f in (product, lambda v: pull(v)[0])]
-    return _tried(product, solvers[0], solvers[1], x)
-
-
-def _is_simple_root(residual: Function, x: Any, inverse: Inverse) -> Any:
-    """Whether the function is nearly linear as far as the true root may be from `x`, as Kantorovich's theorem asks.
-
-    A search ends near a multiple root and not on it, so the Jacobian there is regular, but its inverse means nothing.
-    A search may also end at a jump or a kink, where a Newton step does not bring the residual down.
-    """
-    most: Function = (lambda v: v) if inverse.is_diagonal else np.max
-    newton, weakest = -inverse.solve(residual(x)), inverse.solve(_any_vector(x))
-    nudge = weakest * _NUDGE / most(abs(weakest) / np.maximum(abs(x), TINY**0.5))
-    move = newton + np.where(most(abs(newton + nudge)) >= most(abs(newton - nudge)), nudge, -nudge)
-    direction = move / np.maximum(most(abs(move)), TINY)
-    there, slope = func.jvp(residual, [x + move], [direction])
-    drift, distance = most(abs(inverse.solve(slope) - direction)), most(abs(newton))
-    contracts = most(abs(inverse.solve(there) + newton - move)) <= distance / 2
-    return (drift <= _MOST_DRIFT) & (contracts | (distance <= _NEGLIGIBLE_STEP * (most(abs(x)) + _NEGLIGIBLE_STEP)))
+    solvers = [_krylov(gmres, f, len(x), restart=50, maxiter=200) for f in (product, lambda v: pull(v)[0])]
+    return _tried(residual, x, product, *solvers)
 
 
 def _root_and_verdict(what: str, residual: Function, found: Any, inverted: Function) -> tuple[Any, Any]:
-    inverse = inverted(residual, found)
-    root = implicit(what, found, residual, inverse.solve, inverse.solve_adjoint)
-    return as_traced(root), inverse.is_sound & _is_simple_root(residual, found, inverse)
+    solve, solve_adjoint, is_sound = inverted(residual, found)
+    return as_traced(implicit(what, found, residual, solve, solve_adjoint)), is_sound
 
 
 def _trusted(x: Any, start: Any, is_trusted: Any) -> Any:
@@ -113,8 +132,8 @@ def _trusted(x: Any, start: Any, is_trusted: Any) -> Any:
 
 def as_root(what: str, residual: Function, start: Any, found: Any, success: Any, inverted: Function) -> Any:
     """`inverted(residual, found)` gives an `Inverse`, which is computed only if a derivative is."""
-    root, is_regular = _root_and_verdict(what, residual, found, inverted)
-    return _trusted(root, start, success & is_regular)
+    root, is_sound = _root_and_verdict(what, residual, found, inverted)
+    return _trusted(root, start, success & is_sound)
 
 
 def as_minimum(
@@ -128,8 +147,8 @@ def as_minimum(
     def residual(x: Any) -> Any:
         return np.where(held != 0, x - found, gradient(np.where(held != 0, bound, x)))
 
-    root, is_regular = _root_and_verdict(what, residual, found, inverted)
-    return _trusted(np.where(held != 0, bound, root), start, success & is_regular)
+    root, is_sound = _root_and_verdict(what, residual, found, inverted)
+    return _trusted(np.where(held != 0, bound, root), start, success & is_sound)
 
 
 def held_at_bounds(box: Box | None, x: Any, gradient: Any) -> Any:

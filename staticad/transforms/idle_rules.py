@@ -1,0 +1,43 @@
+"""Dropping the rules of solvers that no derivative goes through, before the requests inside those are expanded.
+
+The rule of a fit holds the Hessian of its cost, which takes several times as long to expand as the fit itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from staticad.ir import Builder, Node, building, depending_on, pack, rewrite, substituted, toposort
+from staticad.transforms import blocks
+from staticad.transforms.requests import Operands, Request, copy_of
+
+
+def _differentiated(nodes: Sequence[Node]) -> set[Node]:
+    """Those that a request goes through, and all that is in the blocks among them."""
+    found: set[Node] = set()
+    for request in (node for node in nodes if isinstance(node.op, Request)):
+        own = Operands.of(request.inputs, request.attrs)
+        found.update(depending_on(own.inputs, own.outputs))
+    unopened = list(found)
+    while unopened:
+        inner = set(depending_on(blocks.binders_of(unopened), unopened)) - found
+        found, unopened = found | inner, list(inner)
+    return found
+
+
+def without_idle_rules(outputs: Sequence[Node]) -> Sequence[Node]:
+    nodes = toposort(outputs)
+    if not any(node.op is blocks.implicit for node in nodes):
+        return outputs
+    idle = {node for node in nodes if node.op in (blocks.implicit, blocks.custom_jvp)} - _differentiated(nodes)
+
+    def visit(node: Node, operands: list[Node]) -> Node:
+        if node in idle:
+            arguments, (value, *_) = blocks.parts_of(operands, node.attrs)
+            given = dict(zip(value.binders, map(copy_of, arguments), strict=True))
+            return pack.bind(*substituted(value.outputs, given))
+        return node if tuple(operands) == node.inputs else node.with_inputs(operands)
+
+    with building(Builder()):
+        new = rewrite(nodes, visit)
+    return [new[y] for y in outputs]
