@@ -2,7 +2,7 @@
 
 A -> B at k1 A,   B + C -> A + C at k2 B C,   2 B -> B + C at k3 B^2
 
-The fit is one compiled function of the samples. Its derivative by them carries their noise over to the rates.
+The whole fit, with the stiff solver and its sensitivities inside it, is one compiled function of the samples.
 """
 
 import argparse
@@ -29,9 +29,10 @@ def concentrations(rates, times=TIMES):
     return solve_ivp(velocity, (0, times[-1]), [1.0, 0, 0], "Radau", times, args=(rates,), rtol=1e-7, atol=1e-14).y
 
 
+@func.jit
 def fitted(log_samples):
-    """The logarithms of the rates."""
-    return least_squares(lambda x: (np.log(concentrations(np.exp(x))) - log_samples).ravel(), np.log(GUESS)).x
+    """The unknowns are the logarithms of the rates."""
+    return least_squares(lambda x: (np.log(concentrations(np.exp(x))) - log_samples).ravel(), np.log(GUESS))
 
 
 def main():
@@ -41,8 +42,9 @@ def main():
 
     exact = concentrations(TRUE_RATES)  # Outside a trace this is SciPy's solver.
     samples = exact * np.exp(np.random.default_rng(0).normal(0, NOISE, exact.shape))
-    by_samples, log_rates = func.jacrev(fitted, return_value=True)(np.log(samples))
-    rates, errors = np.exp(log_rates), NOISE * np.linalg.norm(by_samples.reshape(3, -1), axis=1)
+    fit = fitted(np.log(samples))
+    rates, errors = np.exp(fit.x), NOISE * np.sqrt(np.diag(np.linalg.inv(fit.jac.T @ fit.jac)))
+    print(f"After {fit.nfev} solves: {fit.message}")
     for number, (rate, error, true) in enumerate(zip(rates, errors, TRUE_RATES, strict=True), 1):
         print(f"k{number} = {rate:.4g} +- {error:.1%}; it is {true:.4g}")
     print(f"largest relative error: {np.abs(rates / TRUE_RATES - 1).max():.2e}")

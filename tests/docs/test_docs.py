@@ -132,3 +132,10 @@ def test_predictive_control_is_the_regulator_where_no_limit_binds(tmp_path):
     assert float(re.search(r"from LQR there: (\S+)", output)[1]) < 1e-5  # A barrier pushes a little near a limit.
     assert "largest force: 1.0000, and speed: 1.5000" in output
     assert (tmp_path / "mpc.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.exhaustive
+def test_stiff_rates_are_recovered_from_noisy_samples(tmp_path):
+    output = python("examples/stiff_kinetics.py", f"--plot={tmp_path / 'kinetics.png'}")
+    assert float(re.search(r"largest relative error: (\S+)", output)[1]) < 0.03  # Three standard errors.
+    assert (tmp_path / "kinetics.png").stat().st_size

@@ -124,7 +124,9 @@ NO_DERIVATIVE = {
     "edge of the domain": lambda p: optimize.least_squares(lambda x: x + 1 + 0 * np.log(x - p), 2.0).x[0],
     "crossed bounds": lambda p: optimize.least_squares(lambda x: x, 2.0, bounds=(1, p)).x[0],
     "by the start": lambda p: optimize.minimize(rosenbrock, [p, 2], options={"maxiter": 2}).x[0],
-    "many, with a flat direction": lambda p: optimize.minimize(lambda x: np.sum((np.diff(x) - p - 1) ** 2), np.ones(120)).x[0],
+    "many, with a flat direction": lambda p: optimize.minimize(
+        lambda x: np.sum((np.diff(x) - p - 1) ** 2), np.ones(120)
+    ).x[0],
     "many, with a free constant": lambda p: optimize.root(lambda x: (x - np.roll(x, 1)) * (0.3 + p), np.ones(120)).x[0],
 }
 

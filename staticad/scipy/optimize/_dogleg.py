@@ -86,7 +86,9 @@ def dogleg(linearized: Function, start: Any, xtol: Any, most_trials: Any) -> Sta
         before, after = length(best.residual), length(trial.residual)
         expected = length(best.residual + a * best.newton_image + b * best.descent_image)
         is_finite = np.isfinite(after) & (np.isfinite(trial.descent).all() | (after == 0))
-        ratio = np.where(is_finite & (expected < before), (1 - (after / before) ** 2) / (1 - (expected / before) ** 2), 0)
+        ratio = np.where(
+            is_finite & (expected < before), (1 - (after / before) ** 2) / (1 - (expected / before) ** 2), 0
+        )
         radius = np.where(ratio > 0.5, np.maximum(state.radius, 2 * length(step)), state.radius)
         radius = np.where(is_first, state.radius, np.where(ratio >= 0.1, radius, length(step) / 2))
         # The step that is within the tolerance is still taken, which doubles the number of right digits.

@@ -26,7 +26,7 @@ from staticad.scipy.optimize._searching import (
     method_among,
     start_of,
     status_of,
-    traced_once,
+    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, held_at_bounds
 from staticad.scipy.optimize._trust_region import Factor, Limits, Model, TrustRegion
@@ -119,7 +119,7 @@ def least_squares(
             raise ValueError(f"loss must be a function or one of {', '.join(_LOSSES)}, got {loss!r}")
         start, box = start.ravel(), Box.of(bounds, start.size)
         weights = _weights(1.0 if x_scale is None else x_scale, len(start))
-    residuals = traced_once("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
+    residuals = UserFunction("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
     fit = _Fit(residuals, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
     tolerances = [0.0 if x is None else x for x in (ftol, xtol, gtol)]
     limits = Limits(*tolerances, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
@@ -129,8 +129,7 @@ def least_squares(
     outcome = np.where(last.outcome == Outcome.STALLED, int(Outcome.SMALL_STEP), last.outcome)
     is_flat = (outcome == Outcome.TOO_MANY_STEPS) & (region.slope(last.best) < limits.gtol)
     outcome = np.where(is_flat, int(Outcome.SMALL_GRADIENT), outcome)
-    held = held_at_bounds(box, last.best.x, last.best.gradient)
-    x = as_minimum("least_squares", fit.gradient, start, last.best.x, outcome > 0, dense_inverse, box, held)
+    x = as_minimum(residuals, fit.gradient, start, last.best, outcome > 0, dense_inverse, box)
     misfits, model = fit.linearized(x)
     return Result(
         MESSAGES,
@@ -140,7 +139,7 @@ def least_squares(
         jac=model.matrix,
         grad=model.gradient,
         optimality=largest(free_gradient(box, x, model.gradient)),
-        active_mask=held,
+        active_mask=held_at_bounds(box, last.best.x, last.best.gradient),
         nfev=last.trials,
         njev=last.trials,
         status=status_of(outcome, _STATUSES, outcome),
@@ -197,7 +196,9 @@ def curve_fit(
         if "args" in kwargs:
             raise ValueError("args is not an option; let the function close over them")
     options = {"max_nfev": kwargs.pop("maxfev", None), **kwargs}
-    fit = least_squares(lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "trf", **options)
+    fit = least_squares(
+        lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "trf", **options
+    )
     jacobian, trust = as_traced(fit.jac), nan_unless(fit.success)
     spare, spread = jacobian.shape[0] - jacobian.shape[1], np.linalg.pinv(jacobian, EPS * max(jacobian.shape))
     covariance = spread @ spread.T

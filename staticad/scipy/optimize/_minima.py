@@ -28,9 +28,9 @@ from staticad.scipy.optimize._searching import (
     options_among,
     start_of,
     status_of,
-    traced_once,
+    UserFunction,
 )
-from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, held_at_bounds, inverse_by_cg
+from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, inverse_by_cg
 from staticad.scipy.optimize._trust_region import Hessian, Limits, Model, TrustRegion
 
 _METHODS = (
@@ -84,14 +84,14 @@ def _search(cost: Function, start: Any, box: Box | None, options: Mapping[str, A
     return last, last.trials - 1
 
 
-def _minimum(what: str, cost: Function, start: Any, box: Box | None, options: Mapping[str, Any]) -> Result:
+def _minimum(cost: UserFunction, start: Any, box: Box | None, options: Mapping[str, Any]) -> Result:
     last, steps = _search(cost, start, box, options)
     best, is_dense = last.best, len(start) <= LARGEST_DENSE
     slope = largest(free_gradient(box, best.x, best.gradient))
     is_flat = slope <= _GOOD_ENOUGH * np.where(last.outcome == Outcome.STALLED, np.maximum(abs(best.cost), 1.0), 1.0)
     outcome = np.where(is_flat & np.isfinite(best.cost) & (last.outcome < 0), int(Outcome.SMALL_GRADIENT), last.outcome)
-    held, inverted = held_at_bounds(box, best.x, best.gradient), dense_inverse if is_dense else inverse_by_cg
-    x = as_minimum(what, func.grad(cost), start, best.x, outcome > 0, inverted, box, held)
+    inverted = dense_inverse if is_dense else inverse_by_cg
+    x = as_minimum(cost, func.grad(cost), start, best, outcome > 0, inverted, box)
     value, gradient = func.value_and_grad(cost)(x)
     hessian = func.hessian(cost)(x) if is_dense else None
     return Result(
@@ -138,7 +138,7 @@ def minimize(
     def value(x: Any) -> Any:
         return fun(x, *as_args(args))[0] if jac is True else fun(x, *as_args(args))
 
-    return _minimum("minimize", traced_once("minimize", value, start, _scalar), start, box, given)
+    return _minimum(UserFunction("minimize", value, start, _scalar), start, box, given)
 
 
 @mirrors(scipy.optimize.minimize_scalar, calls_back=True)
@@ -167,7 +167,7 @@ def minimize_scalar(
             start = box.lower + _GOLDEN * (box.upper - box.lower)
         elif len(points) == 3:
             box = Box.of((points.min(), points.max()), 1)
-    cost = traced_once("minimize_scalar", lambda x: fun(x[0], *as_args(args)), start, _scalar)
-    found = _minimum("minimize_scalar", cost, start, box, given)
+    cost = UserFunction("minimize_scalar", lambda x: fun(x[0], *as_args(args)), start, _scalar)
+    found = _minimum(cost, start, box, given)
     kept = ("fun", "nit", "nfev", "status", "success", "outcome")
     return Result(MESSAGES, x=found.x[0], **{name: found[name] for name in kept})

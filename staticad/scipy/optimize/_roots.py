@@ -26,7 +26,7 @@ from staticad.scipy.optimize._searching import (
     shaped_like,
     start_of,
     status_of,
-    traced_once,
+    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_root, dense_inverse, inverse_by_gmres, sparse_inverse
 
@@ -44,10 +44,10 @@ def _is_sparse(residual: Function, x: Any) -> bool:
 
 
 def _root(what: str, function: Function, start: Any, xtol: Any, most_trials: Any) -> Result:
-    residual = traced_once(what, function, start, shaped_like(start))
+    residual = UserFunction(what, function, start, shaped_like(start))
     newton, inverted = (sparse_newton, sparse_inverse) if _is_sparse(residual, start) else (dense_newton, dense_inverse)
     last = dogleg(lambda x: newton(residual, x), start, xtol, most_trials)
-    x = as_root(what, residual, start, last.best.x, last.outcome > 0, inverted)
+    x = as_root(residual, start, last.best.x, last.outcome > 0, inverted)
     return Result(
         MESSAGES,
         x=x,
@@ -89,7 +89,9 @@ def root(
         return value[0] if jac is True else value
 
     if name == "lm":
-        fit = least_squares(function, start, method="lm", xtol=xtol, ftol=given.get("ftol", _XTOL), max_nfev=most_trials)
+        fit = least_squares(
+            function, start, method="lm", xtol=xtol, ftol=given.get("ftol", _XTOL), max_nfev=most_trials
+        )
         return Result(MESSAGES, **{k: fit[k] for k in ("x", "fun", "nfev", "njev", "status", "success", "outcome")})
     found = _root("root", function, start, xtol, most_trials)
     found.update(x=found.x.reshape(shape))
@@ -131,7 +133,7 @@ def fixed_point(
     """SciPy's two iterations. Where it raises since they do not converge, the result is NaN."""
     with at_user_line("fixed_point"):
         is_plain, start = method_among(method, ("del2", "iteration")) == "iteration", start_of(x0).ravel()
-    mapped = traced_once("fixed_point", lambda x: func(x.reshape(x0.shape)[()], *args), start, shaped_like(start))
+    mapped = UserFunction("fixed_point", lambda x: func(x.reshape(x0.shape)[()], *args), start, shaped_like(start))
 
     def advanced(state: _Iterate) -> _Iterate:
         x, new = state.x, mapped(state.x)
@@ -148,5 +150,5 @@ def fixed_point(
 
     last = searched(advanced, _Iterate(start, np.int64(0), first_of()))
     inverted = dense_inverse if len(start) <= LARGEST_DENSE else inverse_by_gmres
-    x = as_root("fixed_point", lambda x: x - mapped(x), start, last.x, last.outcome > 0, inverted)
+    x = as_root(mapped, start, last.x, last.outcome > 0, inverted, lambda x: x - mapped(x))
     return (x * nan_unless(last.outcome > 0)).reshape(x0.shape)

@@ -25,7 +25,7 @@ from staticad.scipy.optimize._searching import (
     searched,
     shaped_like,
     start_of,
-    traced_once,
+    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_root, diagonal_inverse
 
@@ -100,8 +100,8 @@ def _brent(f: Function, ends: Any, xtol: Any, rtol: Any, maxiter: Any, *, interp
     return searched(advanced, ordered(b, a, a, b.x - a.x, b.x - a.x, np.int64(0)))
 
 
-def _result(what: str, f: Function, start: Any, found: Any, outcome: Any, steps: Any, calls: Any) -> Result:
-    root = as_root(what, f, start, found, outcome > 0, diagonal_inverse) * nan_unless(outcome > 0)
+def _result(f: UserFunction, start: Any, found: Any, outcome: Any, steps: Any, calls: Any) -> Result:
+    root = as_root(f, start, found, outcome > 0, diagonal_inverse) * nan_unless(outcome > 0)
     return Result(MESSAGES, root=root, iterations=steps, function_calls=calls, converged=outcome > 0, outcome=outcome)
 
 
@@ -112,9 +112,9 @@ def _bracketed(
         if as_real(a).size != 1 or as_real(b).size != 1:
             raise ValueError("each end of the bracket must be one number; use func.vmap for many equations")
         ends = np.stack([as_real(end).reshape(()) for end in (a, b)])
-    f = traced_once(what, lambda x: function(x, *as_args(args)), ends[0], shaped_like(ends[0]))
+    f = UserFunction(what, lambda x: function(x, *as_args(args)), ends[0], shaped_like(ends[0]))
     last = _brent(f, ends, xtol, rtol, maxiter, interpolates=what != "bisect")
-    return _result(what, f, ends[1] - ends[0], last.best.x, last.outcome, last.steps, last.steps + 2)
+    return _result(f, ends[1] - ends[0], last.best.x, last.outcome, last.steps, last.steps + 2)
 
 
 def _bracketing(theirs: Function) -> Function:
@@ -153,7 +153,7 @@ def _open(
     """Newton's method or the secant method, on each element by itself."""
     with at_user_line("newton"):
         start = start_of(x0)
-    f = traced_once("newton", lambda x: function(x, *as_args(args)), start, shaped_like(start))
+    f = UserFunction("newton", lambda x: function(x, *as_args(args)), start, shaped_like(start))
 
     def advanced(state: _Iterate) -> _Iterate:
         x, is_running = state.x, state.outcomes == Outcome.RUNNING
@@ -177,7 +177,7 @@ def _open(
         beside = start + np.where(start < 0, -_SECOND_POINT, _SECOND_POINT) * (1 + abs(start))
         first, previous = beside if x1 is None else np.broadcast_to(as_real(x1), start.shape), _Sample(start, f(start))
     last = searched(advanced, _Iterate(first, previous, np.zeros(start.shape, np.int64), np.int64(0), first_of()))
-    return _result("newton", f, start, last.x, last.outcomes, last.steps, last.steps + int(is_secant))
+    return _result(f, start, last.x, last.outcomes, last.steps, last.steps + int(is_secant))
 
 
 @mirrors(scipy.optimize.newton, calls_back=True)

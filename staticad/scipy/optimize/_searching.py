@@ -14,6 +14,8 @@ from staticad.control import while_loop
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.tracing import Traced
+from staticad.frontend.values import Kind, Value
+from staticad.ir import toposort
 from staticad.numpy._mirror import as_traced, is_traced
 from staticad.scipy._operands import as_real
 from staticad.scipy._solving import fixed
@@ -92,25 +94,36 @@ def start_of(x0: Any) -> Any:
     return start
 
 
-def traced_once(what: str, function: Function, like: Any, check: Function) -> Function:
-    """The user's `function` of an array `like` this one. `check` gets its result as real numbers, and may reshape it."""
-    trace = trace_for([like]) or default_main_program()
+class UserFunction:
+    """Of an array `like` this one, traced once. `check` gets its result as real numbers, and may reshape it."""
 
-    def checked(x: Any) -> Any:
-        given = function(x.copy()[()])
+    def __init__(self, what: str, function: Function, like: Any, check: Function) -> None:
+        def checked(x: Any) -> Any:
+            given = function(x.copy()[()])
+            with at_user_line(what):
+                return check(as_real(given))
+
+        self.what, self._trace = what, trace_for([like]) or default_main_program()
+        self._traced = Traced.of(self._trace, checked, [like._value], what)
         with at_user_line(what):
-            return check(as_real(given))
+            if self._traced.written:
+                raise ValueError("the function writes to a state, but how often it is called is not defined")
+        self._stored = self._traced.supplied(self._trace)
 
-    traced = Traced.of(trace, checked, [like._value], what)
-    with at_user_line(what):
-        if traced.written:
-            raise ValueError("the function writes to a state, but how often it is called is not defined")
-    stored = traced.supplied(trace)
-    return lambda x: as_traced(traced.inline(trace, [as_traced(x)._node], stored))
+    def __call__(self, x: Any) -> Any:
+        return as_traced(self._traced.inline(self._trace, [as_traced(x)._node], self._stored))
+
+    def parameters(self) -> list[Any]:
+        """The floating-point values from outside that it reads."""
+        start = self._traced.start
+        nodes = toposort(self._traced.body.outputs, lambda x: x.inputs if x.serial > start else ())
+        outer = [x for x in nodes if x.serial <= start and x not in self._traced.cells and not x.op.multiple_results]
+        floats = (x for x in (*outer, *self._stored) if x.dtype.kind in "fc" and x not in self._traced.body.binders)
+        return [self._trace.new_handle(Value(x, Kind.ARRAY)) for x in floats]
 
 
 def shaped_like(x: Any) -> Function:
-    """A check for `traced_once`."""
+    """A check for a `UserFunction`."""
 
     def check(y: Any) -> Any:
         if y.size != x.size:

@@ -11,8 +11,8 @@ from staticad import func
 from staticad.control import scan
 from staticad.func._implicit import implicit
 from staticad.numpy._mirror import as_traced
-from staticad.scipy._solving import fixed, nan_unless, trusted_if
-from staticad.scipy.optimize._searching import EPS, TINY, Box, Function, largest
+from staticad.scipy._solving import fixed, nan_unless
+from staticad.scipy.optimize._searching import EPS, TINY, Box, Function, UserFunction, largest
 from staticad.scipy.sparse.linalg import LinearOperator, cg, gmres, spsolve
 
 _WORST_ROUNDING = 1e-3  # The relative error that rounding may cause in a linear solve.
@@ -120,35 +120,50 @@ def inverse_by_gmres(residual: Function, x: Any) -> Inverse:
     return _tried(residual, x, product, *solvers)
 
 
+@func.custom_jvp
+def _trusted_if(x: Any, is_trusted: Any, sources: Any) -> Any:
+    """`x`. Unless it `is_trusted`, its derivatives are NaN, even by those `sources` that the residual has no slope by.
+
+    A failed search depends on its start, and a jump that is taken for a root moves with whatever places it.
+    """
+    return x
+
+
+@_trusted_if.defjvp
+def _trusted_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    (_, is_trusted, _), (tangent, _, others) = primals, tangents
+    # The elements of an array of equations fail apart, and each has its own start.
+    spoiled = np.nan * (others[0] if is_trusted.ndim else sum(np.sum(each).real for each in others))
+    return _trusted_if(*primals), np.where(is_trusted, tangent, tangent * np.nan + spoiled)
+
+
 def _root_and_verdict(what: str, residual: Function, found: Any, inverted: Function) -> tuple[Any, Any]:
     solve, solve_adjoint, is_sound = inverted(residual, found)
     return as_traced(implicit(what, found, residual, solve, solve_adjoint)), is_sound
 
 
-def _trusted(x: Any, start: Any, is_trusted: Any) -> Any:
-    """A solution does not depend on the start. Where a search ends otherwise does, so that derivative is NaN too."""
-    return as_traced(trusted_if(x + 0.0 * np.nan_to_num(start), is_trusted))
-
-
-def as_root(what: str, residual: Function, start: Any, found: Any, success: Any, inverted: Function) -> Any:
-    """`inverted(residual, found)` gives an `Inverse`, which is computed only if a derivative is."""
-    root, is_sound = _root_and_verdict(what, residual, found, inverted)
-    return _trusted(root, start, success & is_sound)
+def as_root(
+    f: UserFunction, start: Any, found: Any, success: Any, inverted: Function, residual: Function | None = None
+) -> Any:
+    """Of `f`, or of a `residual` that is made of it. `inverted(residual, found)` gives an `Inverse`."""
+    root, is_sound = _root_and_verdict(f.what, residual or f, found, inverted)
+    return as_traced(_trusted_if(root, success & is_sound, [start, *f.parameters()]))
 
 
 def as_minimum(
-    what: str, gradient: Function, start: Any, found: Any, success: Any, inverted: Function, box: Box | None, held: Any
+    f: UserFunction, gradient: Function, start: Any, best: Any, success: Any, inverted: Function, box: Box | None
 ) -> Any:
-    """The variables that are `held` follow their bounds, and the gradient by the others stays zero."""
+    """The variables that the `best` point presses against bounds follow those. The gradient by the rest stays zero."""
     if box is None:
-        return as_root(what, gradient, start, found, success, inverted)
+        return as_root(f, start, best.x, success, inverted, gradient)
+    held = held_at_bounds(box, best.x, best.gradient)
     bound = np.where(held < 0, box.lower, box.upper)
 
     def residual(x: Any) -> Any:
-        return np.where(held != 0, x - found, gradient(np.where(held != 0, bound, x)))
+        return np.where(held != 0, x - best.x, gradient(np.where(held != 0, bound, x)))
 
-    root, is_sound = _root_and_verdict(what, residual, found, inverted)
-    return _trusted(np.where(held != 0, bound, root), start, success & is_sound)
+    root, is_sound = _root_and_verdict(f.what, residual, best.x, inverted)
+    return as_traced(_trusted_if(np.where(held != 0, bound, root), success & is_sound, [start, *box, *f.parameters()]))
 
 
 def held_at_bounds(box: Box | None, x: Any, gradient: Any) -> Any:
