@@ -98,6 +98,7 @@ def test_an_example_matches_its_reference(example, bound):
     assert float(re.search(r"largest relative error: (\S+)", python(f"examples/{example}.py"))[1]) < bound
 
 
+@pytest.mark.exhaustive
 def test_the_design_of_a_sheet_reaches_its_bound(tmp_path):
     output = python("examples/compliance.py", "--height=6", f"--plot={tmp_path / 'design.png'}")
     sheet, beam = map(float, re.search(r"even sheet: (\S+); of the beam: (\S+)", output).groups())

@@ -1,6 +1,8 @@
 """Sparse solvers: which method a pattern gets, how often it factorizes, and what a failure does."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
 import cachetools
 import numpy as np
@@ -13,6 +15,7 @@ from helpers import assert_close, engines, random, run
 import staticad as sd
 from staticad import func
 from staticad.prims.matrices import superlu
+from staticad.prims.matrices.owners import Owned
 from staticad.scipy import sparse
 from staticad.scipy.sparse.linalg import LinearOperator, bicgstab, cg, gmres, spsolve
 
@@ -116,6 +119,26 @@ def test_threads_share_a_cache_that_stays_bounded(monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(solve, scales)), [scipy.sparse.linalg.spsolve(GRID, B)] * 40)
     assert 0 < len(superlu._kept) < 4
+
+
+def test_factors_end_on_the_thread_that_made_them():
+    ended = SimpleQueue()
+
+    class Factors:
+        def __init__(self):
+            self.maker = threading.get_ident()
+
+        def __del__(self):
+            ended.put(self.maker == threading.get_ident())
+
+    held = [Owned(Factors)]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(held.clear).result()
+        pool.submit(lambda: held.append(Owned(Factors))).result()
+        with pytest.raises(ZeroDivisionError):
+            pool.submit(Owned, lambda: 1 / 0).result()
+    held[:] = [Owned(int)]
+    assert [ended.get(timeout=10) for _ in range(2)] == [True, True]
 
 
 @iterative

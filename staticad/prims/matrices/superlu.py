@@ -8,17 +8,19 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cachetools
 import numpy as np
 
 from staticad.ir import Array, Literal
+from staticad.prims.matrices.owners import Owned
 from staticad.prims.matrices.patterns import Pattern
 
 _KEPT_BYTES = 256 << 20
 _LEAST_BYTES = 64 << 10  # What SuperLU holds for even a small matrix, roughly.
 _THRESHOLD = 0.1  # A diagonal entry will do as the pivot if it is this part of the largest in its column.
+_DOMINANCE = 0.5  # If each is this part at the start, elimination will seldom take one below that.
 
 
 class _Ordering(NamedTuple):
@@ -51,7 +53,7 @@ class _Analysis:
         if not self._is_symmetric:
             return False
         sizes = np.abs(values)
-        return bool((sizes[self._diagonal][self._pattern.indices.array] >= 0.5 * sizes).all())
+        return bool((sizes[self._diagonal][self._pattern.indices.array] >= _DOMINANCE * sizes).all())
 
     def _ordering(self, symmetric: bool) -> _Ordering:
         """SciPy gives an ordering only with factors. Incomplete ones of a nearly diagonal matrix cost the least."""
@@ -66,7 +68,7 @@ class _Analysis:
 
 
 class _Factors(NamedTuple):
-    lu: Any  # None for a singular matrix.
+    lu: Owned | None  # None for a singular matrix.
     places: Array | None
     nbytes: int
 
@@ -82,12 +84,12 @@ def _factorized(pattern: Pattern, values: Array) -> _Factors:
     places, sources, indices, indptr = analysis.ordering(symmetric)
     matrix = csc_array((values[sources], indices, indptr), pattern.shape)
     try:
-        lu = linalg.splu(matrix, permc_spec="NATURAL", diag_pivot_thresh=_THRESHOLD if symmetric else 1.0)
+        lu = Owned(lambda: linalg.splu(matrix, "NATURAL", _THRESHOLD if symmetric else 1.0))
     except RuntimeError as error:
         if "singular" not in str(error):
             raise
         return singular
-    return _Factors(lu, places, values.nbytes + lu.nnz * (values.itemsize + 4))
+    return _Factors(lu, places, values.nbytes + lu.value.nnz * (values.itemsize + 4))
 
 
 _analysis_of = functools.lru_cache(8)(_Analysis)
@@ -112,5 +114,5 @@ def solved(pattern: Pattern, values: Array, b: Array, *, transposed: bool) -> Ar
         return np.full(b.shape, np.nan, b.dtype)
     moved = np.empty(b.shape, b.dtype, order="F")
     moved[factors.places] = b
-    x: Array = factors.lu.solve(moved, "T" if transposed else "N")[factors.places]
+    x: Array = factors.lu.value.solve(moved, "T" if transposed else "N")[factors.places]
     return x

@@ -1,0 +1,67 @@
+"""Objects that must end on the thread that made them. SciPy never frees SuperLU's factors from any other.
+
+The main thread makes its own. Any other may end too soon, so it has a thread that stays make them.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeAlias
+
+_Jobs: TypeAlias = SimpleQueue[Callable[[], Any]]
+
+_left_for_main: _Jobs = SimpleQueue()
+_idle: list[_Jobs] = []  # Of the threads that stay. There are as many as have ever been needed at once.
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+class Owned:
+    """Holds `make()`, which may be used on any thread. Keep no reference to `value` beyond one to this."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        box = self._box = list[Any]()
+        if threading.current_thread() is threading.main_thread():
+            while not _left_for_main.empty():
+                _left_for_main.get()()
+            box.append(make())
+            jobs = _left_for_main
+        else:
+            jobs = _run_elsewhere(lambda: box.append(make()))
+        weakref.finalize(self, jobs.put, box.clear).atexit = False
+
+    @property
+    def value(self) -> Any:
+        return self._box[0]
+
+
+def _serve(jobs: _Jobs) -> None:
+    while True:
+        jobs.get()()
+
+
+def _run_elsewhere(job: Callable[[], None]) -> _Jobs:
+    """Gives the queue of the thread that did it."""
+    done = Future[None]()
+
+    def reported() -> None:
+        try:
+            done.set_result(job())
+        except Exception as error:
+            done.set_exception(error)
+
+    try:
+        jobs = _idle.pop()
+    except IndexError:
+        jobs = SimpleQueue()
+        threading.Thread(target=_serve, args=[jobs], name="staticad factors", daemon=True).start()
+    jobs.put(reported)
+    try:
+        done.result()
+    finally:
+        _idle.append(jobs)
+    return jobs
