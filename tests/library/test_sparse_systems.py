@@ -1,5 +1,6 @@
 """Sparse solvers: which method a pattern gets, how often it factorizes, and what a failure does."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -119,6 +120,18 @@ def test_threads_share_a_cache_that_stays_bounded(monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(solve, scales)), [scipy.sparse.linalg.spsolve(GRID, B)] * 40)
     assert 0 < len(superlu._kept) < 4
+
+
+@pytest.mark.exhaustive
+@pytest.mark.own_process
+def test_a_fork_and_the_exit_are_clean_after_a_solve_on_another_thread():
+    solve = func.jit(lambda s: s * spsolve(s * GRID, B))
+    with ThreadPoolExecutor(1) as pool:
+        want = pool.submit(solve, 1.0).result()
+        if (child := os.fork()) == 0:
+            os._exit(not np.allclose(solve(1.0), want))
+        assert os.waitpid(child, 0)[1] == 0
+        assert_close(pool.submit(solve, 2.0).result(), want)
 
 
 def test_factors_end_on_the_thread_that_made_them():

@@ -39,6 +39,18 @@ class Owned:
         return self._box[0]
 
 
+def vacate(drop: Callable[[], None]) -> None:
+    """If there are threads that stay, `drop` the objects and wait until they have ended.
+
+    Python ends those threads at exit and in a forked child, and SciPy raises a stray error if one has factors then.
+    """
+    if _idle:
+        drop()
+        for jobs in list(_idle):
+            jobs.put((drained := threading.Event()).set)
+            drained.wait()
+
+
 def _serve(jobs: _Jobs) -> None:
     while True:
         jobs.get()()

@@ -5,6 +5,7 @@ SuperLU's factors have no size that is known beforehand, so they cannot be a val
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import threading
@@ -14,7 +15,7 @@ import cachetools
 import numpy as np
 
 from staticad.ir import Array, Literal
-from staticad.prims.matrices.owners import Owned
+from staticad.prims.matrices.owners import Owned, vacate
 from staticad.prims.matrices.patterns import Pattern
 
 _KEPT_BYTES = 256 << 20
@@ -89,7 +90,7 @@ def _factorized(pattern: Pattern, values: Array) -> _Factors:
         if "singular" not in str(error):
             raise
         return singular
-    return _Factors(lu, places, values.nbytes + lu.value.nnz * (values.itemsize + 4))
+    return _Factors(lu, places, values.nbytes + lu.value.nnz * (2 * values.itemsize + 4))  # With its slack.
 
 
 _analysis_of = functools.lru_cache(8)(_Analysis)
@@ -98,7 +99,16 @@ _kept: cachetools.LRUCache[tuple[Pattern, Literal], _Factors] = cachetools.LRUCa
     _KEPT_BYTES, lambda factors: min(factors.nbytes + _LEAST_BYTES, _KEPT_BYTES // 2)
 )
 _lock = threading.Lock()
+
+
+def _forget() -> None:
+    with _lock:
+        _kept.clear()
+
+
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+os.register_at_fork(before=lambda: vacate(_forget))  # Registered later, so it runs before the lock is taken.
+atexit.register(vacate, _forget)
 
 
 def solved(pattern: Pattern, values: Array, b: Array, *, transposed: bool) -> Array:
