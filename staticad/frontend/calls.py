@@ -31,14 +31,12 @@ def apply(
 
     `dialect` is that of the spelling, but with a Variable among the operands it is always Paddle's.
     """
+    shortcut = None
+    if not kwargs and (trace := trace_for(args)) is not None:
+        shortcut = Shortcut(trace, op, args, dialect)
+        if (handle := shortcut.taken(on_behalf_of or op.name)) is not None:
+            return handle
     with at_user_line(on_behalf_of or op.name):
-        shortcut = None
-        if not kwargs and (trace := trace_for(args)) is not None:
-            shortcut = Shortcut(trace, op, args, dialect)
-            if (value := shortcut.taken()) is not None:
-                if trace.watcher is not None:
-                    trace.watcher.note_callers()
-                return trace.new_handle(value, op.name)
         given = _bound(op, args, kwargs)
         everything = list(conversion.leaves(list(given.values())))
         trace = trace_for(everything)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from types import EllipsisType, NoneType
 from typing import Any
 
+from staticad.frontend.lines import user_line
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Value
@@ -32,7 +33,7 @@ class Shortcut:
         self._operands: list[Node] = []
         try:
             self._key: Hashable = (op, dialect, trace.kind, SETTINGS.default_dtype, *map(self._form, args))
-        except _Unusual:
+        except (_Unusual, TypeError, ValueError):  # The long way meets an error again, and names the user's line.
             self._key = None
 
     def _form(self, x: Any) -> Hashable:
@@ -55,12 +56,15 @@ class Shortcut:
             return cls, *map(self._form, x)
         raise _Unusual
 
-    def taken(self) -> Value | None:
-        """The call's result, if one like it has been seen."""
+    def taken(self, what: str) -> Any:
+        """A handle on the call's result if one like it has been seen, and else None."""
         outcome = _outcomes.get(self._key)
         if outcome is None:
             return None
-        return Value(self._op.again(outcome.node, tuple(self._operands)), outcome.kind)
+        if self._trace.watcher is not None:
+            self._trace.watcher.note_callers()
+        node = Node(self._op, tuple(self._operands), outcome.node.attrs, user_line(what), outcome.node.types)
+        return self._trace.new_handle(Value(node, outcome.kind), self._op.name)
 
     def learn(self, result: Value) -> None:
         """Unless it took more than one node on the very operands."""

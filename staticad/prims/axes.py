@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -94,6 +95,19 @@ class ReduceSum(Reduction, Moving):
         return Masked(total, live or unless_empty([node.inputs[0].shape[a] for a in node.attrs["axes"]], node.shape))
 
 
+@functools.lru_cache(1024)
+def _labels_of_reshape(old: Shape, new: Shape) -> Labels:
+    """An axis survives if it has the same length, and provably as many elements before and after it."""
+
+    def runs(shape: Shape) -> list[tuple[Dim, Dim, Dim]]:
+        return [(sizes.product(shape[:i]), length, sizes.product(shape[i + 1 :])) for i, length in enumerate(shape)]
+
+    sides = runs(old), runs(new)
+    kept = {run for run in sides[0] if run in sides[1] and run[0] != 0 and run[1] != 1}
+    before, after = (tuple(run if run in kept else None for run in side) for side in sides)
+    return Labels((before,), after)
+
+
 class Reshape(View):
     def __call__(self, x: Node, shape: Sequence[Dim]) -> Node:
         return x if x.shape == tuple(shape) else self.bind(x, shape=tuple(shape))
@@ -114,13 +128,7 @@ class Reshape(View):
         return operand.reshaped(shape)
 
     def labels(self, node: Node) -> Labels:
-        def runs(shape: Shape) -> list[tuple[Dim, Dim, Dim]]:
-            return [(sizes.product(shape[:i]), length, sizes.product(shape[i + 1 :])) for i, length in enumerate(shape)]
-
-        # An axis survives if it has the same length, and provably as many elements before and after it.
-        before, after = runs(node.inputs[0].shape), runs(node.shape)
-        kept = {run for run in before if run in after and run[0] != 0 and run[1] != 1}
-        return Labels([[run if run in kept else None for run in before]], [r if r in kept else None for r in after])
+        return _labels_of_reshape(node.inputs[0].shape, node.shape)
 
     def batch(self, size: Dim, attrs: Attrs) -> Attrs:
         return {"shape": (size, *attrs["shape"])}

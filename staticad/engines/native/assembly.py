@@ -14,9 +14,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from staticad.ir import DType
+from staticad.ir import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 
-_ELEMENTS = {"float32": "float", "float64": "double", "int32": "i32", "int64": "i64", "bool": "i1"}
+_ELEMENTS = {FLOAT32: "float", FLOAT64: "double", INT32: "i32", INT64: "i64", BOOL: "i1"}
 _BITS = {"float": 32, "double": 64, "i1": 1, "i8": 8, "i32": 32, "i64": 64, "ptr": 64}
 
 
@@ -26,7 +26,7 @@ class Type(NamedTuple):
 
     @classmethod
     def of(cls, dtype: DType, lanes: int = 0) -> Type:
-        return cls(_ELEMENTS[dtype.name], lanes)
+        return cls(_ELEMENTS[dtype], lanes)
 
     @property
     def is_float(self) -> bool:
@@ -74,7 +74,7 @@ def _comparison(on_floats: str, on_integers: str) -> Callable[[Value, Number], V
     return method
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # Never changed, but a frozen one takes three times as long to make.
 class Value:
     f: Function
     type: Type

@@ -35,7 +35,13 @@ _MESSAGES = {
 _INVALID_OPTION = -12
 _RESUMABLE = (*SUCCESSES, -1, -4)  # After any other end, the multipliers mean nothing.
 
-_DEFAULTS = {"print_level": 0, "sb": "yes", "check_derivatives_for_naninf": "yes"}
+_DEFAULTS = {
+    "print_level": 0,
+    "sb": "yes",
+    "check_derivatives_for_naninf": "yes",
+    # IPOPT doubles this when it has to. Its own 1000 has each factorization ask the system for new pages.
+    "mumps_mem_percent": 20,
+}
 # By default IPOPT would move a warm start well away from its bounds, and so lose most of it.
 _PUSHES = ("bound_push", "bound_frac", "slack_bound_push", "slack_bound_frac", "mult_bound_push")
 _WARM = {"warm_start_init_point": "yes", **{f"warm_start_{name}": 1e-9 for name in _PUSHES}}

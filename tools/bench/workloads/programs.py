@@ -1,4 +1,4 @@
-"""Control problems of 100 stages, written with a Python loop and solved by IPOPT with its default options.
+"""Control problems of 100 stages, written with a Python loop and solved by IPOPT, with the same options.
 
 The first call goes from the start to the answer. Each later one solves from the same guess for new parameters.
 """
@@ -14,6 +14,7 @@ from tools.bench.task import Task, Workload
 from tools.bench.workloads.optimal_control import KNOT, STATES, shoot
 
 _CHANGES = (1, 1.02, 0.98, 1.04, 0.96)  # The factors on the parameters, in turn.
+_OPTIONS = {"print_level": 0, "sb": "yes", "mumps_mem_percent": 20}  # As staticad has them.
 
 
 class Problem(NamedTuple):
@@ -81,7 +82,7 @@ def by_staticad(lib, problem):
 def by_casadi(lib, problem):
     w, p = lib.SX.sym("w", problem.guess.size), lib.SX.sym("p", problem.parameters.size)
     parts = {"x": w, "p": p, "f": problem.cost(w, p), "g": problem.constraints(w, p)}
-    solver = lib.nlpsol("solver", "ipopt", parts, {"print_time": False, "ipopt": {"print_level": 0, "sb": "yes"}})
+    solver = lib.nlpsol("solver", "ipopt", parts, {"print_time": False, "ipopt": _OPTIONS})
     limits = dict(zip(("lbx", "ubx", "lbg", "ubg"), (*problem.bounds, *problem.constraint_bounds), strict=True))
     return lambda parameters: float(solver(x0=problem.guess, p=parameters, **limits)["f"])
 
