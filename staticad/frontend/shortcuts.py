@@ -36,7 +36,7 @@ class Shortcut:
         except (_Unusual, TypeError, ValueError):  # The long way meets an error again, and names the user's line.
             self._key = None
 
-    def _form(self, x: Any) -> Hashable:
+    def _form(self, x: Any) -> Any:
         cls = type(x)
         if isinstance(x, Handle):
             if x._frame not in self._trace.frames or x._cell is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from staticad.frontend.tracing import Traced
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
 from staticad.interop._nlp.layout import Layout
-from staticad.ir import FLOAT64, Array, Body, Node, placeholder
+from staticad.ir import FLOAT64, Array, Body, Node, Shape, placeholder, sizes
 from staticad.ops import shapes
 from staticad.runtime.code import Constants
 from staticad.runtime.patterns import pattern_of
@@ -67,7 +66,9 @@ class Functions:
             with at_user_line("nlp"):
                 rows = Values.of(trace, limits)
                 nodes = _scalar(Values.of(trace, cost)), _joined(rows)
-                self.rows = Layout("constraints(x)", rows.structure, [y.shape for y in rows.nodes])
+                self.rows = Layout(
+                    "constraints(x)", rows.structure, [sizes.evaluate_all(y.shape, {}) for y in rows.nodes]
+                )
                 return [trace.new_handle(Value(y, Kind.ARRAY)) for y in nodes]
 
         given = [np.zeros(unknowns.size), *leaves]
@@ -151,7 +152,7 @@ def _scalar(cost: Values) -> Node:
 
 
 def _joined(rows: Values) -> Node:
-    pieces = [_shaped(_real("the constraints", y), (math.prod(y.node.shape),)) for y in rows.leaves]
+    pieces = [_shaped(_real("the constraints", y), (sizes.product(y.node.shape),)) for y in rows.leaves]
     if not pieces:
         return prims.full((0,), 0, FLOAT64)
     return pieces[0] if len(pieces) == 1 else shapes.concat.record({"x": pieces})
@@ -164,7 +165,7 @@ def _real(what: str, y: Value) -> Node:
     return y.at(FLOAT64)
 
 
-def _shaped(y: Node, shape: tuple[int, ...]) -> Node:
+def _shaped(y: Node, shape: Shape) -> Node:
     return y if y.shape == shape else shapes.reshape.record({"x": y, "shape": shape})
 
 

@@ -45,7 +45,7 @@ _DEFAULTS = {
 # By default IPOPT would move a warm start well away from its bounds, and so lose most of it.
 _PUSHES = ("bound_push", "bound_frac", "slack_bound_push", "slack_bound_frac", "mult_bound_push")
 _WARM = {"warm_start_init_point": "yes", **{f"warm_start_{name}": 1e-9 for name in _PUSHES}}
-_SIGNALS = sorted(signal.valid_signals())
+_SIGNALS: list[int] = sorted(signal.valid_signals())
 
 
 class Iterate(NamedTuple):
