@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
@@ -25,14 +24,16 @@ class Owned:
 
     def __init__(self, make: Callable[[], Any]) -> None:
         box = self._box = list[Any]()
+        self._jobs = _left_for_main
         if threading.current_thread() is threading.main_thread():
             while not _left_for_main.empty():
                 _left_for_main.get()()
             box.append(make())
-            jobs = _left_for_main
         else:
-            jobs = _run_elsewhere(lambda: box.append(make()))
-        weakref.finalize(self, jobs.put, box.clear).atexit = False
+            self._jobs = _run_elsewhere(lambda: box.append(make()))
+
+    def __del__(self) -> None:
+        self._jobs.put(self._box.clear)
 
     @property
     def value(self) -> Any:
