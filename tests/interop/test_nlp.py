@@ -241,6 +241,11 @@ def test_ctrl_c_reaches_the_caller(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_solve_refuses_traced_values(projection):
+    with pytest.raises(TypeError, match="outside jit"):
+        func.jit(lambda p: projection.solve(np.zeros(3), None, (0, 0), (p,)).x)(np.ones(3))
+
+
 def test_without_the_extra_solve_says_how_to_install_it(projection, monkeypatch):
     monkeypatch.setitem(sys.modules, "ipyopt", None)
     with pytest.raises(ImportError, match=r"staticad\[ipopt\]"):

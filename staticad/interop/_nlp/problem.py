@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from staticad import tree
 from staticad.frontend.lines import at_user_line
+from staticad.frontend.trace import Handle
 from staticad.func._arguments import checked_function
 from staticad.interop._nlp import ipopt
 from staticad.interop._nlp.functions import FirstOrder, Functions, Instance
@@ -87,6 +89,8 @@ class NonlinearProgram:
         from scipy.optimize import OptimizeResult  # Slow to import.
 
         with at_user_line("solve"):
+            if any(isinstance(x, Handle) and x._cell is None for x in tree.leaves((x0, args))):
+                raise TypeError("IPOPT runs on plain arrays and has no derivative; call solve outside jit and grad")
             options = ipopt.checked(options)
             if self.m and constraint_bounds is None:
                 raise TypeError("give constraint_bounds=(lower, upper); for equations they are (0, 0)")
