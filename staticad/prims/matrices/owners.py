@@ -63,7 +63,8 @@ def _run_elsewhere(job: Callable[[], None]) -> _Jobs:
 
     def reported() -> None:
         try:
-            done.set_result(job())
+            job()
+            done.set_result(None)
         except Exception as error:
             done.set_exception(error)
 
