@@ -8,7 +8,6 @@ import numpy as np
 import scipy.optimize
 
 from staticad import func
-from staticad.scipy.sparse.linalg import spsolve
 from staticad.scipy.optimize import root
 
 POINTS = 99

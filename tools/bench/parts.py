@@ -4,8 +4,8 @@ import math
 import subprocess
 import sys
 
-from tools.bench import scaling, small_matrices, sparse_systems
 from tools.bench import odes as ode_races
+from tools.bench import scaling, small_matrices, sparse_systems
 from tools.bench.isolation import ROOT, Failure, apart
 from tools.bench.libraries import lacking, library_of, title
 from tools.bench.race import agree, duration
