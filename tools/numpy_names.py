@@ -10,6 +10,7 @@ HEAD = """# NumPy's and SciPy's names
 These take traced values. Any other name works on plain arrays alone. See [coming from NumPy](from-numpy.md).
 The page is made by `python -m tools.numpy_names`.
 """
+SERIES = ["polynomial", "chebyshev", "legendre", "laguerre", "hermite", "hermite_e"]
 
 
 def is_built(value):
@@ -26,7 +27,8 @@ def is_built(value):
 def page():
     rows = ["| Module | Names |", "|---|---|"]
     of_scipy = sorted(f"scipy.{module}" for module in [*staticad.scipy.__all__, "spatial.distance"])
-    for name in ["numpy", "numpy.linalg", "numpy.fft", *of_scipy]:
+    series = [f"numpy.polynomial.{family}" for family in SERIES]
+    for name in ["numpy", "numpy.linalg", "numpy.fft", *series, *of_scipy]:
         module = importlib.import_module(f"staticad.{name}")
         built = [f"`{public}`" for public in sorted(module.__all__) if is_built(getattr(module, public))]
         if built:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import importlib.util
 import os
 import sys
 from collections.abc import Iterator
@@ -13,7 +14,16 @@ from typing import Any
 
 from staticad.ir import Builder, Source, building
 
-_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, functools.__file__)
+
+def _folder_of(package: str) -> str:
+    """Without importing it."""
+    spec = importlib.util.find_spec(package)
+    assert spec is not None and spec.origin is not None
+    return os.path.dirname(spec.origin) + os.sep
+
+
+_FOREIGN = (_folder_of("numpy"), _folder_of("scipy"))
+_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, functools.__file__, *_FOREIGN)
 
 
 def user_line(called: str = "") -> Source | None:
@@ -21,6 +31,17 @@ def user_line(called: str = "") -> Source | None:
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
     return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno, called)
+
+
+def foreign_caller() -> str:
+    """The function of NumPy's or SciPy's through which the user's line has reached the library, if there is one."""
+    frame: Any = sys._getframe(1)
+    name = ""
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
+        if frame.f_code.co_filename.startswith(_FOREIGN):
+            name = frame.f_code.co_qualname
+        frame = frame.f_back
+    return name
 
 
 @contextlib.contextmanager

@@ -60,7 +60,7 @@ class UnknownSize:
     def _trace(self) -> Trace:
         return trace_for([self._owner]) or default_main_program()
 
-    def _traced(self, dtype: DType = INT64) -> Handle:
+    def _traced(self, dtype: DType = INT64) -> Any:
         """A weak number. What is computed from it has Paddle's meanings only if the array that it measures has."""
         kind = Kind.VARIABLE if self._owner._value.kind is Kind.VARIABLE else Kind.NUMBER
         with at_user_line("shape"):

@@ -13,7 +13,7 @@ import numpy as np
 from staticad import ops
 from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
-from staticad.frontend.lines import at_user_line, user_line
+from staticad.frontend.lines import at_user_line, foreign_caller, user_line
 from staticad.frontend.program import trace_for
 from staticad.frontend.protocols import Dispatching, deferral_of_scipy, is_sparse, mirror_of, sparse_operation
 from staticad.frontend.shapes import ShapeList, shown_length
@@ -125,7 +125,8 @@ class Tensor(Handle, Dispatching):
         raise TypeError(
             f"{self.name!r} has no value until the program runs, so Python's if, while, and, or and not cannot"
             f" use it; choose between values with where(condition, a, b) or static.nn.cond, loop with"
-            f" static.nn.while_loop, or under jit make the argument static\n  {user_line()}"
+            f" static.nn.while_loop, write np.maximum, np.minimum and np.sort for max, min and sorted, or under jit"
+            f" make the argument static\n  {user_line()}"
         )
 
     def _operate(self, op: Original[..., Any], ufunc: str, operands: Sequence[Any]) -> Any:
@@ -249,9 +250,16 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
     def numpy(self, *args: Any, **kwargs: Any) -> NoReturn:
         """An error, since it has no value yet."""
         self._require_open(TypeError)
+        if caller := foreign_caller():
+            raise TypeError(
+                f"{self.name!r} has no value until the program runs, but {caller} needs one; import staticad.numpy"
+                " and staticad.scipy in place of NumPy and SciPy. If you did, it is not built for traced values: write"
+                f" it with the functions that are, or call it through static.py_func\n  {user_line()}"
+            )
         remedy = (
             "import staticad.numpy and staticad.scipy in place of NumPy, SciPy and math; write x.astype(float) for"
-            " float(x) or np.float64(x), array @ x for array.dot(x), and to_tensor(array)[index] to index an array by it"
+            " float(x) or np.float64(x), array @ x for array.dot(x), and to_tensor(array)[index] to index an array"
+            " by it"
             if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )

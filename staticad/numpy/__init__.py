@@ -1,5 +1,7 @@
 """NumPy's names, for traced values too. On plain arrays outside a trace, each function is NumPy's own."""
 
+import sys as _sys
+
 import numpy as _theirs
 
 from staticad.numpy import (
@@ -20,9 +22,11 @@ from staticad.numpy import (
     _quantiles,
     _rearranging,
     _reductions,
+    _series,
     _skipping_nan,
     _sorting,
     _statistics,
+    _unbuilt,
     fft,
     lib,
     linalg,
@@ -36,3 +40,4 @@ from staticad.numpy._ufunc import mirror_of as _mirror_of
 from staticad.numpy._updates import Updates as _Updates
 
 __getattr__, __dir__ = _mirroring(__name__, _theirs)
+_sys.meta_path.append(_unbuilt.Importer())

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, get_origin
 
+from staticad.lazy import LOADING
 from staticad.numpy._ufunc import mirror_of
+
+
+def submodule(package: str, name: str) -> ModuleType:
+    with LOADING:
+        return importlib.import_module(f"{package}.{name}")
 
 
 def mirroring(
@@ -26,7 +33,10 @@ def mirroring(
         ):
             raise AttributeError(f"module {name!r} has no attribute {attribute!r}")
         value = getattr(theirs, attribute)
-        is_function = callable(value) and not inspect.isclass(value) and hasattr(value, "__name__")
+        if "__path__" in own and isinstance(value, ModuleType) and value.__name__ == f"{theirs.__name__}.{attribute}":
+            return submodule(name, attribute)
+        is_type = inspect.isclass(value) or get_origin(value) is not None
+        is_function = callable(value) and not is_type and hasattr(value, "__name__")
         return own.setdefault(attribute, mirror_of(value) if is_function else other(attribute, value))
 
     return get, lambda: sorted({*own, *own["__all__"]})

@@ -1,11 +1,20 @@
 """SciPy's names, for traced values too. On plain arrays outside a trace, each function is SciPy's own."""
 
-import sys as _sys
+import types as _types
+import typing as _typing
 
-from staticad.scipy import _unbuilt
+import scipy as _theirs
+
+from staticad.lazy import LOADING as _LOADING
+from staticad.numpy._namespace import submodule as _submodule
 
 __all__ = ["fft", "interpolate", "linalg", "ndimage", "signal", "special", "stats"]
 __all__ += ["integrate", "optimize", "sparse", "spatial"]
 
-__getattr__ = _unbuilt.attribute_of_scipy
-_sys.meta_path.append(_unbuilt.Importer())
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _theirs.__all__:
+        raise AttributeError(f"module 'staticad.scipy' has no attribute {name!r}")
+    with _LOADING:
+        value = getattr(_theirs, name)
+    return _submodule(__name__, name) if isinstance(value, _types.ModuleType) else value

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+import scipy.integrate
 from helpers import assert_close, engines, random, run
 
 import staticad as sd
@@ -222,6 +223,38 @@ def test_unknown_bounds_of_either_sign(f, program):
     for length in range(1, 9):
         x = np.arange(float(length))
         np.testing.assert_array_equal(sd.Executor(engine="numpy").run(program, {"x": x}, [y])[0], f(x))
+
+
+def test_an_unknown_length_is_an_integer_to_operators_and_ufuncs(program):
+    def f(x):
+        n, places = x.shape[0], np.arange(6)
+        scaled = [
+            x / n,
+            n - x,
+            np.minimum(x, n),
+            np.maximum(n, x),
+            x * np.sqrt(n),
+            x * np.log(abs(1 - n)),
+            x * (1j * n),
+        ]
+        masks = [places < n, n > places, n - 1 == places, n != places, n < x]
+        return [*scaled, *masks, places * n, x[: np.int64(2) * n // 3], x * (np.float64(1) / n)]
+
+    x = np.array([0.3, 7, 2.5, 1.2, 5.4])
+    got = sd.Executor(engine="numpy").run(program, {"x": x}, f(sd.data("x", [None], "float64")))
+    for a, b in zip(got, f(x), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-14, strict=True)
+
+
+def test_library_functions_compute_with_an_unknown_length(program):
+    def f(x, integrate):
+        fits = [np.polyfit(x, x**3, 1), np.linalg.lstsq(np.vander(x, 2), x**2)[0]]
+        return [*fits, integrate.cumulative_trapezoid(x, initial=0)]
+
+    x = random(5)
+    got = sd.Executor(engine="numpy").run(program, {"x": x}, f(sd.data("x", [None], "float64"), sd.scipy.integrate))
+    for a, b in zip(got, f(x, scipy.integrate), strict=True):
+        assert_close(a, b)
 
 
 @pytest.mark.parametrize("is_reloaded", [False, True])

@@ -79,7 +79,9 @@ def test_a_stiff_problem_meets_its_tolerance(slope, end, start):
         return solve_ivp(slope, (0, end), start, "Radau", args=(p,), rtol=rtol, atol=1e-6 * rtol).y[:, -1]
 
     def theirs(p, method="LSODA", rtol=1e-11):
-        return scipy.integrate.solve_ivp(slope, (0, end), start, method, args=(p,), rtol=rtol, atol=1e-6 * rtol).y[:, -1]
+        return scipy.integrate.solve_ivp(slope, (0, end), start, method, args=(p,), rtol=rtol, atol=1e-6 * rtol).y[
+            :, -1
+        ]
 
     solved, p = func.jit(func.jacrev(ours, return_value=True)), np.ones(2)
     want, slopes = theirs(p, "Radau", 1e-9), differences(theirs, p, 1e-5)
@@ -258,7 +260,7 @@ def test_a_large_stiff_system_needs_no_dense_matrix():
         ({"t_eval": [0.5, 0.2]}, "must be in order"),
         ({"t_eval": [2.0]}, "within t_span"),
         ({"atol": [1e-6] * 3}, "atol must be one number or 2"),
-        ({"dense_output": True}, "dense_output is not built"),
+        ({"min_step": 0.1}, "min_step is not built"),
         ({"fun": lambda t, y: y[:1] * np.ones(3)}, "must give 2 slopes"),
         ({"fun": lambda t, y: 1j * y}, "y0 must be complex"),
     ],
@@ -279,3 +281,18 @@ def test_a_derivative_takes_the_steps_that_the_value_took(mode):
 
     slopes = func.jit(mode(sampled))
     assert_close(slopes(np.ones(2), 1e-13), slopes(np.ones(2), 1e-10), 1e-8)
+
+
+@pytest.mark.parametrize("end", [2.0, pytest.param(-2.0, marks=slow)])
+def test_dense_output_at_times_in_any_order(end):
+    times = end * np.array([0.75, 0, 1.5, 0.25, 1])
+
+    def read(k):
+        dense = solve_ivp(lambda t, y: -k * y, (0, end), [1.0, 2.0], dense_output=True, **TIGHT).sol
+        return dense(k * times), dense(end / 4)
+
+    (many, one), (slopes, _) = func.jvp(read, [np.float64(1)], [np.float64(1)])
+    want = np.outer([1, 2], np.where(times / end <= 1, np.exp(-times), np.nan))
+    np.testing.assert_allclose(many, want, rtol=1e-7)
+    np.testing.assert_allclose(one, want[:, 3], rtol=1e-7)
+    np.testing.assert_allclose(slopes, -2 * times * want, rtol=1e-6)

@@ -174,3 +174,14 @@ def test_in_a_program_with_an_unknown_number_of_rows():
         assert type(y) is type(x)
     want = scipy.stats.multivariate_normal([0, 1], [[2, 1], [1, 2]]).logpdf(points) - abs(points[:, 0] - 1) - np.log(2)
     np.testing.assert_allclose(sd.Executor().run(program, {"x": points}, [y])[0], want)
+
+
+def test_a_density_that_vanishes_at_an_end_has_derivatives_there():
+    x = np.array([0.0, 0.5, 1.0])
+
+    def densities(library, p):
+        return library.gamma.pdf(x, p[0], scale=p[1]) + library.beta.pdf(x, *p) + library.weibull_min.pdf(x, p[0])
+
+    p = np.array([2.5, 1.5])
+    want = [(densities(scipy.stats, p + h) - densities(scipy.stats, p - h)) / 2e-6 for h in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(func.jacrev(lambda p: densities(stats, p))(p).T, want, atol=1e-8)

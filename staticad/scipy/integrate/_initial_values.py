@@ -13,7 +13,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.ufuncs import kind_of
 from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
 from staticad.scipy._operands import as_double, as_real
-from staticad.scipy._solving import Result, fixed, trusted_if
+from staticad.scipy._solving import Result, fixed, nan_unless, trusted_if
 from staticad.scipy.integrate._dynamics import Dynamics
 from staticad.scipy.integrate._rosenbrock import Rosenbrock
 from staticad.scipy.integrate._runge_kutta import EXPLICIT, Method
@@ -84,7 +84,7 @@ def solve_ivp(
     y0: Traced,
     method: Any = "RK45",
     t_eval: Either = None,
-    dense_output: Unbuilt = False,
+    dense_output: bool = False,
     events: Any = None,
     vectorized: bool = False,
     args: Either = None,
@@ -137,11 +137,14 @@ def solve_ivp(
     def result(x: Any) -> Any:
         return as_traced(trusted_if(x, success))
 
+    def dense(t: Any) -> Any:
+        return layout.shown(result(_at_any_times(stepper, first, as_real(t)))).T
+
     return Result(
         _MESSAGES,
         t=result(times),
         y=layout.shown(result(states)).T,
-        sol=None,
+        sol=dense if dense_output else None,
         t_events=None if events is None else [result(record.times) for record in last.records],
         y_events=None if events is None else [layout.shown(result(record.states)) for record in last.records],
         nfev=trials * stepper.method.evaluations,
@@ -169,6 +172,19 @@ def _sampled(stepper: Stepper, first: State, times: Any) -> tuple[State, Any, An
     first = first._replace(outcome=np.where(is_valid, first.outcome, int(Outcome.BAD_TIMES)))
     last, states = scan(sample, first, np.append(times, stepper.finish))
     return last, times, states[:-1]
+
+
+def _at_any_times(stepper: Stepper, first: State, t: Any) -> Any:
+    """The number of steps is not known, so they are not kept but taken again. Outside the span the state is NaN."""
+    with at_user_line("sol"):
+        if t.ndim > 1:
+            raise ValueError(f"expected a time or a vector of times, got shape {t.shape}")
+    times = t.reshape(-1)
+    is_inside = (stepper.direction * (times - stepper.begin) >= 0) & (stepper.direction * (stepper.finish - times) >= 0)
+    times = np.where(is_inside, times, stepper.begin)
+    order = np.argsort(stepper.direction * times)
+    states = _sampled(stepper, first, times[order])[2][np.argsort(order)] * nan_unless(is_inside)[:, None]
+    return states if t.ndim else states[0]
 
 
 @mirrors(scipy.integrate.odeint, calls_back=True)

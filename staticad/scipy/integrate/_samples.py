@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from staticad.numpy._mirror import Traced, mirrors
+from staticad.numpy._mirror import Traced, as_traced, mirrors
 
 
 def _samples_and_steps(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
     """Both run along their last axis."""
     samples = np.moveaxis(y, axis, -1)
     if x is None:
-        return samples, np.broadcast_to(dx, samples[..., 1:].shape)
+        return samples, np.broadcast_to(as_traced(dx), samples[..., 1:].shape)
     if x.ndim not in (1, y.ndim):
         raise ValueError("x must be a vector, or have as many axes as y")
     points = x if x.ndim == 1 else np.moveaxis(x, axis, -1)

@@ -60,7 +60,10 @@ class Univariate:
     def _density(self, x: Any, of_log: Callable[[Any], Any], outside: float) -> Any:
         family, z = self._family, self._standard(x)
         point = np.floor(z) if family.is_discrete else z
-        value = of_log(family.log_density(point) - np.log(self._scale))
+        log = family.log_density(point) - np.log(self._scale)
+        value = of_log(log)
+        if outside == 0 and not family.is_discrete:  # Where it vanishes at an end, its logarithm has no slope.
+            value = np.where(log == -math.inf, outside, value)
         if not _is_unbounded(family.low):
             value = np.where(z < family.low, outside, value)
         if not _is_unbounded(family.high):

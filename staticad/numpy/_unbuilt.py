@@ -1,4 +1,4 @@
-"""The modules of SciPy that have no file here. They have SciPy's names, and their functions refuse traced values."""
+"""The modules of NumPy and SciPy that have no file here. They have the same names, with a mirror for each function."""
 
 from __future__ import annotations
 
@@ -9,9 +9,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import scipy
-
-from staticad.lazy import LOADING
 from staticad.numpy._namespace import mirroring
 
 
@@ -23,18 +20,10 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Python asks it last, when it has found no file."""
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        is_public = fullname.startswith("staticad.scipy.") and "._" not in fullname
+        is_public = fullname.startswith(("staticad.numpy.", "staticad.scipy.")) and "._" not in fullname
         found = importlib.util.find_spec(_theirs(fullname)) if is_public else None
         return found and ModuleSpec(fullname, self, is_package=found.submodule_search_locations is not None)
 
     def exec_module(self, module: ModuleType) -> None:
         get, names = mirroring(module.__name__, importlib.import_module(_theirs(module.__name__)))
         vars(module).update(__getattr__=get, __dir__=names)
-
-
-def attribute_of_scipy(name: str) -> Any:
-    if name not in scipy.__all__:
-        raise AttributeError(f"module 'staticad.scipy' has no attribute {name!r}")
-    with LOADING:
-        value = getattr(scipy, name)
-        return importlib.import_module(f"staticad.scipy.{name}") if isinstance(value, ModuleType) else value
