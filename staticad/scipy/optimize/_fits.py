@@ -29,7 +29,8 @@ from staticad.scipy.optimize._searching import (
     UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, held_at_bounds
-from staticad.scipy.optimize._trust_region import Factor, Limits, Model, TrustRegion
+from staticad.scipy.optimize._quadratics import Factor
+from staticad.scipy.optimize._trust_region import Limits, Model, TrustRegion
 
 _LOSSES: dict[str, Function | None] = {
     "linear": None,
@@ -62,10 +63,6 @@ class _Fit:
             return residuals, Model(x, cost, residuals @ jacobian, jacobian)
         slopes, curvatures = func.jvp(func.vector_grad(self._costs), [residuals], [np.ones(len(residuals))])
         return residuals, Model(x, cost, slopes @ jacobian, np.sqrt(np.maximum(curvatures, EPS))[:, None] * jacobian)
-
-    def modelled(self, x: Any) -> Model:
-        model = self.linearized(x)[1]
-        return model._replace(matrix=np.linalg.qr(model.matrix, mode="r"))
 
     def gradient(self, x: Any) -> Any:
         return func.grad(lambda x: np.sum(self._costs(self.residuals(x))))(x)
@@ -123,8 +120,8 @@ def least_squares(
     fit = _Fit(residuals, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
     tolerances = [0.0 if x is None else x for x in (ftol, xtol, gtol)]
     limits = Limits(*tolerances, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
-    region = TrustRegion(fit.modelled, Factor, box, limits, weights)
-    last = region.search(start, min(len(start), len(residuals(start))))
+    region = TrustRegion(lambda x: fit.linearized(x)[1], Factor, box, limits, weights)
+    last = region.search(start, len(residuals(start)))
     # As in SciPy, a fit that no step beyond the tolerance can improve has converged.
     outcome = np.where(last.outcome == Outcome.STALLED, int(Outcome.SMALL_STEP), last.outcome)
     is_flat = (outcome == Outcome.TOO_MANY_STEPS) & (region.slope(last.best) < limits.gtol)

@@ -31,7 +31,8 @@ from staticad.scipy.optimize._searching import (
     UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, inverse_by_cg
-from staticad.scipy.optimize._trust_region import Hessian, Limits, Model, TrustRegion
+from staticad.scipy.optimize._quadratics import Hessian
+from staticad.scipy.optimize._trust_region import Limits, Model, TrustRegion
 
 _METHODS = (
     *("BFGS", "L-BFGS-B", "CG", "Newton-CG", "TNC", "SLSQP", "Nelder-Mead", "Powell", "COBYLA", "COBYQA"),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from staticad.control import while_loop
+from staticad.scipy.optimize._quadratics import Factor, Hessian, best_step
 from staticad.scipy.optimize._searching import (
     EPS,
     TINY,
@@ -25,8 +26,6 @@ from staticad.scipy.optimize._searching import (
     searched,
 )
 
-_SLACK = 1.02  # By which a step may exceed the radius.
-_MOST_SHIFTS = 30
 _ROUNDING = 16 * EPS  # Of a cost.
 
 
@@ -53,75 +52,6 @@ class State(NamedTuple):
     outcome: Any
 
 
-class Spectrum(NamedTuple):
-    """The `axes` are rows. Their `curvatures` are not negative, and are `resolved` unless rounding hides some."""
-
-    axes: Any
-    slopes: Any
-    curvatures: Any
-    is_resolved: Any = True
-
-
-class Hessian:
-    """A model's `matrix` is its Hessian."""
-
-    @staticmethod
-    def curvature(matrix: Any, step: Any) -> Any:
-        return step @ matrix @ step
-
-    @staticmethod
-    def unit_of_slope(cost: Any) -> Any:
-        return 1.0
-
-    @staticmethod
-    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> Spectrum:
-        values, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
-        slopes, noise = gradient @ vectors, len(values) * EPS * largest(values)
-        # The slope at a saddle is zero, but the way down is along the axis of the lowest curvature.
-        least = np.where((np.arange(len(values)) == 0) & (values < -noise), -values * radius * EPS**0.5, 0.0)
-        slopes = np.where(abs(slopes) <= len(values) * EPS * largest(slopes), 0.0, slopes)
-        curvatures = np.where(values[0] < -noise, values - values[0], abs(values))
-        is_resolved = np.sum(values > noise) == np.sum(scales > 0)
-        return Spectrum(vectors.T, np.where(abs(slopes) < least, least, slopes), curvatures, is_resolved)
-
-
-class Factor:
-    """A model's Hessian is `matrix.T @ matrix`, which is never formed, as that would square the condition number."""
-
-    @staticmethod
-    def curvature(matrix: Any, step: Any) -> Any:
-        return np.sum((matrix @ step) ** 2)
-
-    @staticmethod
-    def unit_of_slope(cost: Any) -> Any:
-        """Small residuals have a small gradient even far from the best fit."""
-        return np.clip(cost, TINY**0.5, 1.0)
-
-    @staticmethod
-    def spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> Spectrum:
-        _, values, axes = np.linalg.svd(matrix * scales, full_matrices=False)
-        return Spectrum(axes, np.where(values > EPS * values[0], axes @ gradient, 0.0), values**2)
-
-
-def _within(curvatures: Any, slopes: Any, radius: Any) -> tuple[Any, Any]:
-    """The best step along the axes, and whether it is Newton's. Otherwise the curvatures are shifted until it fits."""
-
-    def step(shift: Any) -> Any:
-        return -slopes / np.maximum(curvatures + shift, TINY)
-
-    def raised(shift: Any, count: Any) -> tuple[Any, Any]:
-        """Newton's method on the reciprocal of the length, which rises to its root from below."""
-        size = length(step(shift))
-        rate = np.sum((step(shift) / size) ** 2 / np.maximum(curvatures + shift, TINY))
-        return shift + (size / radius - 1) / rate, count + 1
-
-    least = np.maximum(np.max(abs(slopes) / radius - curvatures), 0.0)
-    shift, _ = while_loop(
-        lambda shift, count: (length(step(shift)) > _SLACK * radius) & (count < _MOST_SHIFTS), raised, [least, 0]
-    )
-    return step(shift), shift == 0
-
-
 @dataclass
 class TrustRegion:
     """`modelled(x)` gives a `Model`, whose matrix has the given `form`. Without `weights`, they follow its columns."""
@@ -136,7 +66,7 @@ class TrustRegion:
         """The first trial is of the start, so the graph has one copy of the function."""
         start, zeros = start if self.box is None else self.box.clipped(start), np.zeros(len(start))
         self._floor = EPS * np.minimum(largest(start), 1.0)  # For a minimum at zero.
-        first = Model(start, np.float64(np.inf), zeros, np.zeros((rows, len(start))))
+        first = Model(start, np.float64(np.inf), zeros, np.eye(rows, len(start)))
         return searched(self._advanced, State(first, zeros + 1, np.float64(1), np.False_, np.int64(0), first_of()))
 
     def slope(self, model: Model) -> Any:
@@ -147,11 +77,7 @@ class TrustRegion:
         return -(model.gradient @ step) - self.form.curvature(model.matrix, step) / 2
 
     def _step(self, state: State, scales: Any) -> tuple[Any, Any]:
-        """A variable whose scale is zero stays."""
-        model = state.best
-        spectrum = self.form.spectrum(model.matrix, scales, model.gradient * scales, state.radius)
-        step, is_newtons = _within(spectrum.curvatures, spectrum.slopes, state.radius)
-        return scales * (step @ spectrum.axes), is_newtons & spectrum.is_resolved
+        return best_step(self.form, state.best.matrix, state.best.gradient, scales, state.radius)
 
     def _proposal(self, state: State) -> tuple[Any, Any, Any]:
         """The point to try, the step that was meant, and whether that is the minimum of the model."""
