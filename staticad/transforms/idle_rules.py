@@ -18,10 +18,9 @@ def _differentiated(nodes: Sequence[Node]) -> set[Node]:
     for request in (node for node in nodes if isinstance(node.op, Request)):
         own = Operands.of(request.inputs, request.attrs)
         found.update(depending_on(own.inputs, own.outputs))
-    unopened = list(found)
-    while unopened:
-        inner = set(depending_on(blocks.binders_of(unopened), unopened)) - found
-        found, unopened = found | inner, list(inner)
+    for node in reversed(nodes):  # A block comes after those inside it.
+        if node in found and isinstance(node.op, blocks.Block):
+            found.update(depending_on(blocks.binders_of([node]), [node]))
     return found
 
 

@@ -231,8 +231,8 @@ def test_the_function_is_traced_once_and_its_hessian_is_expanded_only_for_a_deri
 
     # The second derivative of this rule cannot be taken.
     rough.defjvps(lambda t, y, x: t * sd.static.py_func(lambda x: 2 + 0 * x, x, x))
-    fit = func.jit(lambda p: optimize.least_squares(lambda x: calls.append(x) or rough(x) - p, 0.0).x)
-    assert_close(fit(3.0), np.array([1.5]))
+    fit = func.jit(lambda p: optimize.least_squares(lambda x: calls.append(x) or rough(x) - p, 0.0))(3.0)
+    assert_close(np.array([fit.x, *fit.jac]), np.array([[1.5], [2]]))
     assert len(calls) == 1
 
 
