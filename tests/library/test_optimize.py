@@ -36,14 +36,14 @@ def squares(residuals, x):
 
 @slow
 @pytest.mark.parametrize("f", classic_problems.SYSTEMS)
-def test_root_solves_the_classic_systems(f):
+def test_root_solves_the_classic_systems(f, plain_engine):
     found = func.jit(lambda x: optimize.root(f, x))(np.array(classic_problems.SYSTEMS[f], float))
     assert found.success and np.abs(f(found.x)).max() < 1e-10
 
 
 @slow
 @pytest.mark.parametrize("f", classic_problems.FITS)
-def test_classic_sums_of_squares_are_brought_as_low_as_scipy_brings_them(f):
+def test_classic_sums_of_squares_are_brought_as_low_as_scipy_brings_them(f, plain_engine):
     def both(x):
         found = optimize.least_squares(f, x), optimize.minimize(lambda x: squares(f, x), x)
         return [(each.x, each.success) for each in found]
@@ -67,7 +67,7 @@ CUBE_ROOTS = {
 
 
 @pytest.mark.parametrize("name", [n if n in ("root", "brentq") else pytest.param(n, marks=slow) for n in CUBE_ROOTS])
-def test_three_orders_at_default_tolerances_with_a_failed_row(name):
+def test_three_orders_at_default_tolerances_with_a_failed_row(name, plain_engine):
     def series(p):
         f = CUBE_ROOTS[name]
         return np.stack([f(p), func.grad(f)(p), *func.jvp(func.grad(func.grad(f)), [p], [np.float64(1)])])
@@ -79,7 +79,7 @@ def test_three_orders_at_default_tolerances_with_a_failed_row(name):
 
 
 @pytest.mark.parametrize("loss", ["linear", *(pytest.param(x, marks=slow) for x in ("huber", "cauchy", "soft_l1"))])
-def test_every_field_of_a_fit_has_its_total_derivative(loss):
+def test_every_field_of_a_fit_has_its_total_derivative(loss, plain_engine):
     def fields(y):
         fit = optimize.least_squares(decay, [1, 1], loss=loss, f_scale=0.3, args=(y,), **TIGHT)
         return np.concatenate([fit.x, fit.cost[None], fit.fun, fit.jac.ravel(), fit.grad])
@@ -132,7 +132,7 @@ NO_DERIVATIVE = {
 
 
 @pytest.mark.parametrize("name", [n if i < 3 else pytest.param(n, marks=slow) for i, n in enumerate(NO_DERIVATIVE)])
-def test_a_failed_or_singular_solution_has_no_finite_derivative(name):
+def test_a_failed_or_singular_solution_has_no_finite_derivative(name, plain_engine):
     assert np.isnan(func.grad(NO_DERIVATIVE[name])(0.0))
 
 
@@ -146,6 +146,11 @@ def test_failures_are_reported(plain_engine):
     assert not stalled.success and stalled.status == 5 and "no progress" in stalled.message
     assert not bracket.converged and "different signs" in bracket.message
     assert np.isnan(np.hstack([root, *bare])).all()
+
+
+def test_a_fit_may_start_on_a_bound_where_it_has_no_slope(plain_engine):
+    fit = func.jit(lambda x: optimize.least_squares(lambda x: np.sqrt(x) - [0.1, 3], x, bounds=(0, 4)))(np.zeros(2))
+    assert_close(fit.x, np.array([0.01, 4]), 1e-8)
 
 
 def test_minimize_leaves_a_saddle(plain_engine):
@@ -163,11 +168,11 @@ def test_each_element_of_newton_fails_by_itself(plain_engine):
 def test_a_large_sparse_system():
     grid = np.linspace(0, 1, 20_002)[1:-1]
 
+    def residual(u, exact):
+        return np.diff(np.pad(u, 1), 2) / grid[0] ** 2 - u**3 + np.pi**2 * exact + exact**3
+
     def middle(load):
-        """Without the grid, the solution is `load * sin(pi x)`."""
-        exact = load * np.sin(np.pi * grid)
-        bend = lambda u: np.diff(np.pad(u, 1), 2) / grid[0] ** 2
-        return optimize.root(lambda u: bend(u) - u**3 + np.pi**2 * exact + exact**3, 0 * grid).x[10_000]
+        return optimize.root(residual, 0 * grid, args=load * np.sin(np.pi * grid)).x[10_000]
 
     assert_close(np.array(func.value_and_grad(middle)(3.0)), np.array([3.0, 1.0]), 1e-6)
 
@@ -176,8 +181,10 @@ def test_a_large_sparse_system():
 def test_a_large_minimum_within_bounds():
     targets = np.sin(np.arange(5000.0))
 
+    def cost(x):
+        return np.sum(np.cosh(x - targets)) + np.sum(np.diff(x) ** 2)
+
     def total(high):
-        cost = lambda x: np.sum(np.cosh(x - targets)) + np.sum(np.diff(x) ** 2)
         found = optimize.minimize(cost, 0 * targets, bounds=[(None, high)])
         return np.sum(found.x), (found.x, found.jac)
 
@@ -205,7 +212,9 @@ def test_a_large_fixed_point():
 @slow
 def test_shooting():
     def speed(w):
-        swing = lambda v: solve_ivp(lambda t, y: [y[1], -w * w * y[0]], (0, 1), [0, v[0]], rtol=1e-9, atol=1e-11).y
+        def swing(v):
+            return solve_ivp(lambda t, y: [y[1], -w * w * y[0]], (0, 1), [0, v[0]], rtol=1e-9, atol=1e-11).y
+
         return optimize.root(lambda v: swing(v)[0, -1] - 1, 0.0).x[0]
 
     exact = 2 / np.sin(2), 1 / np.sin(2) - 2 * np.cos(2) / np.sin(2) ** 2

@@ -61,8 +61,9 @@ def _point(x: Any, residual: Any, jacobian: Any, newton: Any) -> Point:
     reach = -(residual @ image) / np.maximum(image @ image, TINY)
     is_newtons = largest(residual + newton_image) <= largest(residual) / 2
     is_descent = ~is_newtons & (length(residual + newton_image) > length(residual + reach * image))
-    far = chosen(is_descent, (reach * downhill, reach * image), (newton, newton_image))
-    return Point(x, residual, *far, reach * downhill, reach * image, np.where(is_newtons, length(newton), np.inf))
+    distance = np.where(is_newtons, length(newton), np.inf)
+    newton, newton_image = chosen(is_descent, (reach * downhill, reach * image), (newton, newton_image))
+    return Point(x, residual, newton, newton_image, reach * downhill, reach * image, distance)
 
 
 def _weights(point: Point, radius: Any) -> tuple[Any, Any]:

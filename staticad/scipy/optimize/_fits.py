@@ -15,21 +15,21 @@ from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced
 from staticad.scipy._operands import as_real
 from staticad.scipy._solving import Result, nan_unless
 from staticad.scipy.linalg._systems import solve_triangular
+from staticad.scipy.optimize._quadratics import Factor
 from staticad.scipy.optimize._searching import (
     EPS,
     MESSAGES,
     Box,
     Function,
     Outcome,
+    UserFunction,
     free_gradient,
     largest,
     method_among,
     start_of,
     status_of,
-    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, held_at_bounds
-from staticad.scipy.optimize._quadratics import Factor
 from staticad.scipy.optimize._trust_region import Limits, Model, TrustRegion
 
 _LOSSES: dict[str, Function | None] = {
@@ -118,13 +118,13 @@ def least_squares(
         weights = _weights(1.0 if x_scale is None else x_scale, len(start))
     residuals = UserFunction("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
     fit = _Fit(residuals, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
-    tolerances = [0.0 if x is None else x for x in (ftol, xtol, gtol)]
-    limits = Limits(*tolerances, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
+    ftol, xtol, gtol = [0.0 if x is None else x for x in (ftol, xtol, gtol)]
+    limits = Limits(ftol, xtol, gtol, 200 * (len(start) + 1) if max_nfev is None else max_nfev)
     region = TrustRegion(lambda x: fit.linearized(x)[1], Factor, box, limits, weights)
-    last = region.search(start, len(residuals(start)))
+    last = region.search(start if box is None else box.inside(start), len(residuals(start)))
     # As in SciPy, a fit that no step beyond the tolerance can improve has converged.
     outcome = np.where(last.outcome == Outcome.STALLED, int(Outcome.SMALL_STEP), last.outcome)
-    is_flat = (outcome == Outcome.TOO_MANY_STEPS) & (region.slope(last.best) < limits.gtol)
+    is_flat = (outcome == Outcome.TOO_MANY_STEPS) & (region.slope(last.best) < gtol)
     outcome = np.where(is_flat, int(Outcome.SMALL_GRADIENT), outcome)
     x = as_minimum(residuals, fit.gradient, start, last.best, outcome > 0, dense_inverse, box)
     misfits, model = fit.linearized(x)

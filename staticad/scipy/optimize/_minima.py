@@ -14,6 +14,7 @@ from staticad.numpy._mirror import Either, Traced, Unbuilt, mirrors
 from staticad.scipy._operands import as_real
 from staticad.scipy._solving import Result
 from staticad.scipy.optimize._lbfgs import lbfgs
+from staticad.scipy.optimize._quadratics import Hessian
 from staticad.scipy.optimize._searching import (
     EPS,
     LARGEST_DENSE,
@@ -21,6 +22,7 @@ from staticad.scipy.optimize._searching import (
     Box,
     Function,
     Outcome,
+    UserFunction,
     as_args,
     free_gradient,
     largest,
@@ -28,10 +30,8 @@ from staticad.scipy.optimize._searching import (
     options_among,
     start_of,
     status_of,
-    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_minimum, dense_inverse, inverse_by_cg
-from staticad.scipy.optimize._quadratics import Hessian
 from staticad.scipy.optimize._trust_region import Limits, Model, TrustRegion
 
 _METHODS = (
@@ -101,7 +101,7 @@ def _minimum(cost: UserFunction, start: Any, box: Box | None, options: Mapping[s
         fun=value,
         jac=gradient,
         hess=hessian,
-        hess_inv=np.linalg.inv(hessian) if is_dense else None,
+        hess_inv=None if hessian is None else np.linalg.inv(hessian),
         nit=steps,
         nfev=last.trials,
         njev=last.trials,

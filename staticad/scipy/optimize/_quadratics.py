@@ -1,4 +1,4 @@
-"""The minimum of a quadratic within a radius. It is Newton's step, once the curvatures are shifted up until that fits."""
+"""The minimum of a quadratic within a radius. It is Newton's step, with the curvatures raised until that fits."""
 
 from __future__ import annotations
 
@@ -103,7 +103,10 @@ def best_step(form: type[Hessian | Factor], matrix: Any, gradient: Any, scales: 
     is_easy = is_definite & (np.sum(abs(np.linalg.inv(hessian) * hessian)) < _WORST_CONDITION)
     easy = np.where(is_easy, hessian, identity)
     solved = _within(
-        lambda shift, v: np.linalg.solve(easy + shift * identity, v), np.where(is_easy, slopes, 0), np.float64(0), radius
+        lambda shift, v: np.linalg.solve(easy + shift * identity, v),
+        np.where(is_easy, slopes, 0),
+        np.float64(0),
+        radius,
     )
 
     def by_spectrum(is_done: Any, step: Any, is_newtons: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from staticad.scipy.optimize._searching import (
     MESSAGES,
     Function,
     Outcome,
+    UserFunction,
     as_args,
     first_of,
     method_among,
@@ -26,7 +27,6 @@ from staticad.scipy.optimize._searching import (
     shaped_like,
     start_of,
     status_of,
-    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_root, dense_inverse, inverse_by_gmres, sparse_inverse
 

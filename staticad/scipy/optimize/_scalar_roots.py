@@ -18,6 +18,7 @@ from staticad.scipy.optimize._searching import (
     MESSAGES,
     Function,
     Outcome,
+    UserFunction,
     as_args,
     chosen,
     first_of,
@@ -25,7 +26,6 @@ from staticad.scipy.optimize._searching import (
     searched,
     shaped_like,
     start_of,
-    UserFunction,
 )
 from staticad.scipy.optimize._solutions import as_root, diagonal_inverse
 

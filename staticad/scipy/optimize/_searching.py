@@ -53,7 +53,7 @@ MESSAGES: dict[int, str] = {
 
 def first_of(*cases: tuple[Any, Outcome]) -> Any:
     """The outcome of the first case that holds, or `RUNNING`."""
-    outcome = np.int64(Outcome.RUNNING)
+    outcome: Any = np.int64(Outcome.RUNNING)
     for holds, value in reversed(cases):
         outcome = np.where(holds, int(value), outcome)
     return outcome
@@ -169,6 +169,11 @@ class Box(NamedTuple):
 
     def clipped(self, x: Any) -> Any:
         return np.where(self.lower <= self.upper, np.clip(x, self.lower, self.upper), np.nan)
+
+    def inside(self, x: Any) -> Any:
+        """Barely off the bounds, at which a model such as `sqrt(x)` or `t / (x + t)` may have no slope."""
+        margin = np.minimum(1e-10 * np.maximum(abs(self.clipped(x)), 1.0), (self.upper - self.lower) / 2)
+        return np.where(x <= self.lower, self.lower + margin, np.where(x >= self.upper, self.upper - margin, x))
 
     def blocks(self, x: Any, direction: Any) -> Any:
         """For each variable, whether it is at a bound that `direction` would take it across."""

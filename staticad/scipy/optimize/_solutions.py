@@ -43,12 +43,15 @@ class _Probe:
 
     def __init__(self, x: Any, residual: Any, solve: Function, most: Function = np.max) -> None:
         """`most` reduces over the unknowns of one problem."""
-        self._x, self._solve, self._size = x, solve, lambda v: most(abs(v))
+        self._x, self._solve, self._most = x, solve, most
         self._newton, weakest = -solve(residual), solve(_any_vector(x))
         nudge = weakest * _NUDGE / self._size(weakest / np.maximum(abs(x), TINY**0.5))
         is_onward = self._size(self._newton + nudge) >= self._size(self._newton - nudge)
         self.move = self._newton + np.where(is_onward, nudge, -nudge)
         self.direction = self.move / np.maximum(self._size(self.move), TINY)
+
+    def _size(self, v: Any) -> Any:
+        return self._most(abs(v))
 
     def passes(self, residual: Any, slope: Any) -> Any:
         """Given the residual after the move, and its slope there along the `direction`."""

@@ -125,7 +125,7 @@ class TrustRegion:
         outcome = first_of(
             (~is_finite & (is_first | is_stuck), Outcome.NOT_FINITE),
             (is_flat, Outcome.SMALL_GRADIENT),
-            # The second time. A step along a curved valley ends up its side, where the Hessian is far from the true one.
+            # Twice, since a step along a curved valley ends up on its side, where the Hessian is quite another.
             (is_gain_small & state.was_gain_small, Outcome.SMALL_GAIN),
             (is_step_small & is_newtons, Outcome.SMALL_STEP),
             (is_stuck | (~is_first & (expected <= noise) & (gain <= 0) & (ratio >= 0.25)), Outcome.STALLED),
