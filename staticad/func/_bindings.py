@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from staticad.engines.guards import UNBOUND, Guards, Read
+from staticad.frontend.protocols import Dispatching
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.trace import Handle, Watcher
 from staticad.func._paths import paths_in
@@ -110,6 +111,8 @@ class Bindings:
         value = _read(read)
         if value is not _MISSING and not isinstance(value, types.ModuleType):
             self._watched.setdefault((get, id(holder), *key), (read, value))
+        if isinstance(value, Dispatching) and not isinstance(value, Handle):
+            self.watch(getattr, value, "__class__")  # An array of `staticad.numpy` turns traced when it is filled.
         return value
 
     def note_callers(self) -> None:

@@ -18,7 +18,7 @@ from staticad.ops import arithmetic
 def signbit(x: Any) -> Any:
     """A NaN counts as positive, since arithmetic cannot see its sign."""
     x = real_float(x)
-    return (x < 0) | (1 / x < 0)
+    return x + np.where(x == 0, 1 / x.detach(), 0) < 0  # One comparison with a slope, which `solve_ivp` can locate.
 
 
 @ufunc(np.copysign)

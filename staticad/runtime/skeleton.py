@@ -43,7 +43,7 @@ def frozen(value: Any) -> Any:
         return value, *(frozen(field) for field in fields if isinstance(field, int | float | tuple))
     if isinstance(value, slice):
         return slice, value.start, value.stop, value.step
-    return type(value), repr(value) if isinstance(value, float) else value
+    return type(value), repr(value) if isinstance(value, float | complex) else value
 
 
 def _numbers(node: Node) -> dict[str, Literal]:

@@ -54,15 +54,19 @@ def fixed(values: Any) -> Any:
 
 def nan_unless(condition: Any) -> Any:
     """A factor of one or NaN. Unlike a NaN that `where` selects, it reaches every derivative."""
-    return np.where(condition, 1.0, np.nan)
+    return np.where(fixed(condition), 1.0, np.nan)
+
+
+def trusted_if(x: Any, success: Any) -> Any:
+    """`x`, whose derivatives are NaN unless the solver had `success`, which is no switch to `solve_ivp`."""
+    return _trusted_if(x, fixed(success))
 
 
 @func.custom_jvp
-def trusted_if(x: Any, success: Any) -> Any:
-    """`x`, whose derivatives are NaN unless the solver had `success`."""
+def _trusted_if(x: Any, success: Any) -> Any:
     return x
 
 
-@trusted_if.defjvp
+@_trusted_if.defjvp
 def _trusted_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    return trusted_if(*primals), tangents[0] * nan_unless(primals[1])
+    return _trusted_if(*primals), tangents[0] * nan_unless(primals[1])

@@ -75,8 +75,11 @@ def binders_of(nodes: Sequence[Node]) -> list[Node]:
 
 def instantiated(outputs: Sequence[Node], replacements: Mapping[Node, Node], after: int) -> list[Node]:
     """`substituted`, with new binders for the blocks that are built again, since the old blocks may be used too."""
-    nested = binders_of(depending_on(replacements, outputs, after))
-    return substituted(outputs, {**replacements, **{x: placeholder(x.type) for x in nested}}, after)
+    new = dict(replacements)
+    # A block may be built again only because it reads the binder of one around it.
+    while nested := [x for x in binders_of(depending_on(new, outputs, after)) if x not in new]:
+        new |= {x: placeholder(x.type) for x in nested}
+    return substituted(outputs, new, after)
 
 
 def _has_checkpoint(body: Body) -> bool:

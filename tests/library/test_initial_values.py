@@ -7,7 +7,9 @@ from helpers import assert_close, differences
 
 import staticad as sd
 from staticad import func
+from staticad.control import cond, scan, while_loop
 from staticad.scipy.integrate import odeint, solve_ivp
+from staticad.scipy.optimize import brentq, root
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
 slow = pytest.mark.exhaustive
@@ -116,12 +118,20 @@ SWITCHES = {
     "nested": (lambda t, y, p: 1.0 * (np.where(t > p[0], t, -t) > p[1] / 2), lambda p: 30 - p[0]),
     "table": (lambda t, y, p: np.searchsorted(p * [1, 9], t) ** 2, lambda p: 120 - p[0] - 27 * p[1]),
     "ramp": (lambda t, y, p: np.interp(t, p * [1, 9], [0, 1]), lambda p: 30 - (p[0] + 9 * p[1]) / 2),
+    "map": (lambda t, y, p: func.vmap(lambda lag: 1.0 * (t > lag))(p * [1, 9]).sum(), lambda p: 60 - p @ [1, 9]),
+    "scan": (lambda t, y, p: scan(lambda n, lag: (n + (t > lag), None), 0.0, p * [1, 9])[0], lambda p: 60 - p @ [1, 9]),
+    "branch": (lambda t, y, p: cond(t > p[0], lambda: 1.0 * (t > 9 * p[1]), lambda: 2.0), lambda p: 30 + p @ [2, -9]),
+    "checkpoint": (func.checkpoint(lambda t, y, p: 1.0 * (t > p[0])), lambda p: 30 - p[0]),
+    "choice": (lambda t, y, p: np.argmax(np.stack([p[0], t, 2 * t - 9 * p[1]])), lambda p: 60 - p @ [1, 9]),
+    "friction": (lambda t, y, p: (t - p[0]) / abs(t - p[0]), lambda p: 30 - 2 * p[0]),
+    "copysign": (lambda t, y, p: np.copysign(p[1], t - p[0]), lambda p: p[1] * (30 - 2 * p[0])),
+    "pole": (lambda t, y, p: 1.0 * (np.tan(p[0] * t / 10) > 0), lambda p: 5 * np.pi / p[0]),
     "tank": (lambda t, y, p: np.where(y < p[0], np.sqrt(p[0] - y) + p[1], 0), lambda p: p[0]),
 }
 
 
 @pytest.mark.parametrize(
-    "name", ["lag", "equal lags", *(pytest.param(name, marks=slow) for name in list(SWITCHES)[1:])]
+    "name", ["lag", "equal lags", "map", *(pytest.param(name, marks=slow) for name in list(SWITCHES)[1:])]
 )
 def test_the_time_of_a_switch_has_its_derivative(name):
     slope, exact = SWITCHES[name]
@@ -136,6 +146,24 @@ def test_the_time_of_a_switch_has_its_derivative(name):
 def test_second_derivatives_through_a_switch(method):
     curvature = func.hessian(lambda lag: last(lambda t, y: (t > lag) - y, 2.0, [0.0], method=method))(0.5)
     assert curvature == pytest.approx(-np.exp(-1.5), rel=1e-5)
+
+
+@slow
+@pytest.mark.parametrize("solve", [lambda f: brentq(f, -1, 9), lambda f: root(f, [1.0]).x])
+def test_the_checks_of_a_solver_in_the_slope_are_no_switches(solve):
+    def end(p):
+        solution = solve_ivp(lambda t, y: solve(lambda x: x - p * t), (0, 2), [0.0], max_steps=8)
+        return solution.y[0, -1]
+
+    assert func.value_and_grad(end)(1.5) == pytest.approx((3, 2))
+
+
+def test_a_block_within_a_loop_in_the_slope():
+    def end(p):
+        step = func.checkpoint(lambda i, u: [i + 1, u * p])
+        return last(lambda t, y: while_loop(lambda i, u: i < 2, step, [0, y])[1], 1.0)
+
+    assert func.jit(end)(0.5) == pytest.approx(np.exp(0.25))
 
 
 def test_a_state_that_starts_on_a_threshold():

@@ -252,3 +252,14 @@ def test_in_a_program(program):
     wanted = [[[0, X.sum()], [0, 0]], [1, 1], [[X[1], 0], [X[3], 0]], [0, 0.5]]
     for got, want in zip(fetched, wanted, strict=True):
         assert_close(got, want)
+
+
+def test_a_jit_function_sees_the_traced_values_written_to_an_array_that_it_closes_over():
+    def twice(x):
+        shift = snp.zeros(2)
+        shifted = func.jit(lambda y: (y + shift).sum())
+        before = shifted(x)
+        shift[0] = 3 * x[1]
+        return before + shifted(x)
+
+    assert func.grad(twice)(onp.ones(2)).tolist() == [2, 5]

@@ -60,6 +60,20 @@ def test_the_sign_of_a_zero_picks_the_side_of_a_cut(name, func_engine):
     assert_close(func.jit(lambda z: getattr(np, name)(z))(z), getattr(np, name)(z))
 
 
+def test_arithmetic_before_a_cut_keeps_the_side_that_numpy_takes(func_engine):
+    def sides(w):
+        operands = [1 - w * w, 1 - w**2, -w + 1, -2 * w, w * w - 10, 1 / w, w / -2, w.conj() + 0j, -(w.real + 0j)]
+        return np.stack([f(z) for z in operands for f in (np.sqrt, np.log, np.angle, np.arcsin, lambda z: z**0.3)])
+
+    w = np.array([2, -3], complex)
+    assert_close(func.jit(sides)(w), sides(w))
+
+
+def test_a_polynomial_has_all_its_derivatives_at_zero(func_engine):
+    curvature = func.hessian(lambda x: ((x * (1 + 2j)) ** np.arange(6)).real.sum())(0.0)
+    assert curvature == pytest.approx(-6)
+
+
 def test_division_neither_overflows_nor_vanishes(func_engine):
     z = np.array([1e300 + 1e300j, 1e-300 - 2e-300j, 1 + 1j, 1 + 1j])
     w = np.array([3e300 - 1e300j, 1e-300j + 1e-301, complex(np.inf, 1), 1e-200 + 1e200j])

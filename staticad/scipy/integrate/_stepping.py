@@ -17,9 +17,6 @@ import numpy as np
 from staticad import func
 from staticad.control import cond, while_loop
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.program import default_main_program, trace_for
-from staticad.frontend.values import Kind, Value
-from staticad.ir import Node
 from staticad.numpy._mirror import as_traced
 from staticad.scipy._solving import fixed
 from staticad.scipy.integrate import _crossings
@@ -30,6 +27,7 @@ from staticad.transforms import requests
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
 _SPARE_STALLS = 20
+_FINEST_SURVEY = 1e-8  # Of the time so far. A gauge with a pole or a jump is rough at any step.
 _SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
 _ROUNDING = 1e-14  # The least relative error that is asked of the probe.
 
@@ -110,12 +108,8 @@ class Stepper:
 
     def __post_init__(self) -> None:
         self.direction = np.where(self.finish < self.begin, -1.0, 1.0)
-        self._trace = trace_for([self.begin]) or default_main_program()
         self._parameters = self.dynamics.parameters()
-        self._seeds = [_any_direction(self._handle(x), i)._node for i, x in enumerate(self._parameters or ())]
-
-    def _handle(self, node: Node) -> Any:
-        return self._trace.new_handle(Value(node, Kind.ARRAY))
+        self._seeds = [_any_direction(self.dynamics.handle(x), i)._node for i, x in enumerate(self._parameters or ())]
 
     def first_state(self, y: Any, first_step: Any) -> State:
         probe = None
@@ -127,7 +121,7 @@ class Stepper:
         if first_step is None:
             first_step = _FIRST_SHARE * np.where(np.isfinite(length), length, 1.0)
         point, none = Point(self.begin, y, probe), np.int64(0)
-        unheld = np.zeros(self.dynamics.count), np.zeros(self.dynamics.count, bool)
+        unheld = np.full(self.dynamics.count, np.nan)
         return State(
             point,
             point,
@@ -137,7 +131,7 @@ class Stepper:
             size=np.minimum(fixed(first_step), self.max_step).astype(np.float64),
             outcome=np.int64(Outcome.RUNNING),
             trials=none,
-            levels=self.dynamics.read(self.begin, y, *unheld).levels if self.dynamics.count else None,
+            levels=self.dynamics.read(self.begin, y, unheld).levels if self.dynamics.count else None,
             stalls=none,
             records=[Record(none, np.full(x.room, np.nan), np.full((x.room, len(y)), np.nan)) for x in self.events],
         )
@@ -182,7 +176,8 @@ class Stepper:
             return self.dynamics.read(*self._within(trial, fraction), state.levels)
 
         found = _crossings.survey(read_at, state.levels, np.min(self.atol))
-        error = np.maximum(error, found.roughness ** (self.method.error_order / 2))
+        roughness = np.where(abs(h) > _FINEST_SURVEY * abs(start.t - self.begin), found.roughness, 0.0)
+        error = np.maximum(error, roughness ** (self.method.error_order / 2))
         found = found._replace(is_crossed=found.is_crossed & (error <= 1))
         judged = self._judged(trial, error, is_last & ~found.is_crossed)
         return State(
@@ -197,7 +192,7 @@ class Stepper:
         inputs, seeds = [y._node, *(self._parameters or ())], [probe._node, *self._seeds]
         with at_user_line("solve_ivp"):
             pushed = requests.jvp(requests.Operands([x._node for x in outputs], inputs, seeds, ()), prim=False)
-            return [self._handle(x).detach() for x in pushed]
+            return [self.dynamics.handle(x).detach() for x in pushed]
 
     def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
         """The size of the probe without its part along the flow, which is a mere shift in time.
@@ -241,7 +236,7 @@ class Stepper:
             probe = trial.start.probe + fixed(crossing.fraction) * (probe - trial.start.probe)
         forced = np.where(crossing.which, crossing.levels, trial.levels)
         is_held = crossing.changed | (np.arange(len(forced)) >= self.dynamics.jumps)
-        levels = np.where(is_held, forced, self.dynamics.read(t, y, forced, is_held).levels)
+        levels = np.where(is_held, forced, self.dynamics.read(t, y, np.where(is_held, forced, np.nan)).levels)
         stalls = np.where(crossing.fraction < _crossings.AT_ONCE, trial.stalls + 1, 0)
         outcome = np.where(stalls > 2 * len(forced) + _SPARE_STALLS, int(Outcome.SLIDES), trial.outcome)
         records = []

@@ -15,6 +15,7 @@ from staticad.ir import BOOL, DType, Node, real_dtype
 from staticad.transforms.complex.pairs import RULES, Pair, chosen, rule_for
 
 _MOST_MULTIPLIED = 100  # Whole powers up to this one are products, as in NumPy.
+_MOST_EXACT_AT_ZERO = 4  # Among other exponents, these have all their derivatives at a zero base.
 
 RULES.update(
     {
@@ -142,9 +143,10 @@ def _pow(z: Pair, w: Pair) -> Pair:
     # At a zero base, a slightly lower real power has the same value, and derivatives that are zero or not finite.
     is_zero, lower = _equal(z, zero), w.parts[0] * (1 - float(np.finfo(z.like.dtype).eps))
     size = prims.pow(prims.select(is_zero, z.parts[0] + z.parts[1], 0), lower)
-    return chosen(
-        is_zero, chosen(_equal(w, _one_like(z)), z, Pair(size, size * prims.cast(lower > 0, size.dtype))), power
-    )
+    at_zero = Pair(size, size * prims.cast(lower > 0, size.dtype))
+    for exponent in range(1, _MOST_EXACT_AT_ZERO + 1) if known is None else ():
+        at_zero = chosen(_equal(w, zero.shifted(exponent)), _whole_power(z, exponent), at_zero)
+    return chosen(is_zero, at_zero, power)
 
 
 @rule_for(prims.sinh)

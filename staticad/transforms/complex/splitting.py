@@ -35,6 +35,7 @@ from staticad.ir import (
 from staticad.ops import Original
 from staticad.prims.complex import viewed_as_complex, viewed_as_real
 from staticad.transforms import blocks, requests
+from staticad.transforms.complex.cuts import before_cuts, with_signed_zeros
 from staticad.transforms.complex.linear import part_by_part
 from staticad.transforms.complex.pairs import RULES, Pair
 from staticad.transforms.decompose import decompose
@@ -65,8 +66,10 @@ class Reals:
         roles = [Operands.of(node.inputs, node.attrs) for node in nodes if isinstance(node.op, Request)]
         pinned = {*named, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))}
         with building(Builder()):
+            signed = before_cuts(nodes)
             for node in by_age(nodes):  # Long loops are found by the order in which their nodes were made.
                 derive_from(node)
+                self._signs_matter = node in signed
                 new = self._visit(node)
                 self._new[node] = self._set_apart(node, new) if node in pinned else new
             self.outputs = [self._identity(y) if y in named else self._whole(y) for y in outputs]
@@ -110,7 +113,7 @@ class Reals:
             return [self._jacobian(node)]
         if op.multiple_results:
             return self._several(node)
-        return split_primitive(node, operands)
+        return split_primitive(node, with_signed_zeros(op, operands) if self._signs_matter else operands)
 
     def _decomposed(self, node: Node) -> Any:
         built = decompose(node, node.inputs, keep_composites=True)
