@@ -29,7 +29,25 @@ def real_gradient(loss, z, step=1e-6):
     return (np.array(slopes[0]) + 1j * np.array(slopes[1])).reshape(z.shape)
 
 
-FUNCTIONS = ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"]
+FUNCTIONS = [
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "sqrt",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
+]
 # The axes are where a formula with `abs` in it would lose a derivative.
 POINTS = np.array([0.3 + 0.4j, -1.7 + 0.2j, -0.6 - 2.5j, 0.5, 0.5j, -0.4j, 1e-9 + 2e-9j, 1 + 1e-8j + 1e-8, 40 - 3j])
 
@@ -92,7 +110,8 @@ def test_the_squared_magnitude_is_smooth_at_zero(func_engine):
 
 def is_plain_case(case):
     is_real_only = case.op in ("cast", "real", "imag", "conj", "angle", "as_real", "detach", "norm", "vector_norm")
-    return ORIGINALS[case.op].takes_complex and not is_real_only and "linalg" not in ORIGINALS[case.op].namespaces
+    op = ORIGINALS.get(case.op)
+    return op and op.takes_complex and not is_real_only and "linalg" not in op.namespaces
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from staticad.scipy._solving import fixed
 from staticad.scipy.integrate._switches import opened
 from staticad.transforms import blocks
 
+
 class Reading(NamedTuple):
     """At one time and state. The flat `levels` are what each switch would give, and the last are the events' signs."""
 
@@ -62,8 +63,10 @@ class Dynamics:
     def read(self, t: Any, y: Any, levels: Any) -> Reading:
         """A switch whose level is NaN is not held."""
         given = dict(zip(self._variables, (t.copy()._node, y.copy()._node), strict=True))
-        for switch, part in zip(self._switches, np.split(as_traced(levels), np.cumsum(self._sizes, dtype=int)), strict=False):
-            given[switch.held] = part.reshape(switch.held.shape)._node
+        for switch, part in zip(
+            self._switches, np.split(as_traced(levels), np.cumsum(self._sizes, dtype=int)), strict=False
+        ):
+            given[switch.held] = as_traced(part).reshape(switch.held.shape)._node
         wanted = [*self._outputs, *(x.level for x in self._switches), *(x.gauge for x in self._switches)]
         slope, *others = map(self.handle, blocks.instantiated(wanted, given, self._variables[0].serial - 1))
         flat, first, last = [x.ravel() for x in others], len(self._outputs) - 1, len(others) - len(self._switches)

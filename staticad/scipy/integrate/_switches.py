@@ -16,7 +16,7 @@ import numpy as np
 from staticad import prims
 from staticad.frontend.trace import Trace
 from staticad.frontend.values import Kind, Value
-from staticad.ir import FLOAT64, Body, Node, TensorType, depending_on, placeholder, toposort
+from staticad.ir import FLOAT64, Body, Node, Op, TensorType, depending_on, placeholder, toposort
 from staticad.ops import Original, arithmetic, logic, ordering, reductions
 from staticad.scipy._solving import fixed
 from staticad.transforms import blocks
@@ -137,11 +137,13 @@ def _held(trace: Trace, node: Node, *, may_guard: bool) -> tuple[Node, Switch]:
     result, gauge = at_level(fixed(np.where(np.isnan(held), level, held)))
     if may_guard and node.op in (logic.less_than, logic.greater_than):
         result = np.where(gauge == 0, 0.0, result)  # `y > 0` may guard against the slope of `sqrt(0)`.
-    level, gauge = (np.broadcast_to(x, held.shape).astype(np.float64)._node for x in (fixed(level), gauge))
+    level, gauge = (x.astype(np.float64)._node for x in (fixed(level), gauge))
     return result.astype(node.dtype)._node, Switch(held._node, level, gauge)
 
 
-def _formulas(op: Original, own: Any, held: Any, a: Any, b: Any = None, *_: Any) -> tuple[Any, Callable[[Any], tuple[Any, Any]]]:
+def _formulas(
+    op: Op, own: Any, held: Any, a: Any, b: Any = None, *_: Any
+) -> tuple[Any, Callable[[Any], tuple[Any, Any]]]:
     """A switch's level, and the function that gives its result and its gauge at any level."""
     if op in _COMPARISONS:
         return own, lambda level: (level, a - b)

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from staticad import prims
-from staticad.ir import Node, Op, results, toposort
+from staticad.ir import Node, Op, toposort
 from staticad.ops import Original
 from staticad.transforms.complex.pairs import Pair
 from staticad.transforms.decompose import decompose
 
-_WITH_CUTS = (prims.sqrt, prims.log, prims.log1p, prims.atan2, prims.asin, prims.acos, prims.atan)
+_WITH_CUTS = (prims.sqrt, prims.log, prims.log1p, prims.asin, prims.acos, prims.atan)
 _WITH_CUTS += (prims.asinh, prims.acosh, prims.atanh)
 _ARITHMETIC = (prims.add, prims.sub, prims.neg, prims.mul, prims.div)
 
@@ -29,11 +29,16 @@ def _is_whole(x: Node) -> bool:
     return known is not None and not complex(known).imag and complex(known).real.is_integer()
 
 
+def _is_cut(node: Node) -> bool:
+    """`angle` is an `atan2` of the parts."""
+    if node.op is prims.pow:
+        return node.dtype.kind == "c" and not _is_whole(node.inputs[1])
+    return node.op is prims.atan2 or (node.op in _WITH_CUTS and node.dtype.kind == "c")
+
+
 def _has_cut(node: Node) -> bool:
-    if isinstance(node.op, Original | prims.Twin):
-        built = results(decompose(node, node.inputs, keep_composites=True))
-        return any(_has_cut(x) for x in toposort(built, lambda x: () if x in node.inputs else x.inputs) if x not in node.inputs)
-    return node.op in _WITH_CUTS or (node.op is prims.pow and not _is_whole(node.inputs[1]))
+    built = decompose(node, node.inputs, keep_composites=True) if isinstance(node.op, Original | prims.Twin) else node
+    return any(_is_cut(x) for x in toposort([built], lambda x: [y for y in x.inputs if y not in node.inputs]))
 
 
 def before_cuts(nodes: Sequence[Node]) -> set[Node]:

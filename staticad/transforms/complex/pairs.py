@@ -93,8 +93,10 @@ class Pair:
             quotient = self.mapped(lambda x: x / other.like)
             return quotient if d is None else Pair(quotient.im, _negated(quotient.re))
         # The divisor is scaled to unit size, so that no square overflows. Zero and infinity get a direction.
-        scale = prims.stop_gradient(prims.maximum(prims.abs(c), prims.abs(d)))
-        is_ordinary = (scale > 0) & (scale < math.inf)
+        size = prims.maximum(prims.abs(c), prims.abs(d))
+        is_ordinary = (size > 0) & (size < math.inf)
+        larger = prims.select(prims.abs(c) < size, d, c)  # With its sign, zeros get the signs that NumPy gives them.
+        scale = prims.stop_gradient(prims.select(is_ordinary, larger, size))
         c, d = (
             prims.select(is_ordinary, x / scale, prims.select(prims.equal(prims.abs(x), scale), side, 0))
             for x, side in ((c, prims.sign(c) + prims.cast(prims.equal(scale, 0), c.dtype)), (d, prims.sign(d)))
