@@ -57,16 +57,12 @@ def nan_unless(condition: Any) -> Any:
     return np.where(fixed(condition), 1.0, np.nan)
 
 
-def trusted_if(x: Any, success: Any) -> Any:
-    """`x`, whose derivatives are NaN unless the solver had `success`, which is no switch to `solve_ivp`."""
-    return _trusted_if(x, fixed(success))
-
-
 @func.custom_jvp
-def _trusted_if(x: Any, success: Any) -> Any:
+def trusted_if(x: Any, success: Any) -> Any:
+    """`x`, whose derivatives are NaN unless the solver had `success`."""
     return x
 
 
-@_trusted_if.defjvp
+@trusted_if.defjvp
 def _trusted_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    return _trusted_if(*primals), tangents[0] * nan_unless(primals[1])
+    return trusted_if(*primals), tangents[0] * nan_unless(primals[1])

@@ -221,6 +221,10 @@ def test_a_failure_is_reported_and_has_no_finite_derivative(slope, options, word
     assert np.isnan(gradient)
 
 
+def test_a_failure_before_any_step_has_no_finite_derivative():
+    assert np.isnan(func.grad(lambda p: last(lambda t, y: np.sqrt(-p - y), 1.0))(1.5))
+
+
 def test_a_row_that_fails_spoils_no_other():
     def loss(rates, shared):
         found = func.vmap(lambda k: solve_ivp(lambda t, y: k * shared * y * y, (0, 1), ONE, t_eval=[1], **TIGHT))(rates)

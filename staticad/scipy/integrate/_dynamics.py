@@ -54,7 +54,7 @@ class Dynamics:
         return [x for x in outer if not x.op.multiple_results and x.dtype.kind in "fc" and is_variable(x)]
 
     def slope(self, t: Any, y: Any, levels: Any) -> Any:
-        """With the switches held. Where that takes a formula out of its domain, as in `sqrt(y)` past zero, it is not."""
+        """With the switches held. They are not where that takes a formula out of its domain, as in `sqrt(y)`."""
         if not self.jumps:
             return self._inlined(t, y)[0]
         held = self.read(t, y, levels).slope

@@ -134,8 +134,11 @@ def solve_ivp(
     last, times, states = _at_ends(stepper, first) if t_eval is None else _sampled(stepper, first, as_real(t_eval))
     success, trials = last.outcome >= 0, last.trials
 
+    # After a failure, derivatives are NaN by the parameters that no accepted step has read, too.
+    anchor = sum((0.0 * np.nan_to_num(p.real)).sum() for p in map(stepper.dynamics.handle, stepper.parameters or ()))
+
     def result(x: Any) -> Any:
-        return as_traced(trusted_if(x, success))
+        return as_traced(trusted_if(x + np.where(success, 0.0, anchor), success))
 
     def dense(t: Any) -> Any:
         return layout.shown(result(_at_any_times(stepper, first, as_real(t)))).T

@@ -108,14 +108,14 @@ class Stepper:
 
     def __post_init__(self) -> None:
         self.direction = np.where(self.finish < self.begin, -1.0, 1.0)
-        self._parameters = self.dynamics.parameters()
-        self._seeds = [_any_direction(self.dynamics.handle(x), i)._node for i, x in enumerate(self._parameters or ())]
+        self.parameters = self.dynamics.parameters()
+        self._seeds = [_any_direction(self.dynamics.handle(x), i)._node for i, x in enumerate(self.parameters or ())]
 
     def first_state(self, y: Any, first_step: Any) -> State:
         probe = None
-        if self._parameters is not None and is_variable(y._node):
-            probe = _any_direction(y, len(self._parameters))
-        elif self._parameters:
+        if self.parameters is not None and is_variable(y._node):
+            probe = _any_direction(y, len(self.parameters))
+        elif self.parameters:
             probe = np.zeros(len(y))
         length = fixed(abs(self.finish - self.begin))
         if first_step is None:
@@ -189,7 +189,7 @@ class Stepper:
         )
 
     def _pushed(self, outputs: Sequence[Any], y: Any, probe: Any) -> list[Any]:
-        inputs, seeds = [y._node, *(self._parameters or ())], [probe._node, *self._seeds]
+        inputs, seeds = [y._node, *(self.parameters or ())], [probe._node, *self._seeds]
         with at_user_line("solve_ivp"):
             pushed = requests.jvp(requests.Operands([x._node for x in outputs], inputs, seeds, ()), prim=False)
             return [self.dynamics.handle(x).detach() for x in pushed]

@@ -1,9 +1,9 @@
 """Laying open the switches in a traced function.
 
-A *switch* is a jump that depends on the time or the state: a comparison, `sign`, a rounding or a search. Its *level* is its
-result, and its *gauge* is the smooth quantity that decides it. With the levels held, the right-hand side is smooth
-through a whole step, and the solver can find the time at which a level changes. That time has a derivative, which a
-step across the jump would lose.
+A *switch* is a jump that depends on the time or the state: a comparison, `sign`, a rounding or a search. Its *level*
+is its result, and its *gauge* is the smooth quantity that decides it. With the levels held, the right-hand side is
+smooth through a whole step, and the solver can find the time at which a level changes. That time has a derivative,
+which a step across the jump would lose.
 """
 
 from __future__ import annotations
@@ -57,6 +57,11 @@ def _modelled_by(node: Node) -> Sequence[Node]:
     """The operands that the model has, without the search and the checks of a solver inside it."""
     if node.op is blocks.implicit:
         return blocks.parts_of(node.inputs, node.attrs)[1][1].outputs
+    if node.op in (blocks.custom_jvp, blocks.custom_vjp):
+        own, [function, *_] = blocks.parts_of(node.inputs, node.attrs)
+        first = min(x.serial for x in function.binders)
+        read = set(toposort(function.outputs, lambda x: x.inputs if x.serial > first else ()))
+        return [*function.outputs, *(x for x, binder in zip(own, function.binders, strict=True) if binder in read)]
     return () if node.op is arithmetic.detach else node.inputs
 
 
