@@ -15,8 +15,8 @@ from staticad.ops import Original
 from staticad.transforms.complex.pairs import Pair
 from staticad.transforms.decompose import decompose
 
-_WITH_CUTS = (prims.sqrt, prims.log, prims.log1p, prims.asin, prims.acos, prims.atan)
-_WITH_CUTS += (prims.asinh, prims.acosh, prims.atanh)
+_WITH_CUTS = {prims.sqrt, prims.log, prims.log1p, prims.asin, prims.acos, prims.atan}
+_WITH_CUTS |= {prims.asinh, prims.acosh, prims.atanh}
 _ARITHMETIC = (prims.add, prims.sub, prims.neg, prims.mul, prims.div)
 
 
