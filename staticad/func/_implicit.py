@@ -21,8 +21,8 @@ Function: TypeAlias = Callable[..., Any]
 def implicit(what: str, found: Any, residual: Function, solve: Function, solve_adjoint: Function | None) -> Any:
     """The tree `found`, with the derivatives of the root of `residual` by all that this closes over. It needs a Trace.
 
-    `solve(r)` is `inv(J) @ r` for the residual's Jacobian `J` at `found`, and `solve_adjoint(r)` the same for the conjugate
-    transpose of `J`. What they close over is computed once, and is never differentiated.
+    `solve(r)` is `inv(J) @ r` for the residual's Jacobian `J` at `found`, and `solve_adjoint(r)` the same for the
+    conjugate transpose of `J`. What they close over is computed once, and is never differentiated.
     """
     trace = trace_for(tree.leaves(found)) or default_main_program()
     with at_user_line(what):
@@ -68,8 +68,9 @@ def custom_linear_solve(
 ) -> Any:
     """`solve(matvec, b)`, the solution of `matvec(x) = b`, with derivatives of any order that call the solver again.
 
-    They are by `b` and by all that `matvec` closes over. Reverse mode calls `transpose_solve(vecmat, b)`, where `vecmat`
-    multiplies by the transposed matrix; or if that is `symmetric`, `solve`. With `has_aux`, solvers give `(x, aux)`.
+    They are by `b` and by all that `matvec` closes over. Reverse mode calls `transpose_solve(vecmat, b)`, where
+    `vecmat` multiplies by the transposed matrix; or if that is `symmetric`, `solve`. With `has_aux`, solvers give
+    `(x, aux)`.
     """
     what = "custom_linear_solve"
     with at_user_line(what):

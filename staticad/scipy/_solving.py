@@ -10,6 +10,7 @@ from scipy.optimize import OptimizeResult
 
 from staticad import func, tree
 from staticad.frontend.trace import Handle
+from staticad.frontend.variable import Tensor
 
 
 class Result(OptimizeResult):  # type: ignore[misc]
@@ -21,10 +22,11 @@ class Result(OptimizeResult):  # type: ignore[misc]
 
     def __init__(self, messages: Mapping[int, str], **fields: Any) -> None:
         super().__init__(fields)
-        vars(self)["_messages"] = messages
+        object.__setattr__(self, "_messages", messages)
         outcome = fields["outcome"]
         if isinstance(outcome, np.ndarray | np.integer) and outcome.dtype.kind == "i":
-            self["message"] = np.array([messages.get(n, "") for n in outcome.flat], object).reshape(outcome.shape)[()]
+            texts = [messages.get(int(n), "") for n in outcome.flat]
+            self["message"] = np.array(texts, "O").reshape(outcome.shape)[()]
 
     def __missing__(self, name: str) -> Any:
         if name == "message" and isinstance(self["outcome"], Handle):
@@ -49,7 +51,7 @@ tree.register(Result, _flattened, _rebuilt)
 
 def fixed(values: Any) -> Any:
     """A tree of traced arrays that every derivative treats as constants."""
-    return tree.map(lambda x: x.detach() if isinstance(x, Handle) else x, values)
+    return tree.map(lambda x: x.detach() if isinstance(x, Tensor) else x, values)
 
 
 def nan_unless(condition: Any) -> Any:

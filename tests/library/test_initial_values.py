@@ -328,3 +328,29 @@ def test_dense_output_at_times_in_any_order(end):
     np.testing.assert_allclose(many, want, rtol=1e-7)
     np.testing.assert_allclose(one, want[:, 3], rtol=1e-7)
     np.testing.assert_allclose(slopes, -2 * times * want, rtol=1e-6)
+
+
+@slow
+@pytest.mark.parametrize(
+    "ramp",
+    [lambda u: np.maximum(u, 0), lambda u: -np.minimum(0, -u), lambda u: np.clip(u, 0, 9), lambda u: (abs(u) + u) / 2],
+)
+def test_a_second_derivative_across_a_kink(ramp):
+    assert func.hessian(lambda lag: last(lambda t, y: ramp(t - lag), 2.0, [0.0]))(0.5) == pytest.approx(1, rel=1e-7)
+
+
+@slow
+def test_a_guard_on_a_state_that_decays_to_its_kink():
+    def drained(k):
+        return solve_ivp(lambda t, y: [-k * np.maximum(y[0], 0), np.cos(t) + y[0]], (0, 60), [1, 0], rtol=1e-7).y[1, -1]
+
+    assert func.grad(drained)(2.0) == pytest.approx(-0.25, rel=1e-4)
+
+
+@slow
+def test_a_sample_of_a_solve_over_no_time():
+    def sample(times):
+        return solve_ivp(lambda t, y: -3 * y, (0, times[0]), ONE, t_eval=times[1:]).y[0, 0]
+
+    assert_close(func.grad(sample)(np.zeros(2)), np.array([0.0, -3.0]))
+    assert np.isnan(func.hessian(sample)(np.zeros(2))[1, 1])

@@ -1,4 +1,4 @@
-"""ODE solvers at equal achieved error. Each contender runs at the loosest tolerance at which its result is good enough."""
+"""ODE solvers at equal achieved error. Each contender runs at the loosest tolerance that achieves it."""
 
 import statistics
 import time

@@ -26,6 +26,7 @@ from staticad.transforms import requests
 
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
+_INSTANT = 2.0**-200  # The length of a step over no time, whose curve still has to show the slope.
 _SPARE_STALLS = 20
 _FINEST_SURVEY = 1e-8  # Of the time so far. A gauge with a pole or a jump is rough at any step.
 _SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
@@ -150,13 +151,16 @@ class Stepper:
         return State(*last)
 
     def interpolated(self, state: State, t: Any) -> Any:
-        fraction = np.where(state.span == 0, 1.0, (t - state.start.t) / state.span)
-        return state.start.y + self.method.offset(state.curve, fraction)
+        elapsed = t - state.start.t
+        # Over no time, the curve shows only the slope. The power makes higher derivatives NaN, and not noise.
+        doubt = np.where(state.span == _INSTANT, elapsed**1.5 - elapsed**1.5, 0.0)
+        return state.start.y + self.method.offset(state.curve, elapsed / state.span) + doubt
 
     def _tried(self, state: State) -> State:
         start = state.reached
         remaining = self.finish - start.t
         is_last = abs(remaining) <= state.size
+        remaining = remaining + np.where(remaining == 0, _INSTANT, 0.0)
         h, y = np.where(is_last, remaining, self.direction * state.size), start.y.copy()
         step = self.method.step(lambda t, y: self.dynamics.slope(t, y, state.levels), start.t, y, h)
         magnitude = np.maximum(abs(y), abs(step.state))

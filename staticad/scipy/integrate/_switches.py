@@ -16,7 +16,7 @@ import numpy as np
 from staticad import prims
 from staticad.frontend.trace import Trace
 from staticad.frontend.values import Kind, Value
-from staticad.ir import FLOAT64, Body, Node, Op, TensorType, depending_on, placeholder, toposort
+from staticad.ir import FLOAT64, Body, Node, Op, TensorType, depending_on, placeholder, sizes, toposort
 from staticad.ops import Original, arithmetic, logic, ordering, reductions
 from staticad.scipy._solving import fixed
 from staticad.transforms import blocks
@@ -26,6 +26,8 @@ _ROUNDINGS = (arithmetic.sign, arithmetic.floor, arithmetic.ceil, arithmetic.tru
 _REMAINDERS = (arithmetic.remainder, arithmetic.mod)
 _CHOICES = (reductions.argmax, reductions.argmin)
 _JUMPS = (*_COMPARISONS, *_ROUNDINGS, *_REMAINDERS, *_CHOICES, arithmetic.floor_divide, ordering.insertion_points)
+_KINKS = (arithmetic.maximum, arithmetic.minimum, arithmetic.clip, arithmetic.abs)
+_MOST_KINKS = 64  # Elements. Only second derivatives need their times, and a network would take a step for each unit.
 _STACKING = (blocks.vmap, blocks.scan)
 _OPENED_BLOCKS = (*_STACKING, blocks.cond, blocks.checkpoint)  # In the others, a switch has no fixed number of levels.
 
@@ -79,8 +81,10 @@ def _switches(nodes: Sequence[Node], variables: Sequence[Node], outputs: Sequenc
     jumps = set(filter(_jumps, visible))
     gauged = set(toposort([*jumps, *outputs[1:]], lambda x: x.inputs if x in moving else ()))
     divided = {x for node in visible if node.op is arithmetic.divide for x in node.inputs}
-    sizes = {node for node in (gauged | divided) & visible if node.op is arithmetic.abs}
-    return jumps | {node for node in sizes if node.inputs[0].dtype.kind == "f"}
+    kinks = {node for node in visible if node.op in _KINKS and {x.dtype.kind for x in node.inputs} == {"f"}}
+    if sum(sizes.estimate(*node.shape) for node in kinks) > _MOST_KINKS:
+        kinks = {node for node in kinks & (gauged | divided) if node.op is arithmetic.abs}
+    return jumps | kinks
 
 
 def opened(trace: Trace, outputs: Sequence[Node], t: Node, y: Node) -> tuple[list[Node], list[Switch]]:
@@ -137,6 +141,9 @@ def _held(trace: Trace, node: Node, *, may_guard: bool) -> tuple[Node, Switch]:
 
     assert isinstance(node.op, Original)
     arguments = node.op.arguments(list(map(handle, node.inputs)), node.attrs)
+    if node.op is arithmetic.clip:
+        low, high = arguments.get("min"), arguments.get("max")
+        arguments = {"x": arguments["x"], "bounds": (-np.inf if low is None else low, np.inf if high is None else high)}
     held = handle(placeholder(TensorType(node.shape, FLOAT64)))
     level, at_level = _formulas(node.op, handle(node), held, *arguments.values())
     result, gauge = at_level(fixed(np.where(np.isnan(held), level, held)))
@@ -155,6 +162,15 @@ def _formulas(
     if op is arithmetic.abs:
         # It changes only past zero, so that no step starts where `v / abs(v)` is NaN.
         return np.where(np.where(a == 0, held, a) < 0, -1.0, 1.0), lambda level: (level * a, a)
+    if op in (arithmetic.maximum, arithmetic.minimum):
+        lead = a - b if op is arithmetic.maximum else b - a
+        return lead > 0, lambda level: (np.where(np.isnan(own), own, np.where(level, a, b)), lead)
+    if op is arithmetic.clip:
+        low, high = b
+        nearest = np.where(a - low < high - a, low, high)
+        gauge = a - np.where(np.isfinite(nearest), nearest - fixed(nearest), 0.0)
+        side = np.where(own < a, 1.0, np.where(own > a, -1.0, 0.0))
+        return side, lambda level: (np.where(level == 0, a, np.where((level > 0) | (low > high), high, low)), gauge)
     if op is ordering.insertion_points:
         below, above = a[np.maximum(own - 1, 0)], a[np.minimum(own, len(a) - 1)]
         nearest = np.where(b - below < above - b, below, above)

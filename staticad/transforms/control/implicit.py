@@ -1,7 +1,7 @@
 """Values that an equation defines, differentiated by the implicit function theorem and not through their solver.
 
-If `F(x, p) = 0`, then `x'` solves the linear equation `F_x x' + F_p p' = 0`. That solution is such a value again, with the
-same two linear solvers. So one factorization serves every mode and order.
+If `F(x, p) = 0`, then `x'` solves the linear equation `F_x x' + F_p p' = 0`. That solution is such a value again,
+with the same two linear solvers. So one factorization serves every mode and order.
 """
 
 from __future__ import annotations
