@@ -7,18 +7,21 @@ import staticad as sd
 RUNS = 3  # Launched, recorded, and replayed.
 
 
-def assert_all_agree(executor, jobs):
-    """Each job is a name, a program, its outputs, and feeds. All are compiled first, which is quicker on the host."""
+def assert_all_agree(executor, jobs, terms=None):
+    """Each job is a name, a program, its outputs, and feeds. All are compiled first, which is quicker on the host.
+
+    `terms` has for each job the size of what cancels in its results.
+    """
     for _, program, outputs, feeds in jobs:
         executor.compile(program, list(feeds[0]), outputs)
-    for name, program, outputs, feeds in jobs:
+    for (name, program, outputs, feeds), scale in zip(jobs, terms or [0] * len(jobs), strict=True):
         for given in feeds:
             want = sd.Executor(engine="numpy").run(program, given, outputs)
             for _ in range(RUNS):
                 try:
                     for got, expected in zip(executor.run(program, given, outputs), want, strict=True):
                         assert got.dtype == expected.dtype
-                        assert_close(got, expected)
+                        assert_close(got, expected, scale=scale)
                 except Exception as error:
                     error.add_note(f"in {name}, fed {[x.shape for x in given.values()]}")
                     raise

@@ -67,7 +67,8 @@ def test_the_op_table_to_second_order(first, dtype, gpu):
 
         return job(case.op, outputs, *(array.astype(dtype) for array in case.arrays))
 
-    assert_all_agree(gpu, [with_derivatives(case) for case in CASES[first : first + ROWS_AT_ONCE]])
+    cases = CASES[first : first + ROWS_AT_ONCE]
+    assert_all_agree(gpu, list(map(with_derivatives, cases)), [case.terms for case in cases])
 
 
 @pytest.mark.sampled("gpu")

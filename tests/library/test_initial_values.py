@@ -94,6 +94,7 @@ def test_a_stiff_problem_meets_its_tolerance(slope, end, start):
 
 
 @methods
+@slow
 def test_a_system_at_rest_has_the_right_sensitivity(method):
     """Its own error is zero at any step."""
     slope = func.grad(lambda p: last(lambda t, y: p * np.sin(20 * t) - 30 * y, 3.0, [0.0], method=method, rtol=1e-6))(
@@ -166,6 +167,7 @@ def test_a_block_within_a_loop_in_the_slope():
     assert func.jit(end)(0.5) == pytest.approx(np.exp(0.25))
 
 
+@slow
 def test_a_state_that_starts_on_a_threshold():
     def leaky(y0):
         return solve_ivp(lambda t, y: [np.where(y[0] > 0, -y[0], 0) + y[1], 1.0], (0, 1), y0, **TIGHT).y[0, -1]
@@ -259,6 +261,7 @@ def test_backward_in_time_and_over_no_time():
         assert_close(np.array(solved(end)), np.exp(-end) * np.array([1, -1]), 1e-7)
 
 
+@slow
 def test_a_complex_state():
     slope = func.jacfwd(lambda w: solve_ivp(lambda t, y: 1j * w * y, (0, 2), [1j], **TIGHT).y[0, -1])(1.5)
     assert slope == pytest.approx(-2 * np.exp(3j), rel=1e-7)
@@ -316,6 +319,7 @@ def test_a_derivative_takes_the_steps_that_the_value_took(mode):
 
 
 @pytest.mark.parametrize("end", [2.0, pytest.param(-2.0, marks=slow)])
+@slow
 def test_dense_output_at_times_in_any_order(end):
     times = end * np.array([0.75, 0, 1.5, 0.25, 1])
 

@@ -23,7 +23,7 @@ FAULTS = [
     (lambda x: grad(grad(x**1.5, x), x), "in the derivative of pow"),
     (lambda x: sd.where(x > 1, sd.log(x - 1), sd.exp(x * 800))[0], "made by exp"),
     (lambda x: (sd.log(x) + sd.sqrt(2.5 - x))[1], "made by sqrt"),
-    (lambda x: sd.linalg.inv(x * 0).sum(0), "made by solve, in inv"),
+    (lambda x: sd.linalg.inv(x * 0).sum(0), "made by (lu_)?solve, in inv"),
     (lambda x: sd.nn.functional.softmax(x / (x - 1)), "made by div, in divide"),
     (rooted_in_a_loop, "in the derivative of sqrt"),
 ]
