@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, dataclass_transform
 
-__all__ = ["dataclass", "flatten", "leaves", "map", "unflatten"]
+import numpy as np
+
+__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "unflatten"]
 
 _NAMESPACE = "staticad"
 _T = TypeVar("_T")
@@ -37,6 +40,34 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], b
     except ValueError as error:
         raise ValueError(f"the trees must have the same structure: {error}") from None
     return structure.unflatten(f(*group) for group in zip(own, *others, strict=True))
+
+
+def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """All elements of the leaves in one vector, and the function that rebuilds the tree from such a vector.
+
+    If the leaves differ in dtype, each gets its own back. If they do not, they take that of the vector.
+    """
+    given, structure = flatten(tree)
+    arrays = [leaf if hasattr(leaf, "__array_function__") else np.asarray(leaf) for leaf in given]
+    shapes, dtypes = [tuple(x.shape) for x in arrays], [x.dtype for x in arrays]
+    edges = list(itertools.accumulate((x.size for x in arrays), initial=0))
+    is_mixed = len(set(dtypes)) > 1
+
+    def unravel(vector: Any) -> Any:
+        if not hasattr(vector, "__array_function__"):
+            vector = np.asarray(vector)
+        are_known = all(isinstance(n, int) for n in (*vector.shape, edges[-1]))
+        if vector.ndim != 1 or (are_known and len(vector) != edges[-1]):
+            raise ValueError(f"the tree is rebuilt from a vector of {edges[-1]} elements, got shape {vector.shape}")
+        rebuilt = []
+        for (start, end), shape, dtype in zip(itertools.pairwise(edges), shapes, dtypes, strict=True):
+            leaf = np.reshape(vector[start:end], shape)
+            if is_mixed and dtype.kind != "c":
+                leaf = np.real(leaf)
+            rebuilt.append(leaf.astype(dtype if is_mixed else vector.dtype))  # A copy: solvers reuse their vectors.
+        return structure.unflatten(rebuilt)
+
+    return np.concatenate([np.ravel(x) for x in arrays]) if arrays else np.zeros(0), unravel
 
 
 def register(cls: type, flattened: Callable[[Any], Any], rebuilt: Callable[[Any, Any], Any]) -> None:

@@ -39,6 +39,7 @@ class Cell:
 
     schedule: Any = None  # The scheduler that sets it, if it is a learning rate.
     is_statistic = False  # Whether a normalization keeps a running mean in it.
+    is_retired = False  # Whether its state has moved to a cell of another dtype.
     _upload: tuple[object, OnGpu] | None = None  # What it held when that was last copied to a GPU, and the copy.
 
     def __init__(self, name: str, value: Array, *, copy: bool = True) -> None:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from staticad.frontend import cells
 from staticad.frontend.cells import Cell, RandomKey
@@ -28,6 +28,7 @@ class Program(Trace):
     """A computation, built under `program_guard` and run by an `Executor`. `print` lists it."""
 
     kind = Kind.VARIABLE
+    alive: ClassVar[weakref.WeakSet[Program]] = weakref.WeakSet()
     _random_seed = 0
 
     def __init__(self) -> None:
@@ -41,6 +42,7 @@ class Program(Trace):
         # As a startup program: what it resets, and the parameters that other programs may share.
         self.resets: weakref.WeakSet[Cell] = weakref.WeakSet()
         self.shared: weakref.WeakValueDictionary[tuple[str, TensorType], Cell] = weakref.WeakValueDictionary()
+        Program.alive.add(self)
 
     def declare(self, handle: Handle) -> Handle:
         """Enter `handle` in its frame. At the top level it can be found by its name."""
@@ -72,6 +74,22 @@ class Program(Trace):
             self.write(cell, node)
         else:
             self.updates[cell], self.compiled = node, None
+
+    def replace_cell(self, old: Cell, new: Cell) -> None:
+        """A state has moved from `old` to `new`. Ops that have read it keep the old one, and can no longer run."""
+        if old in self.resets:
+            self.resets.discard(old)
+            self.resets.add(new)
+        if self.shared.get((old.name, old.node.type)) is old:
+            del self.shared[old.name, old.node.type]
+            self.shared[new.name, new.node.type] = new
+        top = self.frames[0]
+        if (handle := top.handles.pop(old.node, None)) is not None and handle._cell is new:
+            self.own(handle)
+        if old.node in self.cells:
+            self.compiled = None
+            if old not in top.versions:
+                del self.cells[old.node]
 
     def _new_key(self) -> RandomKey:
         key = RandomKey(cells.new_key())
@@ -154,7 +172,9 @@ class Program(Trace):
         for cell in self.cells.values():
             if isinstance(cell, RandomKey):
                 cell.follow_seed()
-            if cell is not self.is_training and named.setdefault(cell.name, cell) is not cell:
+            if cell is self.is_training or cell.is_retired:
+                continue
+            if named.setdefault(cell.name, cell) is not cell:
                 raise ValueError(f"the program stores two values called {cell.name!r}; give them different names")
         return named
 

@@ -27,6 +27,7 @@ class _Settings:
     default_dtype: DType = FLOAT32
     generator: np.random.Generator | None = None
     seeding: Seeding = field(default_factory=Seeding)
+    conversions: int = 0  # How often states have changed their dtype, which outdates the traces that read any.
 
 
 @dataclass

@@ -10,17 +10,17 @@ from typing import Any, Self
 import numpy as np
 
 from staticad.frontend import cells
-from staticad.frontend.arrays import numeric
+from staticad.frontend.arrays import cast_within_kind, numeric
 from staticad.frontend.cells import GLOBAL_SCOPE, Cell
 from staticad.frontend.conversion import value_of
 from staticad.frontend.lines import at_user_line, is_in_assignment_target
-from staticad.frontend.program import default_startup_program, trace_for
+from staticad.frontend.program import Program, default_startup_program, trace_for
 from staticad.frontend.protocols import deferral_of_scipy
-from staticad.frontend.settings import unique_name
+from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
 from staticad.frontend.variable import Tensor
-from staticad.ir import Array
+from staticad.ir import Array, DType
 from staticad.transforms.requests import copy_of
 
 
@@ -147,6 +147,22 @@ def set_values(pairs: Sequence[tuple[State, Any]]) -> None:
             state.value = value
     else:
         cells.assign({state._cell: state._cell.checked(value) for state, value in pairs})
+
+
+def convert(pairs: Sequence[tuple[State, DType]]) -> None:
+    """Give each state another dtype. It stays the same object, but a cell's type is fixed, so it gets a new cell."""
+    successors: dict[Cell, Cell] = {}
+    for state, dtype in pairs:
+        old = state._cell
+        new = successors[old] = Cell(old.name, cast_within_kind(old.initial, dtype, repr(old.name)))
+        new.held = new.checked(old.array)
+    for state, _ in pairs:
+        state._hold(successors[state._cell], state.name)
+    for old, new in successors.items():
+        old.is_retired, GLOBAL_SCOPE[new] = True, None
+        for program in list(Program.alive):
+            program.replace_cell(old, new)
+    SETTINGS.conversions += 1
 
 
 def is_tracing(operands: Sequence[Any] = ()) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.settings import SETTINGS
 from staticad.frontend.values import Kind, Value
 from staticad.ir import INPUT, Dim, Node, Requirement, sizes
 from staticad.ops import auxiliary
@@ -177,6 +178,7 @@ class Trace:
 
     def read(self, cell: Cell) -> Node:
         """Each frame reads through a node of its own, which a loop can turn into a carry."""
+        self.setting(getattr, SETTINGS, "conversions")
         node = self.input_of(cell)
         for frame in self.visible_frames():
             if cell not in frame.versions:

@@ -6,6 +6,7 @@ from staticad.func._collectives import all_gather, axis_index, pmax, pmean, psum
 from staticad.func._custom import custom_jvp, custom_vjp
 from staticad.func._derivatives import grad, hessian, jacfwd, jacobian, jacrev, value_and_grad, vector_grad
 from staticad.func._devices import device_get, device_put, devices
+from staticad.func._functional import functional_call
 from staticad.func._implicit import custom_linear_solve, custom_root
 from staticad.func._jit import jit, make_program
 from staticad.func._mapping import pmap, vmap
@@ -26,6 +27,7 @@ __all__ = [
     "device_put",
     "devices",
     "disable_jit",
+    "functional_call",
     "grad",
     "hessian",
     "jacfwd",

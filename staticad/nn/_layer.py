@@ -7,13 +7,16 @@ import re
 from collections import Counter, UserDict, UserList, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 from staticad.frontend import cells
+from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import unique_name
-from staticad.frontend.states import Parameter, State, set_values
+from staticad.frontend.states import Parameter, State, convert, is_tracing, set_values
+from staticad.ir import as_dtype, complex_dtype
 from staticad.nn._parameters import new_parameter
 from staticad.nn.initializer import Initializer
+from staticad.runtime.places import CPUPlace, CUDAPlace
 
 
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -113,6 +116,38 @@ class Layer:
         """Undo `train`. What is already in a Program stays as it is."""
         for layer in self.sublayers(include_self=True):
             layer.training = False
+
+    def to(self, device: Any = None, dtype: Any = None, blocking: bool | None = None) -> Self:
+        """Convert its floating-point states to `dtype` in place, and return it. Complex ones take that precision.
+
+        A Program that has used the layer must be built again. Parameters go to the device of the Executor that runs
+        them, so `device` can only be the CPU.
+        """
+        with at_user_line("to"):
+            if isinstance(device, CUDAPlace) or str(device).startswith(("gpu", "cuda")):
+                raise ValueError("parameters move to a GPU when they are used there; run with Executor(CUDAPlace(0))")
+            if not (device is None or isinstance(device, CPUPlace) or str(device) == "cpu"):
+                if dtype is not None:
+                    raise ValueError(f"there is no device {device!r}")
+                dtype = device  # As in PyTorch, a dtype can come first.
+            if dtype is None:
+                return self
+            dtype = as_dtype(dtype)
+            if dtype.kind not in "fc":
+                raise TypeError(f"a layer can be converted only to a floating-point dtype, got {dtype}")
+            wanted = {"f": dtype, "c": complex_dtype(dtype)}
+            targets = [(state, wanted.get(state.dtype.kind, state.dtype)) for state in self.states().values()]
+            if changes := [(state, target) for state, target in targets if target != state.dtype]:
+                if is_tracing():
+                    raise TypeError("a layer cannot be converted in a traced function; convert it before the call")
+                convert(changes)
+        for layer in self.sublayers(include_self=True):
+            layer._dtype = dtype
+        return self
+
+    def astype(self, dtype: Any) -> Self:
+        """`to(dtype=dtype)`."""
+        return self.to(dtype=dtype)
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its dotted path."""

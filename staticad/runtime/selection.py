@@ -63,5 +63,10 @@ def task_of(program: Program, fetches: Sequence[Node], *, check_nan: bool = Fals
     names = [repr(program.frames[0].handles[y].name) for y in fetches]
     names += [f"the new value of {cell.name!r}" for cell in program.updates]
     stored = [x for x in nodes if x in program.cells]
+    if retired := [program.cells[x].name for x in stored if program.cells[x].is_retired]:
+        raise ValueError(
+            f"{retired[0]!r} has been converted to another dtype since the program used it; call Layer.to() first,"
+            " or build the program again"
+        )
     checked = tuple(names) if check_nan else ()
     return Task(fed, stored, outputs, len(fetches), derived, dict(program.assumed), program.ranks, checked)
