@@ -188,3 +188,16 @@ class Parameter(State):
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
         self.trainable = not value
+
+
+class Holder:
+    """What the transforms know of a Layer. Like a state, it is passed to a traced function as itself."""
+
+    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def states(self, *kinds: type[State]) -> dict[str, State]:
+        raise NotImplementedError
+
+    def sublayers(self, include_self: bool = False) -> Sequence[Holder]:
+        raise NotImplementedError

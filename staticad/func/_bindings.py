@@ -20,10 +20,10 @@ import numpy as np
 from staticad.engines.guards import UNBOUND, Guards, Read
 from staticad.frontend.protocols import Dispatching
 from staticad.frontend.settings import SETTINGS
+from staticad.frontend.states import Holder
 from staticad.frontend.trace import Handle, Watcher
 from staticad.func._paths import paths_in
 from staticad.ir import Op
-from staticad.nn import Layer
 
 _MOST_ITEMS = 256  # Of all the lists and dicts that are read as a whole. Each adds to the time of a call.
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -158,7 +158,7 @@ class Bindings:
             found += [(item, {}) for item in self._items(thing)]
         elif isinstance(call := inspect.getattr_static(type(thing), "__call__", None), types.FunctionType):
             found.append((call, _after([thing], known)))
-        if isinstance(thing, Layer):
+        if isinstance(thing, Holder):
             found += [(layer, {}) for layer in thing.sublayers()]
         if callable(thing) and (wrapped := inspect.getattr_static(thing, "__wrapped__", None)):
             found.append((wrapped, known))

@@ -6,17 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.states import set_values
+from staticad.frontend.states import Holder, set_values
 from staticad.frontend.trace import Trace
 from staticad.frontend.tracing import Recording
 from staticad.frontend.trees import Values
 from staticad.func._tables import indexable
-from staticad.nn import Layer
 from staticad.runtime.staging import staged
 
 
 def functional_call(
-    layer: Layer, states: Mapping[str, Any], /, *args: Any, return_states: bool = False, **kwargs: Any
+    layer: Holder, states: Mapping[str, Any], /, *args: Any, return_states: bool = False, **kwargs: Any
 ) -> Any:
     """`layer(*args, **kwargs)`, with the arrays in `states` standing in for its states at those paths.
 
@@ -24,7 +23,7 @@ def functional_call(
     `return_states`, the result is `(output, states)`, with what the call wrote, such as running statistics.
     """
     with at_user_line("functional_call"):
-        if not isinstance(layer, Layer):
+        if not isinstance(layer, Holder):
             raise TypeError(f"expected a Layer, got {type(layer).__name__}")
         if not isinstance(states, Mapping):
             raise TypeError(f"states must be a dict by path, like layer.state_dict(), got {type(states).__name__}")

@@ -19,7 +19,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import Program, dynamic_mode_reads, program_guard, trace_for
 from staticad.frontend.protocols import is_sparse
 from staticad.frontend.sparse_matrix import Flavour, SparseMatrix, taken_apart
-from staticad.frontend.states import State
+from staticad.frontend.states import Holder, State
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.tracing import Traced
 from staticad.frontend.trees import Values
@@ -29,7 +29,6 @@ from staticad.func._bindings import Bindings
 from staticad.func._switches import JIT_IS_OFF
 from staticad.ir import sizes
 from staticad.ir.types import DTYPES
-from staticad.nn import Layer
 from staticad.prims.matrices.patterns import Pattern
 from staticad.runtime.code import Constants
 from staticad.runtime.skeleton import frozen
@@ -61,8 +60,8 @@ class _Call:
         self._orders = [(*node, *map(type, node)) for node in nodes if type(node) in dicts and node]
         # Layers and states stay themselves, as their values are read at every call anyway.
         self.objects: dict[int, Any] = {}
-        if any(issubclass(cls, (State, Layer)) for cls in types):
-            self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, (State, Layer))}
+        if any(issubclass(cls, (State, Holder)) for cls in types):
+            self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, (State, Holder))}
             self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
         # The values of a sparse matrix are traced, and the rest of it is static.
         self._sparse: dict[int, tuple[Pattern, Flavour]] = {}

@@ -12,7 +12,7 @@ from typing import Any, Self
 from staticad.frontend import cells
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import unique_name
-from staticad.frontend.states import Parameter, State, convert, is_tracing, set_values
+from staticad.frontend.states import Holder, Parameter, State, convert, is_tracing, set_values
 from staticad.ir import as_dtype, complex_dtype
 from staticad.nn._parameters import new_parameter
 from staticad.nn.initializer import Initializer
@@ -33,7 +33,7 @@ def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
     return ()
 
 
-class Layer:
+class Layer(Holder):
     """A model, or a part of one. Subclasses define `forward`.
 
     Its parameters are those among its attributes, and in the layers, lists, dicts and dataclasses among them.
@@ -68,6 +68,20 @@ class Layer:
         name = f"{self._full_name}.{kind}_{self._created[kind]}"
         self._created[kind] += 1
         return new_parameter(shape, self._dtype if dtype is None else dtype, name, attr, is_bias, default_initializer)
+
+    def _optional_parameter(
+        self,
+        shape: Sequence[int],
+        attr: Any,
+        start: Initializer | None = None,
+        dtype: Any = None,
+        *,
+        is_bias: bool = False,
+    ) -> Any:
+        """As in Paddle, an `attr` of False asks for no parameter, and True for the usual one."""
+        if attr is False:
+            return None
+        return self.create_parameter(shape, None if attr is True else attr, dtype, is_bias, start)
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
         """Set the attribute `name` to `parameter`, and return it."""

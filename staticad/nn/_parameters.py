@@ -97,3 +97,10 @@ def _namesake(program: Program, name: str, value: Array, is_chosen: bool, *, is_
     if has_own_startup_program() or cell.node in program.cells:
         return cell
     return cell if is_chosen and (is_drawn or np.array_equal(cell.initial, value)) else None
+
+
+def require_nameless(layer: object, *attrs: Any) -> None:
+    """For `attrs` that each serve several parameters, which one name would silently tie together."""
+    for attr in attrs:
+        if name := attr if isinstance(attr, str) else getattr(attr, "name", None):
+            raise ValueError(f"{type(layer).__name__} makes several parameters, which cannot all be called {name!r}")

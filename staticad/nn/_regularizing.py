@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from staticad.frontend.calls import apply
+from staticad.nn import functional
 from staticad.nn._batch_norm import batch_norm
+from staticad.nn._function_layer import FunctionLayer
 from staticad.nn._layer import Layer
 from staticad.nn._parameters import ParamAttr
 from staticad.nn.initializer import Constant
@@ -16,12 +18,10 @@ from staticad.ops import normalization, sampling
 class _Affine(Layer):
     """Has a `weight` that starts at one and a `bias` that starts at zero, unless their attr is False."""
 
-    def __init__(self, shape: Sequence[int], weight_attr: Any, bias_attr: Any) -> None:
+    def __init__(self, shape: Sequence[int], weight_attr: Any, bias_attr: Any, dtype: Any = None) -> None:
         super().__init__()
-        self.weight = (
-            None if weight_attr is False else self.create_parameter(shape, weight_attr, default_initializer=Constant(1))
-        )
-        self.bias = None if bias_attr is False else self.create_parameter(shape, bias_attr, is_bias=True)
+        self.weight = self._optional_parameter(shape, weight_attr, Constant(1), dtype)
+        self.bias = self._optional_parameter(shape, bias_attr, dtype=dtype, is_bias=True)
 
 
 class LayerNorm(_Affine):
@@ -34,19 +34,83 @@ class LayerNorm(_Affine):
         weight_attr: Any = None,
         bias_attr: Any = None,
         name: str | None = None,
+        *,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        dtype: Any = None,
     ) -> None:
         self._shape = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self._epsilon = epsilon
-        super().__init__(self._shape, weight_attr, bias_attr)
+        super().__init__(
+            self._shape, elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr, dtype
+        )
 
     def forward(self, input: Any) -> Any:
         """Normalize the last axes of `input`."""
         return apply(normalization.layer_norm, input, self._shape, self.weight, self.bias, self._epsilon)
 
 
-class BatchNorm1D(_Affine):
-    """`functional.batch_norm`, with a weight, a bias and running statistics of its own."""
+class GroupNorm(_Affine):
+    """`functional.group_norm`, with a weight and a bias of its own."""
 
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-5,
+        *,
+        affine: bool = True,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__([num_channels], affine and weight_attr, affine and bias_attr, dtype)
+        self._num_groups, self._epsilon, self._data_format = num_groups, epsilon, data_format
+
+    def forward(self, input: Any) -> Any:
+        """Normalize each group of the channels of each sample."""
+        return functional.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)
+
+
+class _InstanceNorm(Layer):
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.scale = self._optional_parameter([num_features], weight_attr, Constant(1))
+        self.bias = self._optional_parameter([num_features], bias_attr, is_bias=True)
+        self._options = {"momentum": momentum, "eps": epsilon, "data_format": data_format}
+
+    def forward(self, input: Any) -> Any:
+        """Normalize each channel of each sample."""
+        return functional.instance_norm(input, weight=self.scale, bias=self.bias, **self._options)
+
+
+class InstanceNorm1D(_InstanceNorm):
+    """`functional.instance_norm` of sequences, with a `scale` and a bias of its own."""
+
+
+class InstanceNorm2D(_InstanceNorm):
+    """`functional.instance_norm` of images, with a `scale` and a bias of its own."""
+
+
+class InstanceNorm3D(_InstanceNorm):
+    """`functional.instance_norm` of volumes, with a `scale` and a bias of its own."""
+
+
+class LocalResponseNorm(FunctionLayer, function=functional.local_response_norm): ...
+
+
+class _BatchNorm(_Affine):
     def __init__(
         self,
         num_features: int,
@@ -54,7 +118,7 @@ class BatchNorm1D(_Affine):
         epsilon: float = 1e-5,
         weight_attr: Any = None,
         bias_attr: Any = None,
-        data_format: str = "NCL",
+        data_format: str = "NCHW",
         use_global_stats: bool | None = None,
         name: str | None = None,
     ) -> None:
@@ -70,6 +134,18 @@ class BatchNorm1D(_Affine):
         return batch_norm(input, self._mean, self._variance, self.weight, self.bias, self.training, *self._options)
 
 
+class BatchNorm1D(_BatchNorm):
+    """`functional.batch_norm` of rows or sequences, with a weight, a bias and running statistics of its own."""
+
+
+class BatchNorm2D(_BatchNorm):
+    """`functional.batch_norm` of images, with a weight, a bias and running statistics of its own."""
+
+
+class BatchNorm3D(_BatchNorm):
+    """`functional.batch_norm` of volumes, with a weight, a bias and running statistics of its own."""
+
+
 class Dropout(Layer):
     """`functional.dropout`, which `eval()` switches off."""
 
@@ -82,3 +158,15 @@ class Dropout(Layer):
     def forward(self, input: Any) -> Any:
         """Drop elements of `input`."""
         return apply(sampling.dropout, input, self.p, self.axis, self.training, mode=self.mode)
+
+
+class Dropout2D(FunctionLayer, function=functional.dropout2d): ...
+
+
+class Dropout3D(FunctionLayer, function=functional.dropout3d): ...
+
+
+class AlphaDropout(FunctionLayer, function=functional.alpha_dropout): ...
+
+
+class FeatureAlphaDropout(FunctionLayer, function=functional.feature_alpha_dropout): ...

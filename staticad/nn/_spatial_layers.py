@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from staticad.frontend.calls import apply
 from staticad.nn import functional
+from staticad.nn._function_layer import FunctionLayer
 from staticad.nn._layer import Layer
 from staticad.nn.initializer import Normal
 from staticad.ops import structured
@@ -41,11 +41,6 @@ class _Filter(Layer):
             raise ValueError(f"{name} must be a number or a list of {self._spatial_axes}, got {given!r}")
         return numbers
 
-    def _new_bias(self, channels: int, attr: Any, dtype: Any = None) -> Any:
-        if attr is False:
-            return None
-        return self.create_parameter([channels], None if attr is True else attr, dtype, is_bias=True)
-
 
 class _Conv(_Filter):
     def __init__(
@@ -76,7 +71,7 @@ class _Conv(_Filter):
         start = Normal(0.0, math.sqrt(2 / (in_channels * math.prod(self._kernel_size))))
         shape = [out_channels, in_channels // groups, *self._kernel_size]
         self.weight = self.create_parameter(shape, weight_attr, dtype, default_initializer=start)
-        self.bias = self._new_bias(out_channels, bias and bias_attr, dtype)
+        self.bias = self._optional_parameter([out_channels], bias and bias_attr, dtype=dtype, is_bias=True)
 
     def forward(self, x: Any) -> Any:
         """Convolve the batch `x`."""
@@ -104,7 +99,7 @@ class _ConvTranspose(_Filter):
         super().__init__(in_channels, out_channels, kernel_size, data_format=data_format, **options)
         self._output_padding = output_padding
         self.weight = self.create_parameter([in_channels, out_channels // groups, *self._kernel_size], weight_attr)
-        self.bias = self._new_bias(out_channels, bias_attr)
+        self.bias = self._optional_parameter([out_channels], bias_attr, is_bias=True)
 
     def forward(self, x: Any, output_size: Any = None) -> Any:
         """An `output_size` takes the place of the layer's `output_padding`."""
@@ -146,59 +141,63 @@ class Conv2DTranspose(_ConvTranspose, function=functional.conv2d_transpose, spat
 class Conv3DTranspose(_ConvTranspose, function=functional.conv3d_transpose, spatial_axes=3): ...
 
 
-class _FunctionLayer(Layer):
-    """A layer that calls a function with its input, followed by the arguments that it was made with."""
-
-    _function: ClassVar[Callable[..., Any]]
-
-    def __init_subclass__(cls, function: Callable[..., Any] | None = None) -> None:
-        if function is not None:
-            cls._function, cls.__doc__ = staticmethod(function), inspect.getdoc(function)
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-        self._options = inspect.signature(type(self)._function).bind(None, *args, **kwargs).arguments
-        del self._options["x"]
-
-    def forward(self, x: Any) -> Any:
-        """Apply the function."""
-        return type(self)._function(x, **self._options)
+class AvgPool1D(FunctionLayer, function=functional.avg_pool1d): ...
 
 
-class AvgPool1D(_FunctionLayer, function=functional.avg_pool1d): ...
+class AvgPool2D(FunctionLayer, function=functional.avg_pool2d): ...
 
 
-class AvgPool2D(_FunctionLayer, function=functional.avg_pool2d): ...
+class AvgPool3D(FunctionLayer, function=functional.avg_pool3d): ...
 
 
-class AvgPool3D(_FunctionLayer, function=functional.avg_pool3d): ...
+class MaxPool1D(FunctionLayer, function=functional.max_pool1d): ...
 
 
-class MaxPool1D(_FunctionLayer, function=functional.max_pool1d): ...
+class MaxPool2D(FunctionLayer, function=functional.max_pool2d): ...
 
 
-class MaxPool2D(_FunctionLayer, function=functional.max_pool2d): ...
+class MaxPool3D(FunctionLayer, function=functional.max_pool3d): ...
 
 
-class MaxPool3D(_FunctionLayer, function=functional.max_pool3d): ...
+class AdaptiveAvgPool1D(FunctionLayer, function=functional.adaptive_avg_pool1d): ...
 
 
-class AdaptiveAvgPool1D(_FunctionLayer, function=functional.adaptive_avg_pool1d): ...
+class AdaptiveAvgPool2D(FunctionLayer, function=functional.adaptive_avg_pool2d): ...
 
 
-class AdaptiveAvgPool2D(_FunctionLayer, function=functional.adaptive_avg_pool2d): ...
+class AdaptiveAvgPool3D(FunctionLayer, function=functional.adaptive_avg_pool3d): ...
 
 
-class AdaptiveAvgPool3D(_FunctionLayer, function=functional.adaptive_avg_pool3d): ...
+class AdaptiveMaxPool1D(FunctionLayer, function=functional.adaptive_max_pool1d): ...
 
 
-class AdaptiveMaxPool1D(_FunctionLayer, function=functional.adaptive_max_pool1d): ...
+class AdaptiveMaxPool2D(FunctionLayer, function=functional.adaptive_max_pool2d): ...
 
 
-class AdaptiveMaxPool2D(_FunctionLayer, function=functional.adaptive_max_pool2d): ...
+class AdaptiveMaxPool3D(FunctionLayer, function=functional.adaptive_max_pool3d): ...
 
 
-class AdaptiveMaxPool3D(_FunctionLayer, function=functional.adaptive_max_pool3d): ...
+class Upsample(FunctionLayer, function=functional.interpolate): ...
 
 
-class Upsample(_FunctionLayer, function=functional.interpolate): ...
+class UpsamplingNearest2D(FunctionLayer, function=functional.interpolate):
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "nearest", data_format=data_format)
+
+
+class UpsamplingBilinear2D(FunctionLayer, function=functional.interpolate):
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True, data_format=data_format)
+
+
+class MaxUnPool1D(FunctionLayer, function=functional.max_unpool1d, inputs=2): ...
+
+
+class MaxUnPool2D(FunctionLayer, function=functional.max_unpool2d, inputs=2): ...
+
+
+class MaxUnPool3D(FunctionLayer, function=functional.max_unpool3d, inputs=2): ...

@@ -14,13 +14,17 @@ from staticad.ir import Array
 __all__ = [
     "Assign",
     "Constant",
+    "Dirac",
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",
     "Normal",
+    "Orthogonal",
+    "TruncatedNormal",
     "Uniform",
     "XavierNormal",
     "XavierUniform",
+    "calculate_gain",
 ]
 
 
@@ -108,6 +112,15 @@ class XavierUniform(_Xavier):
 
 
 _GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2), "selu": 0.75}
+_GAINS |= {f"conv{axes}d{kind}": 1.0 for axes in (1, 2, 3) for kind in ("", "_transpose")}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on the deviation of weights that suits `nonlinearity`. `param` is the slope of "leaky_relu"."""
+    if nonlinearity not in _GAINS:
+        raise ValueError(f"nonlinearity must be one of {', '.join(_GAINS)}, got {nonlinearity!r}")
+    slope = 0.01 if param is None else param
+    return _GAINS[nonlinearity] / math.hypot(1, slope if nonlinearity == "leaky_relu" else 0)
 
 
 @dataclass
@@ -118,8 +131,7 @@ class _Kaiming(Initializer):
     mode: str = "fan_in"
 
     def __post_init__(self) -> None:
-        if self.nonlinearity not in _GAINS:
-            raise ValueError(f"nonlinearity must be one of {', '.join(_GAINS)}, got {self.nonlinearity!r}")
+        calculate_gain(self.nonlinearity)
         if self.mode not in ("fan_in", "fan_out"):
             raise ValueError(f"mode must be 'fan_in' or 'fan_out', got {self.mode!r}")
         if self.fan_in is not None and (self.fan_in <= 0 or self.mode == "fan_out"):
@@ -128,8 +140,7 @@ class _Kaiming(Initializer):
     def _deviation(self, shape: tuple[int, ...]) -> float:
         fan_in, fan_out = _fans(shape)
         fan = fan_out if self.mode == "fan_out" else self.fan_in or fan_in
-        slope = self.negative_slope if self.nonlinearity == "leaky_relu" else 0.0
-        return _GAINS[self.nonlinearity] / math.sqrt((1 + slope**2) * (fan or 1))
+        return calculate_gain(self.nonlinearity, self.negative_slope) / math.sqrt(fan or 1)
 
 
 class KaimingNormal(_Kaiming):
@@ -144,3 +155,52 @@ class KaimingUniform(_Kaiming):
 
     def _sample(self, shape: tuple[int, ...]) -> Array:
         return generator().uniform(-1, 1, shape) * math.sqrt(3) * self._deviation(shape)
+
+
+@dataclass
+class TruncatedNormal(Initializer):
+    """Normal, but only between the values `a` and `b`."""
+
+    mean: float = 0.0
+    std: float = 1.0
+    a: float = -2.0
+    b: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not (self.std > 0 and self.a < self.b):
+            raise ValueError(f"expected std > 0 and a < b, got std={self.std}, a={self.a} and b={self.b}")
+
+    def _sample(self, shape: tuple[int, ...]) -> Array:
+        from scipy.stats import truncnorm
+
+        bounds = [(bound - self.mean) / self.std for bound in (self.a, self.b)]
+        return np.asarray(truncnorm.rvs(*bounds, self.mean, self.std, size=shape, random_state=generator()))
+
+
+@dataclass
+class Orthogonal(Initializer):
+    """`gain` times a random matrix with orthonormal rows or columns. The axes after the first count as one."""
+
+    gain: float = 1.0
+
+    def _sample(self, shape: tuple[int, ...]) -> Array:
+        if len(shape) < 2:
+            raise ValueError(f"Orthogonal needs at least 2 axes, got shape {list(shape)}")
+        rows, columns = shape[0], math.prod(shape[1:])
+        q, r = np.linalg.qr(generator().normal(size=(max(rows, columns), min(rows, columns))))
+        q = q * np.sign(np.diag(r))  # LAPACK's choice of signs would bias the draw.
+        return np.reshape(self.gain * (q.T if rows < columns else q), shape)
+
+
+@dataclass
+class Dirac(Initializer):
+    """The kernel with which a convolution passes on as many of each group's channels as it can, unchanged."""
+
+    groups: int = 1
+
+    def _sample(self, shape: tuple[int, ...]) -> Array:
+        if len(shape) < 3 or self.groups < 1 or shape[0] % self.groups:
+            raise ValueError(f"shape {list(shape)} is not that of a convolution's kernel in {self.groups} groups")
+        kernel, centre = np.zeros(shape), [n // 2 for n in shape[2:]]
+        kernel[:, :, *centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
+        return kernel

@@ -31,7 +31,8 @@ def _long_axes(shape: Shape) -> list[int]:
     return [axis for axis in range(-len(shape), 0) if shape[axis] != 1]
 
 
-def _paired_with(x: Node, other: Node) -> Node:
+@original(namespaces=())
+def paired_with(x: Node, other: Node) -> Node:
     """`other` at the shape of `x`, if it has more or fewer axes of length 1 and would so broadcast across `x`.
 
     A column `[N, 1]` against `[N]` means N pairs, where broadcasting would make N * N.
@@ -44,11 +45,11 @@ def _paired_with(x: Node, other: Node) -> Node:
 
 
 def _pair(input: Node, label: Node) -> list[Node]:
-    return prims.conform(*promote(input, _paired_with(input, label), to_float=True))
+    return prims.conform(*promote(input, paired_with(input, label), to_float=True))
 
 
 def _scaled(losses: Node, weight: Node | None) -> Node:
-    return losses if weight is None else multiply(losses, _paired_with(losses, weight))
+    return losses if weight is None else multiply(losses, paired_with(losses, weight))
 
 
 def _weighted(weight: Node, value: Node) -> Node:
