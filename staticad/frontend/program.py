@@ -315,3 +315,9 @@ def trace_for(operands: Iterable[Any] = ()) -> Trace | None:
         if isinstance(x, Handle) and x._frame is not None:
             return x._frame.trace
     return guard.main if SETTINGS.static else None
+
+
+def setting(holder: Any, name: str, get: Callable[..., Any] = getattr) -> Any:
+    """`get(holder, name)`. A function that is being traced is traced again when that has changed."""
+    trace = trace_for()
+    return get(holder, name) if trace is None else trace.setting(get, holder, name)

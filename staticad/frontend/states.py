@@ -14,7 +14,7 @@ from staticad.frontend.arrays import cast_within_kind, numeric
 from staticad.frontend.cells import GLOBAL_SCOPE, Cell
 from staticad.frontend.conversion import value_of
 from staticad.frontend.lines import at_user_line, is_in_assignment_target
-from staticad.frontend.program import Program, default_startup_program, trace_for
+from staticad.frontend.program import Program, default_startup_program, setting, trace_for
 from staticad.frontend.protocols import deferral_of_scipy
 from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.trace import Handle, Trace
@@ -173,8 +173,12 @@ def is_tracing(operands: Sequence[Any] = ()) -> bool:
 class Parameter(State):
     """A trainable array. It owns its value from creation, and can be used in any number of Programs.
 
-    An optimizer multiplies its learning rate by `optimize_attr["learning_rate"]`.
+    An optimizer multiplies its learning rate by `optimize_attr["learning_rate"]`. Its own `regularizer` replaces the
+    optimizer's `weight_decay`, and without `need_clip` its gradient is left out of `grad_clip`.
     """
+
+    regularizer: Any = None
+    need_clip = True
 
     def __init__(self, value: Any, name: str | None = None, *, trainable: bool = True) -> None:
         super().__init__(value, name)
@@ -188,6 +192,11 @@ class Parameter(State):
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
         self.trainable = not value
+
+
+def option_of(parameter: Any, name: str, default: Any = None) -> Any:
+    """An attribute of a Parameter, which may change later; or of what stands for one in a single call."""
+    return setting(parameter, name) if isinstance(parameter, Parameter) else getattr(parameter, name, default)
 
 
 class Holder:

@@ -124,5 +124,6 @@ from staticad.nn._transformers import (
     TransformerEncoderLayer,
 )
 from staticad.nn._weighted_layers import Bilinear, Embedding, PReLU
+from staticad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 
 __all__ = sorted(name for name in globals() if not name.startswith("_"))

@@ -18,26 +18,29 @@ from staticad.frontend.states import Parameter
 from staticad.ir import Array, TensorType, as_dtype
 from staticad.nn.initializer import Assign, Constant, Initializer, XavierUniform
 from staticad.ops.arguments import integer, shape_of
+from staticad.regularizer import WeightDecayRegularizer
 
 
 @dataclass
 class ParamAttr:
     """A parameter's name, its initializer, the factor on its learning rate, and whether optimizers change it.
 
-    The other options are Paddle's, and must keep their defaults.
+    `regularizer` replaces an optimizer's `weight_decay`, and without `need_clip` the gradient is not clipped.
+    `do_model_average` is Paddle's, and must keep its default.
     """
 
     name: str | None = None
     initializer: Initializer | None = None
     learning_rate: float = 1.0
-    regularizer: None = None
+    regularizer: WeightDecayRegularizer | None = None
     trainable: bool = True
     do_model_average: bool = True
     need_clip: bool = True
 
     def __post_init__(self) -> None:
-        fixed = ("regularizer", "do_model_average", "need_clip")
-        require_defaults("ParamAttr", *({name: getattr(owner, name) for name in fixed} for owner in (self, ParamAttr)))
+        require_defaults("ParamAttr", {"do_model_average": self.do_model_average}, {"do_model_average": True})
+        if not isinstance(self.regularizer, WeightDecayRegularizer | None):
+            raise TypeError(f"regularizer must be an object such as regularizer.L2Decay(0.1), got {self.regularizer!r}")
 
 
 def create_parameter(
@@ -78,6 +81,7 @@ def new_parameter(
             shared = _namesake(program, name, value, is_chosen, is_drawn=not isinstance(initializer, Assign | Constant))
     parameter = Parameter(shared or value, name, trainable=attr.trainable)
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
+    parameter.regularizer, parameter.need_clip = attr.regularizer, attr.need_clip
     if not isinstance(program, Program):
         return parameter
     default_startup_program().shared[name, parameter._node.type] = parameter._cell

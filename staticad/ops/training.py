@@ -25,13 +25,17 @@ def adam(
     beta1: float,
     beta2: float,
     epsilon: float,
+    peak: Node | None = None,
 ) -> list[Node]:
-    """The parameter and its two moments after step number `step` of Adam."""
+    """The parameter and its state after step number `step` of Adam, which is AMSGrad if there is a `peak`."""
     mean = beta1 * mean + (1 - beta1) * grad
-    square = beta2 * square + (1 - beta2) * (grad * grad)
+    spread = square = beta2 * square + (1 - beta2) * (grad * grad)
+    if peak is not None:
+        spread = arithmetic.maximum(peak, square)
     rate = prims.cast(learning_rate / (1 - prims.pow(beta1, step)), param.dtype)
     correction = prims.cast(1 / (1 - prims.pow(beta2, step)), param.dtype)
-    return [param - rate * mean / (prims.sqrt(square * correction) + epsilon), mean, square]
+    moved = param - rate * mean / (prims.sqrt(spread * correction) + epsilon)
+    return [moved, mean, square, *([] if peak is None else [spread])]
 
 
 @original(namespaces=())

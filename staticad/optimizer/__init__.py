@@ -1,8 +1,28 @@
-"""Ways to train a Program's parameters."""
+"""Ways to train a Program's parameters, or a tree of arrays."""
 
 from staticad.optimizer import lr
-from staticad.optimizer._adaptive import Adam, AdamW, RMSProp
-from staticad.optimizer._descent import SGD, Optimizer
+from staticad.optimizer._adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
+from staticad.optimizer._adaptive import Adadelta, Adagrad, RMSProp
+from staticad.optimizer._descent import Optimizer
+from staticad.optimizer._plain import ASGD, LBFGS, SGD, Momentum, Rprop
 from staticad.optimizer._scipy import minimize_scipy
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSProp", "lr", "minimize_scipy"]
+__all__ = [
+    "ASGD",
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lamb",
+    "Momentum",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSProp",
+    "Rprop",
+    "lr",
+    "minimize_scipy",
+]

@@ -2,100 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from staticad.frontend.calls import apply
-from staticad.frontend.settings import unique_name
-from staticad.frontend.states import Parameter, State
-from staticad.frontend.variable import Variable
 from staticad.ops import training
-from staticad.optimizer._descent import Optimizer
-from staticad.optimizer._numbers import checked
-from staticad.optimizer.lr import LRScheduler
-
-_ADAM_OPTIONS = {**Optimizer._OPTIONS, "lazy_mode": False, "multi_precision": False, "amsgrad": False}
+from staticad.optimizer._descent import LearningRate, Optimizer
+from staticad.optimizer._options import CHECKS, Check, flag
+from staticad.optimizer._rule import Slot, Step, blended
 
 
-class Adam(Optimizer):
-    """Adam: each step is `learning_rate * m / (sqrt(v) + epsilon)`, with bias-corrected moments `m` and `v`."""
-
-    _OPTIONS: ClassVar[Mapping[str, Any]] = {**_ADAM_OPTIONS, "use_multi_tensor": False}
+class Adagrad(Optimizer):
+    """Each step is `learning_rate * grad / (sqrt(s) + epsilon)`, where `s` sums all squared gradients so far."""
 
     def __init__(
         self,
-        learning_rate: float | LRScheduler = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        epsilon: float = 1e-8,
+        learning_rate: LearningRate,
+        epsilon: float = 1e-6,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float | None = None,
-        *,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
         name: str | None = None,
-        **options: Any,
+        initial_accumulator_value: float = 0.0,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, name=name, **options)
-        self._constants = checked("beta1", beta1, 1), checked("beta2", beta2, 1), checked("epsilon", epsilon)
-        self._moments: dict[Any, list[State]] = {}
+        own = {"epsilon": epsilon, "initial_accumulator_value": initial_accumulator_value}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
 
-    def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
-    ) -> list[tuple[State, Variable]]:
-        # Parameters that are stepped together share a count, so its powers are computed once.
-        new = [p for p, _ in pairs if p._node not in self._moments]
-        count = State(np.zeros(()), unique_name(f"{self._name}.step"))
-        for p in new:
-            self._moments[p._node] = [count, *self._zeros(p, ("moment1", "moment2"))]
-        steps: dict[Any, tuple[State, Variable]] = {}
-        updates: list[tuple[State, Variable]] = []
-        for p, g in pairs:
-            count, *moments = self._moments[p._node]
-            if count._node not in steps:
-                steps[count._node] = count, now(count) + 1.0
-            rate = self._rate_for(p)
-            operands = *self._decayed(now(p), g, rate), *map(now, moments), rate, steps[count._node][1]
-            values = apply(training.adam, *operands, *self._constants)
-            updates += zip([p, *moments], values, strict=True)
-        return [*updates, *steps.values()]
+    def _slots(self, options: SimpleNamespace) -> list[Slot]:
+        return [Slot("moment", options.initial_accumulator_value)]
+
+    def _moved(self, step: Step, options: SimpleNamespace) -> Sequence[Any]:
+        squares = step.kept[0] + step.grad * step.grad
+        return step.along(step.grad / (squares.sqrt() + options.epsilon)), squares
 
 
-class AdamW(Adam):
-    """Adam whose weight decay stays out of the moments: it scales parameters by `1 - learning_rate * weight_decay`."""
+class Adadelta(Optimizer):
+    """Each step is `learning_rate * grad * sqrt((u + epsilon) / (v + epsilon))`.
 
-    _OPTIONS: ClassVar[Mapping[str, Any]] = {
-        **_ADAM_OPTIONS,
-        "use_lowprecision_moment": False,
-        "lr_ratio": None,
-        "apply_decay_param_fun": None,
-    }
+    `v` and `u` are means that forget by `rho`: of the squared gradient, and of the squared step at a rate of 1.
+    """
 
     def __init__(
         self,
-        learning_rate: float | LRScheduler = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        epsilon: float = 1e-8,
+        learning_rate: LearningRate = 0.001,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float = 0.01,
-        *,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
         name: str | None = None,
-        **options: Any,
     ) -> None:
-        super().__init__(
-            learning_rate,
-            beta1,
-            beta2,
-            epsilon,
-            parameters,
-            checked("weight_decay", weight_decay),
-            name=name,
-            **options,
-        )
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, epsilon=epsilon, rho=rho)
 
-    def _decayed(self, value: Any, grad: Variable, rate: Any) -> tuple[Any, Variable]:
-        return apply(training.shrink, value, rate, self._decay), grad
+    def _slots(self, options: SimpleNamespace) -> list[Slot]:
+        return [Slot("mean_square"), Slot("mean_square_step")]
+
+    def _moved(self, step: Step, options: SimpleNamespace) -> Sequence[Any]:
+        square, square_step = step.kept
+        square = blended(square, step.grad * step.grad, options.rho)
+        direction = step.grad * ((square_step + options.epsilon) / (square + options.epsilon)).sqrt()
+        return step.along(direction), square, blended(square_step, direction * direction, options.rho)
 
 
 class RMSProp(Optimizer):
@@ -104,32 +71,27 @@ class RMSProp(Optimizer):
     `v` is a mean of the squared gradient that forgets by `rho`. With `centered`, it is the variance instead.
     """
 
+    _CHECKS: ClassVar[Mapping[str, Check]] = {**CHECKS, "centered": flag}
+
     def __init__(
         self,
-        learning_rate: float | LRScheduler,
+        learning_rate: LearningRate,
         rho: float = 0.95,
         epsilon: float = 1e-6,
         momentum: float = 0.0,
         centered: bool = False,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float | None = None,
-        *,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
         name: str | None = None,
-        **options: Any,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, name=name, **options)
-        self._constants = checked("rho", rho, 1), checked("epsilon", epsilon), checked("momentum", momentum)
-        self._kinds = ("momentum", "mean_square", "mean_grad") if centered else ("momentum", "mean_square")
-        self._states: dict[Any, list[State]] = {}
+        own = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
 
-    def _step(
-        self, pairs: Sequence[tuple[Parameter, Variable]], now: Callable[[State], Any]
-    ) -> list[tuple[State, Variable]]:
-        updates: list[tuple[State, Variable]] = []
-        for p, g in pairs:
-            if p._node not in self._states:
-                self._states[p._node] = self._zeros(p, self._kinds)
-            state, rate = self._states[p._node], self._rate_for(p)
-            values = apply(training.rmsprop, *self._decayed(now(p), g, rate), rate, *self._constants, *map(now, state))
-            updates += zip([p, *state], values, strict=True)
-        return updates
+    def _slots(self, options: SimpleNamespace) -> list[Slot]:
+        slots = [Slot("momentum"), Slot("mean_square")]
+        return [*slots, Slot("mean_grad")] if options.centered else slots
+
+    def _moved(self, step: Step, options: SimpleNamespace) -> Sequence[Any]:
+        constants = options.rho, options.epsilon, options.momentum
+        return list(apply(training.rmsprop, step.value, step.grad, step.rate, *constants, *step.kept))

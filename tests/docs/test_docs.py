@@ -16,7 +16,7 @@ NAMESPACES = [
     *(sd.distributed, sd.func, sd.tree),
     *(sd.base, sd.base.core, sd.base.framework, sd.fluid),
     *(sd.nn, sd.nn.functional, sd.nn.initializer),
-    *(sd.optimizer, sd.optimizer.lr),
+    *(sd.optimizer, sd.optimizer.lr, sd.regularizer),
     *(sd.static, sd.static.nn),
     *(sd.utils, sd.utils.unique_name),
 ]

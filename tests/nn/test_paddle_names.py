@@ -12,6 +12,7 @@ import staticad as sd
 nn, lr = sd.nn, sd.optimizer.lr
 X, START = random(30, 3), random(3, 2, seed=2)
 FEED = {"x": X}
+OPTIMIZERS = [name for name in sd.optimizer.__all__ if name[0].isupper() and name not in ("LBFGS", "Optimizer")]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,9 @@ def test_scheduled_optimizers_step_as_paddles_do(name, options, prim, engine, pa
 @pytest.mark.parametrize(
     "path",
     [
-        *(f"optimizer.{name}" for name in ("SGD", "Adam", "AdamW", "RMSProp")),
+        *(f"optimizer.{name}" for name in OPTIMIZERS),
+        *(f"nn.{name}" for name in nn.clip.__all__),
+        *(f"regularizer.L{n}Decay" for n in (1, 2)),
         *(f"optimizer.lr.{name}" for name in lr.__all__),
         *(f"nn.{name}" for name in ("LayerList", "ParameterList")),
         *(f"nn.initializer.Kaiming{name}" for name in ("Normal", "Uniform")),
@@ -237,16 +240,13 @@ def test_a_state_dict_refuses_two_values_of_one_name(program):
         program.state_dict()
 
 
-@pytest.mark.parametrize("name", ["ParamAttr", "SGD", "Adam", "AdamW", "RMSProp"])
+@pytest.mark.parametrize("name", ["ParamAttr", *OPTIMIZERS])
 def test_paddles_options_can_be_spelt_out_at_their_defaults(name, paddle):
     ours, theirs = (getattr(module if name == "ParamAttr" else module.optimizer, name) for module in (sd, paddle))
     defaults = {
         p.name: 0.1 if p.default is p.empty else p.default for p in inspect.signature(theirs).parameters.values()
     }
     ours(**defaults)
-    lacking = "regularizer" if name == "ParamAttr" else "grad_clip"
-    with pytest.raises(NotImplementedError, match=f"{name} supports only {lacking}=None, got 0.5"):
-        ours(**defaults | {lacking: 0.5})
     with pytest.raises(TypeError, match="no_such_option"):
         ours(**defaults, no_such_option=None)
 
