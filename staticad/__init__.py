@@ -3,11 +3,16 @@
 The public names are those in `__all__` here and in the namespaces listed there. All else is private.
 """
 
+from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
+
+from numpy import dtype, finfo, iinfo, newaxis
 
 from staticad import autograd, base, device, fft, fluid, incubate, linalg, static, tree, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
-from staticad.device import is_compiled_with_cuda
+from staticad.device import get_device, is_compiled_with_cuda, set_device
+from staticad.frontend import further_arguments as _further
+from staticad.frontend import tensor_names as _names
 from staticad.frontend.calls import lifted as _lifted
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.program import in_dynamic_mode
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
 __version__ = _VERSION
 
 float32, float64, int32, int64, bool, complex64, complex128 = _types.DTYPES
+double, cfloat, cdouble = float64, complex64, complex128
+manual_seed = seed
 
 __all__ = [
     "CPUPlace",
@@ -39,6 +46,8 @@ __all__ = [
     "autograd",
     "base",
     "bool",
+    "cdouble",
+    "cfloat",
     "complex64",
     "complex128",
     "create_parameter",
@@ -46,15 +55,22 @@ __all__ = [
     "device",
     "disable_static",
     "distributed",
+    "double",
+    "dtype",
+    "e",
     "enable_static",
     "fft",
+    "finfo",
     "float32",
     "float64",
     "fluid",
     "func",
     "get_default_dtype",
+    "get_device",
+    "iinfo",
     "in_dynamic_mode",
     "incubate",
+    "inf",
     "int32",
     "int64",
     "interop",
@@ -62,9 +78,13 @@ __all__ = [
     "jvp",
     "linalg",
     "load",
+    "manual_seed",
+    "nan",
+    "newaxis",
     "nn",
     "numpy",
     "optimizer",
+    "pi",
     "program_guard",
     "regularizer",
     "save",
@@ -72,6 +92,7 @@ __all__ = [
     "scipy",
     "seed",
     "set_default_dtype",
+    "set_device",
     "static",
     "testing",
     "to_tensor",
@@ -80,13 +101,17 @@ __all__ = [
     "vjp",
 ]
 
-_OPS = _lifted("tensor")
+_OPS = _lifted("tensor") | _further.FUNCTIONS
+_OPS |= {alias: _OPS[name] for alias, name in _names.ALIASES.items()}
 globals().update(_OPS)
-__all__ += list(_OPS)
+_FUNCTIONAL = ["adaptive_avg_pool1d", "conv1d", "conv2d", "conv3d", "group_norm", "layer_norm"]
+__all__ += [*_OPS, *_names.HOMES, *_FUNCTIONAL]
 
 __getattr__, __dir__ = _on_demand(
     __name__,
     {
+        **_names.HOMES,
+        **dict.fromkeys(_FUNCTIONAL, "staticad.nn.functional"),
         "scan": "staticad.control",
         **dict.fromkeys(["ParamAttr", "create_parameter"], "staticad.nn._parameters"),
         **dict.fromkeys(["load", "save"], "staticad.runtime.saving.state"),

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,13 +31,26 @@ def once(function: Function) -> Function:
     return cast(Function, functools.cache(in_turn))
 
 
+def lacking(namespace: str) -> Callable[[str], NoReturn]:
+    """A `__getattr__` whose error says if Paddle has the name, and what to write in its place."""
+
+    def refuse(name: str) -> NoReturn:
+        if name.startswith("_"):  # Python's own tools ask for many of these.
+            raise AttributeError(f"module {namespace!r} has no attribute {name!r}")
+        with LOADING:
+            from staticad.absent import complaint
+        raise AttributeError(complaint(namespace, name))
+
+    return refuse
+
+
 def on_demand(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A `__getattr__` and a `__dir__`. A name in `__all__` is from its module in `homes`, or else is a submodule."""
     own = vars(sys.modules[package])
 
     def get(name: str) -> Any:
         if name not in own["__all__"]:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+            lacking(package)(name)
         with LOADING:
             module = importlib.import_module(homes.get(name, f"{package}.{name}"))
         return own.setdefault(name, getattr(module, name) if name in homes else module)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from staticad.autograd._products import grad
-from staticad.autograd._requests import Derivative, as_list
+from staticad.autograd._requests import Derivative, are_handles, as_list
 from staticad.autograd._spy import spy
 from staticad.frontend import conversion
 from staticad.frontend.calls import apply
 from staticad.frontend.inputs import to_tensor
 from staticad.frontend.lines import at_user_line, user_line
-from staticad.frontend.program import recording_in
+from staticad.frontend.program import recording_in, trace_for
 from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.sparse import handle_for, require_room_for_dense, sparse_jacobian
 from staticad.frontend.values import Value
@@ -22,6 +22,8 @@ from staticad.ir.caching import cached_property
 from staticad.ops.auxiliary import fit_shape
 from staticad.ops.indexing import Span, expand_ellipsis, span
 from staticad.runtime.patterns import pattern_of
+from staticad.runtime.scratch import Scratch
+from staticad.runtime.staging import default_engine
 from staticad.transforms import requests
 
 
@@ -30,12 +32,20 @@ class Jacobian:
 
     Its shape is `(M, N)`. With `is_batched`, the first axis of every input and output is a batch, and
     the shape is `(B, M, N)`: each row of the outputs by the same row of the inputs. Index it like an array to get
-    a Variable: `J[:]` is the whole, and `J[7]` computes that row alone.
+    a Variable: `J[:]` is the whole, and `J[7]` computes that row alone. Outside a Program or a traced function,
+    `xs` may be plain arrays, and then so are the parts.
     """
 
     def __init__(self, func: Callable[..., Any], xs: Any, is_batched: bool = False) -> None:
         what = type(self).__name__
-        self._batched = bool(is_batched)
+        self._batched, self._scratch = bool(is_batched), None
+        if not are_handles(xs):
+            if (trace := trace_for(as_list(xs))) is None:
+                self._scratch = Scratch(default_engine())
+                xs = [self._scratch.standing_for(what, x) for x in as_list(xs)]
+            else:
+                with at_user_line(what):
+                    xs = [trace.new_handle(conversion.value_of(trace, x)) for x in as_list(xs)]
 
         def with_one_batch(*inputs: Tensor) -> Any:
             ys = func(*inputs)
@@ -49,6 +59,11 @@ class Jacobian:
             sizes.total(sizes.product(x._node.shape[self._batched :]) for x in side) for side in (outputs, inputs)
         ]
         self._shape: Shape = (*inputs[0]._node.shape[: self._batched], *joined)
+        if self._scratch is not None:
+            self._scratch.finish()
+
+    def _delivered(self, part: Any) -> Any:
+        return part if self._scratch is None else self._scratch.computed([part._node])[0]
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -74,7 +89,8 @@ class Jacobian:
         (pattern, symmetric), derivative = self._pattern, self._derivative
         with at_user_line(type(self).__name__):
             node = sparse_jacobian(derivative._operands, pattern, symmetric=symmetric, prim=derivative._prim)
-            return handle_for(derivative.trace, Value(node, derivative.trace.kind))
+            matrix = handle_for(derivative.trace, Value(node, derivative.trace.kind))
+        return self._delivered(matrix)
 
     def spy(self, axes: Any = None) -> Any:
         """Draw `sparsity()` on Matplotlib `axes`, or on new ones, and return them.
@@ -108,10 +124,10 @@ class Jacobian:
                     spans.append(span(slice(None), length))
         [block] = self._derivative.request(requests.jacobian, rows=spans[0], columns=spans[1], batched=self._batched)
         require_room_for_dense(block._node.type)
-        if all(isinstance(item, slice) and item == slice(None) for item in items):
-            return block
-        with recording_in(self._derivative.trace):
-            return block[tuple(items)]
+        if not all(isinstance(item, slice) and item == slice(None) for item in items):
+            with recording_in(self._derivative.trace):
+                block = block[tuple(items)]
+        return self._delivered(block)
 
 
 def _with_batch_of(what: str, first: Tensor, value: Any) -> Any:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from staticad.autograd._requests import Derivative, as_list, like
+from staticad.autograd._requests import Derivative, are_handles, as_list, like
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.variable import Variable
 from staticad.ir import show_shape, sizes
+from staticad.runtime.staging import staged
 from staticad.transforms import requests
 
 
@@ -42,12 +43,16 @@ def gradients(
 
 def vjp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of `v` with its Jacobian, shaped like `xs`. `v` defaults to ones."""
+    if not are_handles(xs):
+        return staged("vjp", lambda _, xs, v: vjp(func, xs, v), xs, v)  # type: ignore[no-any-return]
     ys, derivative = Derivative.of_function("vjp", func, xs)
     return ys, like(xs, derivative.pull(v))
 
 
 def jvp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of its Jacobian with `v`, shaped like the outputs. `v` defaults to ones."""
+    if not are_handles(xs):
+        return staged("jvp", lambda _, xs, v: jvp(func, xs, v), xs, v)  # type: ignore[no-any-return]
     ys, derivative = Derivative.of_function("jvp", func, xs)
     return ys, like(ys, derivative.push(v))
 

@@ -45,7 +45,7 @@ def apply(
         if trace is not None and trace.watcher is not None:
             trace.watcher.note_callers()
         arguments = conversion.Converter(trace, _stack).arguments(op, given)
-        values = _Call(trace, op, arguments, _kind_of_result(trace, everything), dialect).results()
+        values = _Call(trace, op, arguments, kind_of_result(trace, everything), dialect).results()
         if shortcut is not None:
             shortcut.learn(values[0])
         made = _evaluated(values) if trace is None else [trace.new_handle(value, op.name) for value in values]
@@ -68,7 +68,7 @@ def _bound(op: Original[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any
     return op.signature.bind(*args, **kwargs).arguments if names is None else dict(zip(names, args, strict=True))
 
 
-def _kind_of_result(trace: Trace | None, operands: Sequence[Any]) -> Kind:
+def kind_of_result(trace: Trace | None, operands: Sequence[Any]) -> Kind:
     usual = Kind.ARRAY if trace is None else trace.kind
     kinds = {usual if x._cell else x._value.kind for x in operands if isinstance(x, Handle)}
     return Kind.VARIABLE if Kind.VARIABLE in (kinds or {usual}) else Kind.ARRAY

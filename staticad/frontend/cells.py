@@ -98,6 +98,10 @@ def assign(values: Mapping[Cell, Array]) -> None:
 GLOBAL_SCOPE: WeakKeyDictionary[Cell, None] = WeakKeyDictionary()  # Parameters and optimizer state, oldest first.
 
 
+# `Print` reads and writes this, so it runs in its turn, and wherever a write to a state would.
+PRINTED = Cell("the output of Print", np.zeros((), np.int64))
+
+
 def new_key() -> Array:
     return np.asarray(generator().integers(2**63))
 

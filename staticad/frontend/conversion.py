@@ -13,6 +13,7 @@ import numpy as np
 from staticad import prims
 from staticad.frontend.arrays import numeric
 from staticad.frontend.cells import new_key
+from staticad.frontend.known_integers import integers_of
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle, Trace
@@ -42,7 +43,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, UnknownSize):
         return value._size
     if isinstance(value, Handle):
-        raise TypeError(f"expected a value known when the program is built, got the Variable {value.name!r}")
+        integers = integers_of(value._operand().node)
+        if integers is None:
+            raise TypeError(f"expected a value known when the program is built, got the Variable {value.name!r}")
+        return plain(integers)
     if hasattr(value, "__array__") and not isinstance(value, type):
         value = np.asarray(value).tolist()
     if isinstance(value, list | tuple | range):
@@ -50,6 +54,15 @@ def plain(value: Any) -> Any:
     if isinstance(value, slice):
         return slice(plain(value.start), plain(value.stop), plain(value.step))
     return value
+
+
+def _attribute(value: Any, annotation: str) -> Any:
+    """Where one number is expected, Paddle also takes a tensor of shape [1]."""
+    if type(value) is not tuple:
+        return value
+    if annotation in ("int", "Dim", "Scalar"):
+        return value[0] if len(value) == 1 else value
+    return tuple(_attribute(n, "Dim") for n in value) if "Sequence[Dim]" in annotation else value
 
 
 def value_of(trace: Trace | None, given: Any) -> Value:
@@ -90,7 +103,9 @@ class Converter:
         converted: dict[str, Any] = {}
         for name, annotation, parameter in _parameters(op):
             value = given.get(name)
-            if annotation in SUPPLIED:
+            if annotation == "Key" and value is not None:
+                converted[name] = self._positions(value)
+            elif annotation in SUPPLIED:
                 converted[name] = self._supplied(annotation)
             elif name not in given or (value is None and parameter.default is None):
                 continue
@@ -109,7 +124,7 @@ class Converter:
             elif annotation == "Index":
                 converted[name] = self._index(value, converted["x"].node.shape, given.get("value"))
             else:
-                converted[name] = plain(value)
+                converted[name] = _attribute(plain(value), annotation)
         return converted
 
     def _is_number(self, value: Any) -> bool:

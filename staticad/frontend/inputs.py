@@ -23,7 +23,10 @@ from staticad.ops import arithmetic
 
 
 def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0) -> Variable:
-    """Declare an input, to be fed under `name`. A length of None or -1 may differ from run to run."""
+    """Declare an input, to be fed under `name`. A length of None or -1 may differ from run to run.
+
+    Declaring it again, with the same shape and dtype, gives the same input.
+    """
     program = default_main_program()
 
     def length(n: Any) -> int | None:
@@ -36,11 +39,16 @@ def data(name: str, shape: Sequence[Any], dtype: Any = None, lod_level: int = 0)
     with at_user_line("data"):
         if not isinstance(name, str) or not name:
             raise TypeError(f"the name must be a string that is not empty, got {name!r}")
-        if name in program.inputs:
-            raise ValueError(f"the program has an input called {name!r} already; use another name or a new Program")
         if not isinstance(shape, list | tuple | np.ndarray):
             raise TypeError(f"the shape must be a list of lengths, got {shape!r}")
         node = input_node(name, list(map(length, shape)), SETTINGS.default_dtype if dtype is None else as_dtype(dtype))
+        if (earlier := program.inputs.get(name)) is not None:
+            if earlier.type != node.type:
+                raise ValueError(
+                    f"the program has an input called {name!r} already, which is {earlier.type} and not {node.type};"
+                    " use another name or a new Program"
+                )
+            return Variable(Value(earlier, Kind.VARIABLE), name, program.frames[0])
     variable = Variable(Value(node, Kind.VARIABLE), name, program.frames[0])
     program.inputs[name] = program.declare(variable)._node
     variable.stop_gradient = True

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from staticad.frontend import cells
-from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.cells import PRINTED, Cell, RandomKey
 from staticad.frontend.listing import Operator, as_listed, operator_of
 from staticad.frontend.settings import SETTINGS, seed
 from staticad.frontend.trace import Frame, Handle, Trace
@@ -29,6 +29,7 @@ class Program(Trace):
 
     kind = Kind.VARIABLE
     alive: ClassVar[weakref.WeakSet[Program]] = weakref.WeakSet()
+    num_blocks = 1
     _random_seed = 0
 
     def __init__(self) -> None:
@@ -111,6 +112,12 @@ class Program(Trace):
         """The ops and variables of the program."""
         return Block(self)
 
+    current_block = global_block
+
+    def list_vars(self) -> list[Any]:
+        """The inputs, parameters and other Variables."""
+        return list(self.names.values())
+
     def block(self, index: int) -> Block:
         """The block at `index`. There is only block 0."""
         return self.blocks[index]
@@ -136,7 +143,7 @@ class Program(Trace):
         if self.is_training.node in self.cells:
             other.input_of(other.is_training)
         if for_test:
-            other.updates.clear()
+            other.updates = {cell: node for cell, node in self.updates.items() if cell is PRINTED}
         else:
             other.ranks = self.ranks
         return other
@@ -172,7 +179,7 @@ class Program(Trace):
         for cell in self.cells.values():
             if isinstance(cell, RandomKey):
                 cell.follow_seed()
-            if cell is self.is_training or cell.is_retired:
+            if cell in (self.is_training, PRINTED) or cell.is_retired:
                 continue
             if named.setdefault(cell.name, cell) is not cell:
                 raise ValueError(f"the program stores two values called {cell.name!r}; give them different names")
@@ -250,6 +257,14 @@ class Block:
     def var(self, name: str) -> Any:
         """The Variable called `name`."""
         return self.program.named(name)
+
+    def has_var(self, name: str) -> bool:
+        """Whether there is a Variable called `name`."""
+        return name in self.program.names
+
+    def all_parameters(self) -> list[Any]:
+        """The parameters that the program uses."""
+        return self.program.all_parameters()
 
 
 class _Guard(NamedTuple):

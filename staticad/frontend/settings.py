@@ -61,6 +61,10 @@ def disable_prim() -> None:
     SETTINGS.prim = False
 
 
+def set_prim(is_on: bool) -> None:
+    SETTINGS.prim = bool(is_on)
+
+
 def prim_enabled() -> bool:
     """Whether `enable_prim` is in force."""
     return SETTINGS.prim

@@ -46,6 +46,7 @@ class State(Tensor):
     """
 
     _cell: Cell
+    persistable = True
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         name = name or unique_name("state")

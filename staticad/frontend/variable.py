@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from staticad import ops
+from staticad.frontend import further_arguments, tensor_names
 from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
 from staticad.frontend.lines import at_user_line, foreign_caller, user_line
@@ -20,13 +21,20 @@ from staticad.frontend.shapes import ShapeList, shown_length
 from staticad.frontend.trace import Frame, Handle
 from staticad.frontend.values import Kind
 from staticad.ir import Array, DType, Node, sizes
+from staticad.lazy import lacking
 from staticad.ops import Original, arithmetic, indexing, linalg, logic, updating
 from staticad.ops.promotion import Dialect
 
 _PADDLES_METHODS = {
-    name: lift(op)
+    name: further_arguments.FUNCTIONS.get(name) or lift(op)
     for name, op in ops.ORIGINALS.items()
-    if "tensor" in op.namespaces and next(iter(op.signature.parameters.values())).annotation in ("Node", "Operand")
+    if ("tensor" in op.namespaces or "linalg" in op.namespaces)
+    and next(iter(op.signature.parameters.values())).annotation in ("Node", "Operand")
+}
+_PADDLES_METHODS |= {
+    alias: _PADDLES_METHODS[name]
+    for alias, name in tensor_names.ALIASES.items()
+    if name in _PADDLES_METHODS and alias not in METHODS
 }
 
 
@@ -56,6 +64,7 @@ class Tensor(Handle, Dispatching):
     """Every op whose first argument is an array is a method, and so are NumPy's. Where they clash, its dialect wins."""
 
     _dialect: ClassVar[Dialect] = Dialect.PADDLE
+    persistable = False  # Whether it keeps its value between runs.
 
     @property
     def shape(self) -> list[Any]:
@@ -180,22 +189,38 @@ def _takes(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
 
 def _shared_method(name: str) -> Callable[..., Any]:
     """A call that only one of the two libraries would take means what it means there."""
-    paddles, numpys = _PADDLES_METHODS.get(name), METHODS[name]
+    numpys, is_shared = METHODS[name], name in _PADDLES_METHODS or name in tensor_names.METHOD_HOMES
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         for_paddle = {"keepdim" if key == "keepdims" else key: value for key, value in kwargs.items()}
         for_numpy = {"keepdims" if key == "keepdim" else key: value for key, value in kwargs.items()}
-        fits_numpy = paddles is None or _takes(numpys, (self, *args), for_numpy)
-        if paddles is None or (fits_numpy and self._dialect is Dialect.NUMPY):
+        fits_numpy = not is_shared or _takes(numpys, (self, *args), for_numpy)
+        if not is_shared or (fits_numpy and self._dialect is Dialect.NUMPY):
             return self._numpy_method(name, *args, **for_numpy)
-        if fits_numpy and (name in ("reshape", "transpose") or not _takes(paddles, (self, *args), for_paddle)):
+        paddles = _PADDLES_METHODS.get(name) or tensor_names.loaded_method(name)
+        has_more_forms = name == "reshape" or (name == "transpose" and len(args) != 2)
+        if fits_numpy and (has_more_forms or not _takes(paddles, (self, *args), for_paddle)):
             return numpys(self, *args, **for_numpy)
         return paddles(self, *args, **for_paddle)
 
-    method.__name__, method.__doc__ = name, (paddles or numpys).__doc__
+    method.__name__, method.__doc__ = name, _PADDLES_METHODS.get(name, numpys).__doc__
     return method
 
 
+class _Absent:
+    """In place of a method of Paddle's that is not built. A `__getattr__` would slow down every other attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> NoReturn:
+        lacking("staticad.Tensor")(self._name)
+
+
+for _name in tensor_names.ABSENT_METHODS.split():
+    setattr(Tensor, _name, _Absent(_name))
+for _name in tensor_names.METHOD_HOMES:
+    setattr(Tensor, _name, tensor_names.MethodOnDemand(_name))
 for _name in _PADDLES_METHODS | METHODS:
     setattr(Tensor, _name, _shared_method(_name) if _name in METHODS else _PADDLES_METHODS[_name])
 

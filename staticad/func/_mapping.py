@@ -9,6 +9,7 @@ from typing import Any
 
 from staticad import prims, tree
 from staticad.distributed._ranks import ranks_of
+from staticad.frontend.cells import PRINTED
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.trace import Axis, Trace
 from staticad.frontend.tracing import Recording
@@ -18,7 +19,7 @@ from staticad.func._jit import cached
 from staticad.func._switches import PMAP_IS_OFF
 from staticad.func._tables import indexable
 from staticad.ir import INT64, Body, Dim, Node, TensorType, sizes
-from staticad.ops import auxiliary, creation, shapes
+from staticad.ops import auxiliary, creation, reductions, shapes
 from staticad.ops.arguments import one_axis
 from staticad.runtime.staging import staged
 from staticad.transforms import blocks
@@ -110,7 +111,7 @@ def _mapped(
             with at_user_line(what):
                 writes = recording.frame.writes
                 body = Body([index, *rows.nodes], recording.outputs([*result.nodes, *writes.values()]))
-                targets += [None] * len(writes)
+                targets += [0 if cell is PRINTED else None for cell in writes]  # Each row prints for itself.
                 _require_shared(body, name, targets, [cell.name for cell in writes])
                 flags = tuple(axis is not None for axis in targets)
                 types = [
@@ -119,6 +120,9 @@ def _mapped(
                 ]
                 ys = blocks.vmap([positions, *stacks], [body], types, mapped=flags, name=name, ranks=ranks, chunk=chunk)
                 moved = [y if axis is None else _moved(y, 0, axis) for y, axis in zip(ys, targets, strict=True)]
+                for i, cell in enumerate(writes, len(result.leaves)):
+                    if cell is PRINTED:
+                        moved[i] = reductions.sum.record({"x": moved[i]})
                 return recording.finish(result, moved)
 
         return staged(what, build, [leaves[i] for i in axes], beside=leaves)

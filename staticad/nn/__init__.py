@@ -2,6 +2,7 @@
 
 from staticad.frontend.states import Parameter as ParamState
 from staticad.frontend.states import State
+from staticad.lazy import lacking as _lacking
 from staticad.nn import functional, initializer
 from staticad.nn._attention_layer import MultiHeadAttention
 from staticad.nn._containers import LayerList, ParameterList, Sequential
@@ -127,3 +128,5 @@ from staticad.nn._weighted_layers import Bilinear, Embedding, PReLU
 from staticad.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 
 __all__ = sorted(name for name in globals() if not name.startswith("_"))
+
+__getattr__ = _lacking(__name__)

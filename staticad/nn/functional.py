@@ -1,9 +1,9 @@
 """Activations, layers and losses as functions."""
 
 from inspect import isfunction as _isfunction
-from typing import TYPE_CHECKING, Any
 
 from staticad.frontend.calls import lifted as _lifted
+from staticad.lazy import lacking as _lacking
 from staticad.nn._activations import (
     glu,
     gumbel_softmax,
@@ -80,6 +80,5 @@ globals().update(_lifted("functional"))
 logsigmoid = globals()["log_sigmoid"]
 __all__ = sorted(name for name, value in globals().items() if _isfunction(value) and not name.startswith("_"))
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any: ...
+__getattr__ = _lacking(__name__)

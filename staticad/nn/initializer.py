@@ -10,6 +10,7 @@ import numpy as np
 
 from staticad.frontend.settings import generator
 from staticad.ir import Array
+from staticad.lazy import lacking as _lacking
 
 __all__ = [
     "Assign",
@@ -204,3 +205,6 @@ class Dirac(Initializer):
         kernel, centre = np.zeros(shape), [n // 2 for n in shape[2:]]
         kernel[:, :, *centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
         return kernel
+
+
+__getattr__ = _lacking(__name__)

@@ -14,7 +14,7 @@ from staticad.ops.shapes import roll
 from staticad.prims.matrices import diagonal_offsets
 
 
-@original(takes_complex=True)
+@original(namespaces=("tensor", "linalg"), takes_complex=True)
 def diagonal(x: Node, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
     """The diagonal `offset` places above the main one of the two axes, as a new last axis."""
     axes = some_axes((axis1, axis2), x.ndim)

@@ -1,5 +1,6 @@
 """Ways to train a Program's parameters, or a tree of arrays."""
 
+from staticad.lazy import lacking as _lacking
 from staticad.optimizer import lr
 from staticad.optimizer._adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from staticad.optimizer._adaptive import Adadelta, Adagrad, RMSProp
@@ -26,3 +27,5 @@ __all__ = [
     "lr",
     "minimize_scipy",
 ]
+
+__getattr__ = _lacking(__name__)

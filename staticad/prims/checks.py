@@ -30,3 +30,7 @@ check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation 
 check_period = NonZero("check_period", ValueError, "the first and last values of a periodic spline must be equal")
 check_some_number = NonZero("check_some_number", ValueError, "a row holds only NaN, so no position in it is extreme")
 check_ordered_bins = NonZero("check_ordered_bins", ValueError, "the edges of the bins are not in order; sort them")
+check_repeats = NonZero("check_repeats", ValueError, "the repeats must not be negative, and must add up to output_size")
+check_weights = NonZero(
+    "check_weights", ValueError, "weights must be finite and not negative, and a row needs a positive one for each draw"
+)

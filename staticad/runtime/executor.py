@@ -108,6 +108,9 @@ class Executor:
             raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
         return profile(program, nodes_of(program, fetch_list), *_parted(program, feed))
 
+    def close(self) -> None:
+        """Paddle's scripts end with this. There is nothing to release: compiled code goes with its Program."""
+
     def _compiled(self, program: Program, fetches: Sequence[Node], return_numpy: bool) -> tuple[Compiled, list[str]]:
         table: Any = program.compiled
         if table is None:

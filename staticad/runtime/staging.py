@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from staticad import tree
-from staticad.engines import accelerator, get_engine, gpu_of
+from staticad.engines import Engine, accelerator, get_engine, gpu_of
 from staticad.frontend.arrays import numeric
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import recording_in, trace_for
@@ -64,9 +64,13 @@ def gpu_among(arrays: Sequence[Array]) -> int | None:
     return None
 
 
+def default_engine() -> Engine:
+    return get_engine(os.environ.get("STATICAD_ENGINE") or "native")
+
+
 def compiled_for(traced: Traced, gpu: int | None, constants: Constants) -> Compiled:
     """With an argument on a `gpu`, it runs there and leaves its results there."""
-    engine = get_engine(os.environ.get("STATICAD_ENGINE") or "native") if gpu is None else accelerator(gpu)
+    engine = default_engine() if gpu is None else accelerator(gpu)
     task = Task(
         traced.body.binders, list(traced.cells), traced.body.outputs, len(traced.result.leaves), ranks=traced.ranks
     )

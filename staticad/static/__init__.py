@@ -16,12 +16,27 @@ if TYPE_CHECKING:
     from staticad.runtime.saving.checkpoints import load, save
     from staticad.runtime.saving.models import load_inference_model, save_inference_model
     from staticad.static import nn
+    from staticad.static._habits import (
+        CompiledProgram,
+        append_backward,
+        cpu_places,
+        create_global_var,
+        cuda_places,
+        name_scope,
+    )
+    from staticad.static._printing import Print
 
 __all__ = [
+    "CompiledProgram",
     "Executor",
+    "Print",
     "Program",
     "Variable",
+    "append_backward",
+    "cpu_places",
+    "create_global_var",
     "create_parameter",
+    "cuda_places",
     "data",
     "default_main_program",
     "default_startup_program",
@@ -29,6 +44,7 @@ __all__ = [
     "gradients",
     "load",
     "load_inference_model",
+    "name_scope",
     "nn",
     "program_guard",
     "py_func",
@@ -40,6 +56,11 @@ __getattr__, __dir__ = _on_demand(
     __name__,
     {
         "py_func": "staticad.control",
+        "Print": "staticad.static._printing",
+        **dict.fromkeys(
+            ["CompiledProgram", "append_backward", "cpu_places", "create_global_var", "cuda_places", "name_scope"],
+            "staticad.static._habits",
+        ),
         "create_parameter": "staticad.nn._parameters",
         **dict.fromkeys(["load", "save"], "staticad.runtime.saving.checkpoints"),
         **dict.fromkeys(["load_inference_model", "save_inference_model"], "staticad.runtime.saving.models"),

@@ -7,14 +7,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from staticad.control import cond, while_loop
+from staticad.control import cond, py_func, while_loop
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import unique_name
 from staticad.frontend.variable import Tensor
+from staticad.lazy import lacking
 from staticad.nn import functional
 from staticad.nn._parameters import new_parameter
 
-__all__ = ["cond", "fc", "while_loop"]
+__all__ = ["cond", "fc", "py_func", "while_loop"]
+
+__getattr__ = lacking(__name__)
 
 
 def fc(

@@ -2,4 +2,4 @@
 
 from staticad.autograd import *  # noqa: F403
 from staticad.autograd import __all__ as __all__
-from staticad.incubate.autograd import functional, primx, utils
+from staticad.incubate.autograd import functional, primapi, primx, utils

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from staticad.autograd import disable_prim, enable_prim, prim_enabled
 from staticad.frontend.trace import Handle
 
@@ -9,5 +11,7 @@ __all__ = ["as_tensors", "disable_prim", "enable_prim", "prim_enabled"]
 
 
 def as_tensors(xs: Any) -> Any:
-    """A list of Variables, or a single one, as a tuple. Anything else is returned as it is."""
-    return (xs,) if isinstance(xs, Handle) else tuple(xs) if isinstance(xs, list | tuple) else xs
+    """A list of Variables or arrays, or a single one, as a tuple. Anything else is returned as it is."""
+    return (
+        (xs,) if isinstance(xs, Handle | np.ndarray | np.generic) else tuple(xs) if isinstance(xs, list | tuple) else xs
+    )

@@ -1,5 +1,6 @@
 """Learning rates that change as training goes on. Give one to an optimizer, and call its `step` between runs."""
 
+from staticad.lazy import lacking as _lacking
 from staticad.optimizer.lr._cycles import CosineAnnealingDecay, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from staticad.optimizer.lr._decays import (
     ExponentialDecay,
@@ -38,3 +39,5 @@ __all__ = [
     "ReduceOnPlateau",
     "StepDecay",
 ]
+
+__getattr__ = _lacking(__name__)
