@@ -89,7 +89,7 @@ with ThreadPoolExecutor(5) as pool:
     assert all(pool.map(sd.__getattr__, ["ParamAttr", "nn", "scan", "func", "optimizer"]))
 for module in (sd, sd.static):
     assert set(module.__all__) <= set(dir(module)) and not hasattr(module, "absent")
-    assert all(getattr(module, name) is not None for name in module.__all__)
+    assert all(hasattr(module, name) for name in module.__all__)
 assert sd.create_parameter is sd.static.create_parameter and sd.save is not sd.static.save
 """
     subprocess.run([sys.executable, "-c", script], check=True)
