@@ -106,18 +106,10 @@ class Groups:
         return bool(self._grouped)
 
     def of(self, parameters: Sequence[Any]) -> list[Group]:
+        """The group of each parameter, or of each leaf of a tree."""
         known = {_key(member): group for member, group in self._grouped}
-        return [next((known[key] for key in keys_of(p) if key in known), self.default) for p in parameters]
-
-    def listed_keys(self) -> dict[Any, str]:
-        """What each listed parameter is known by, with its name."""
-        return {_key(member): getattr(member, "name", member) for member in self.listed or ()}
+        return [known.get(_key(p)) or known.get(p.name, self.default) for p in parameters]
 
 
 def _key(member: Any) -> Any:
     return member._cell if isinstance(member, Parameter) else member
-
-
-def keys_of(parameter: Any) -> tuple[Any, ...]:
-    """What a list of parameters may know it by."""
-    return parameter._cell, parameter.name

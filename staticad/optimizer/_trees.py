@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from staticad.frontend.program import setting
 from staticad.frontend.states import Parameter
 from staticad.ir import DType
 from staticad.ops import arithmetic, creation
-from staticad.optimizer._options import Group, keys_of
+from staticad.optimizer._options import Group
 from staticad.optimizer._rule import Rule, Slot, Step, gradient_for
 from staticad.optimizer.lr import LRScheduler
 
@@ -27,11 +27,6 @@ class Leaf:
     name: str
     shape: list[Any]
     dtype: DType
-    trainable: bool = True
-    need_clip: bool = True
-    regularizer: Any = None
-    optimize_attr: dict[str, float] = field(default_factory=dict)
-    _cell: Any = None
 
     @property
     def ndim(self) -> int:
@@ -44,10 +39,18 @@ def _leaf(what: str, path: Sequence[Any], value: Any) -> Leaf:
     with at_user_line(what):
         if array.dtype.kind not in "fc":
             raise TypeError(f"parameters must be floats, but {name or 'this one'} is {array.dtype}; pass 3.0 for 3")
-    if not isinstance(value, Parameter):
-        return Leaf(name, list(array.shape), array.dtype)
-    own = {key: setting(value, key) for key in ("trainable", "need_clip", "regularizer", "optimize_attr")}
-    return Leaf(name, list(value.shape), value.dtype, **own, _cell=value._cell)
+        # The array that an update gives for it would lose them.
+        if isinstance(value, Parameter) and (option := _own_option(value)):
+            raise ValueError(
+                f"{name!r} has {option}={getattr(value, option)}, which a tree of arrays cannot carry; use"
+                " apply_gradients, leave it out of the tree, or pass its value and list its path in a group"
+            )
+    return Leaf(name, list(array.shape), array.dtype)
+
+
+def _own_option(parameter: Parameter) -> str | None:
+    usual = {"trainable": True, "need_clip": True, "regularizer": None, "optimize_attr": {"learning_rate": 1}}
+    return next((name for name, value in usual.items() if setting(parameter, name) != value), None)
 
 
 class _Layout:
@@ -63,16 +66,15 @@ class _Layout:
         self.slot_names = sorted({slot.name for slots in self.slots.values() for slot in slots})
 
     def _trained(self, rule: Rule) -> list[int]:
-        listed, trainable = rule._groups.listed_keys(), [i for i, leaf in enumerate(self.leaves) if leaf.trainable]
-        present = {key for leaf in self.leaves for key in keys_of(leaf)}
-        is_for_programs = not rule._groups.are_given and not any(isinstance(key, str) for key in listed)
-        if is_for_programs and present.isdisjoint(listed):
-            return trainable
+        """A plain list of Parameters is for Programs, and says nothing of a tree."""
+        listed, paths = rule._groups.listed or [], [leaf.name for leaf in self.leaves]
+        names = {member for member in listed if isinstance(member, str)}
+        if not (names or rule._groups.are_given):
+            return list(range(len(paths)))
         with at_user_line(self._what):
-            if absent := [name for key, name in listed.items() if key not in present]:
-                paths = ", ".join(leaf.name for leaf in self.leaves)
-                raise ValueError(f"the optimizer lists {absent[0]!r}, which is not in the tree; its paths are {paths}")
-        return [i for i in trainable if not listed.keys().isdisjoint(keys_of(self.leaves[i]))]
+            if absent := [member for member in listed if not isinstance(member, str) or member not in paths]:
+                raise ValueError(f"the optimizer lists {absent[0]!r}, but a tree has paths: here {', '.join(paths)}")
+        return [i for i, path in enumerate(paths) if path in names]
 
     def parted(self, other: Any, name: str) -> list[Any]:
         """What `other` has at the place of each leaf."""

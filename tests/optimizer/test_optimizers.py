@@ -211,8 +211,10 @@ def test_a_compiled_update_follows_changes_to_the_optimizer():
     assert step() == [2, 1]
     clip.min = -1
     assert step() == [0.5, 1]
-    optimizer.set_lr_scheduler(sd.optimizer.lr.StepDecay(0.25, 5))
+    optimizer.set_lr_scheduler(schedule := sd.optimizer.lr.StepDecay(0.25, 5))
     assert step() == [0.25, 1]
+    schedule.base_lr = 3
+    assert step() == [3, 1]
 
 
 def test_training_is_mapped_over_rates_and_differentiated_by_one():
@@ -258,7 +260,8 @@ def update(optimizer, grads=START, state=None, params=START):
         ("SGD(0.1, [{'params': ['w']}, {'params': ['w']}])", ValueError, "more than one group"),
         ("SGD().apply_gradients([(START['w'], START['w'])])", TypeError, "init and update"),
         ("Training('SGD(0.1)').optimizer.set_lr_scheduler(lr.StepDecay(0.1, 1))", RuntimeError, "a Program reads"),
-        ("update(SGD(0.1, [{'params': ['v']}]))", ValueError, "its paths are b, w"),
+        ("update(SGD(0.1, [{'params': ['v']}]))", ValueError, "here b, w"),
+        ("SGD().init(nn.BatchNorm1D(2).states())", ValueError, "'_mean' has trainable=False"),
         ("update(SGD(), START | {'b': np.ones(1)})", ValueError, r"'b' has shape \[2\], but its gradient \[1\]"),
         ("update(SGD(), [1.0])", ValueError, "structure of the parameters"),
         ("update(Adam(), state=START)", TypeError, r"\(grads, state, params\)"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from staticad.frontend.options import checked, counted, one_of
-from staticad.optimizer.lr._scheduler import Formula, LRScheduler
+from staticad.optimizer.lr._scheduler import Formula
 
 
 def _along_cosine(start: float, end: float, done: Any) -> Any:
@@ -146,5 +146,5 @@ class CyclicLR(Formula):
             height = height * self.gamma**epoch
         return _along_line(self.base_lr, self.max_lr, height)
 
-    def _traced_rate(self, epoch: Any) -> Any:
-        return super()._traced_rate(epoch) if self.scale_fn is None else LRScheduler._traced_rate(self, epoch)
+    def _is_traceable(self) -> bool:
+        return self.scale_fn is None and super()._is_traceable()

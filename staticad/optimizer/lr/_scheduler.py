@@ -12,7 +12,7 @@ import numpy as np
 
 from staticad.control.python_calls import py_func
 from staticad.frontend.options import checked
-from staticad.frontend.program import default_startup_program, recording_in
+from staticad.frontend.program import default_startup_program, recording_in, setting
 from staticad.frontend.settings import fresh_names, unique_name
 from staticad.frontend.states import State, is_tracing
 from staticad.frontend.trace import Trace
@@ -95,23 +95,29 @@ class LRScheduler:
 
     def _traced_rate(self, epoch: Any) -> Any:
         """The rate at a traced `epoch`. Python code cannot be traced in general, so it is called at each step."""
-        return py_func(_Replay(self), epoch, np.zeros(()))
+        self.state_keys()
+        for name in vars(self).keys() - {*self.keys, "keys"}:
+            if not name.startswith("_"):
+                setting(self, name)
+        return self._rate_at(epoch) if self._is_traceable() else py_func(_Replay(self), epoch, np.zeros(()))
+
+    def _is_traceable(self) -> bool:
+        return False
+
+    def _rate_at(self, epoch: Any) -> Any:
+        raise NotImplementedError
 
 
 class Formula(LRScheduler):
     """A schedule whose `_rate_at` is written with NumPy's functions, and so serves a traced epoch too."""
 
-    def _rate_at(self, epoch: Any) -> Any:
-        raise NotImplementedError
-
     def get_lr(self) -> float:
         """The rate for the epoch `last_epoch`."""
         return float(self._rate_at(self.last_epoch))
 
-    def _traced_rate(self, epoch: Any) -> Any:
-        methods = (getattr(type(self), name) for name in ("get_lr", "step"))
-        is_overridden = any(not method.__module__.startswith(__package__) for method in methods)
-        return super()._traced_rate(epoch) if is_overridden else self._rate_at(epoch)
+    def _is_traceable(self) -> bool:
+        """Not if a user's subclass has changed the rate."""
+        return all(method.__module__.startswith("staticad.") for method in (self.get_lr, self.step))
 
 
 class _Replay:
