@@ -24,7 +24,7 @@ from staticad.static import Executor, Program, data, program_guard
 from staticad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from staticad import distributed, func, interop, nn, numpy, optimizer, regularizer, scipy, testing
+    from staticad import distributed, func, interop, nn, numpy, optimizer, random, regularizer, scipy, testing
     from staticad.control import scan
     from staticad.nn._parameters import ParamAttr, create_parameter
     from staticad.runtime.saving.state import load, save
@@ -86,6 +86,7 @@ __all__ = [
     "optimizer",
     "pi",
     "program_guard",
+    "random",
     "regularizer",
     "save",
     "scan",

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "unflatten"]
+__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "register_dataclass", "unflatten"]
 
 _NAMESPACE = "staticad"
 _T = TypeVar("_T")
+
+STATIC_FIELDS: dict[type, tuple[str, ...]] = {}  # Of the registered classes that have any.
 
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Any]:
@@ -77,12 +79,48 @@ def register(cls: type, flattened: Callable[[Any], Any], rebuilt: Callable[[Any,
     optree.register_pytree_node(cls, flattened, rebuilt, path_entry_type=optree.GetAttrEntry, namespace=_NAMESPACE)
 
 
+def _instance(cls: type[_T], names: Iterable[str], values: Iterable[Any]) -> _T:
+    instance = object.__new__(cls)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def register_dataclass(
+    cls: type[_T], data_fields: Sequence[str] | None = None, meta_fields: Sequence[str] | None = None
+) -> type[_T]:
+    """Make the instances of a dataclass trees of their fields. It returns `cls`, so it can be a decorator.
+
+    A field with `metadata={"static": True}` is part of the structure instead: it may hold text or a function, and `jit`
+    traces again when it changes. Any class can name the two kinds in `data_fields` and `meta_fields`. Rebuilding an
+    instance from leaves runs neither `__init__` nor `__post_init__`, since the leaves may be anything.
+    """
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else None
+    if data_fields is not None and meta_fields is not None:
+        data, static = tuple(data_fields), tuple(meta_fields)
+    elif fields is not None and data_fields is None and meta_fields is None:
+        static = tuple(field.name for field in fields if field.metadata.get("static"))
+        data = tuple(field.name for field in fields if field.name not in static)
+    else:
+        raise TypeError("give a dataclass, with @dataclass below this decorator, or both data_fields and meta_fields")
+    names = data + static
+    if fields is not None and sorted(names) != sorted(field.name for field in fields):
+        raise ValueError(f"data_fields and meta_fields must name each field of {cls.__name__} once, got {list(names)}")
+
+    def flattened(instance: Any) -> Any:
+        return [getattr(instance, name) for name in data], tuple(getattr(instance, name) for name in static), data
+
+    register(cls, flattened, lambda held, values: _instance(cls, names, (*values, *held)))
+    if static:
+        STATIC_FIELDS[cls] = static
+    return cls
+
+
 @dataclass_transform()
 def dataclass(cls: type[_T] | None = None, /, **options: Any) -> Any:
-    """Like `dataclasses.dataclass`, with its options such as `frozen`, but the instances are trees of their fields.
+    """Like `dataclasses.dataclass`, with its options such as `frozen`, followed by `register_dataclass`.
 
-    They gain `to_tuple()`, `replace(**changes)` and the class method `from_tuple(values)`. Rebuilding one
-    from leaves runs neither `__init__` nor `__post_init__`, since the leaves may be anything.
+    The instances gain `to_tuple()`, `replace(**changes)` and the class method `from_tuple(values)`.
     """
     if cls is None:
         return lambda cls: dataclass(cls, **options)
@@ -95,15 +133,12 @@ def dataclass(cls: type[_T] | None = None, /, **options: Any) -> Any:
 
     def from_tuple(cls: type[_T], values: Iterable[Any]) -> _T:
         """The opposite of `to_tuple`."""
-        values, instance = tuple(values), object.__new__(cls)
+        values = tuple(values)
         if len(values) != len(names):
             raise ValueError(f"{cls.__name__} has {len(names)} fields, got {len(values)} values")
-        for name, value in zip(names, values, strict=True):
-            object.__setattr__(instance, name, value)
-        return instance
+        return _instance(cls, names, values)
 
     made.to_tuple, made.from_tuple = to_tuple, classmethod(from_tuple)
     if not hasattr(made, "replace") and "replace" not in names:
         made.replace = dataclasses.replace
-    register(made, lambda instance: (to_tuple(instance), None, names), lambda _, values: made.from_tuple(values))
-    return made
+    return register_dataclass(made)

@@ -23,6 +23,8 @@ from staticad.ops import Original, logic, shapes
 from staticad.ops.promotion import Dialect, Typed, promote
 from staticad.transforms.lower import lower
 
+_MODULES = {"tensor": "staticad", "functional": "staticad.nn.functional"}
+
 
 def apply(
     op: Original[..., Any], *args: Any, on_behalf_of: str = "", dialect: Dialect = Dialect.PADDLE, **kwargs: Any
@@ -191,4 +193,7 @@ def lift(op: Original[..., Any]) -> Callable[..., Any]:
 
 
 def lifted(namespace: str) -> dict[str, Callable[..., Any]]:
-    return {name: lift(op) for name, op in ops.ORIGINALS.items() if namespace in op.namespaces}
+    functions = {name: lift(op) for name, op in ops.ORIGINALS.items() if namespace in op.namespaces}
+    for function in functions.values():
+        function.__module__ = _MODULES.get(namespace, f"staticad.{namespace}")  # Where pickle finds it.
+    return functions

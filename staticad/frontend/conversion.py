@@ -18,16 +18,19 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
+from staticad.frontend.windows import is_traced_slice, window
 from staticad.ir import DOUBLE, INT32, INT64, Array, Node, Shape, show_shape, sizes
 from staticad.ops import Original
-from staticad.ops.indexing import is_mask
+from staticad.ops.indexing import is_mask, is_window
 
 SUPPLIED = ("DefaultFloat", "Key", "IsTraining")
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """The items of nested lists and tuples."""
-    if not isinstance(value, list | tuple):
+    """The items of nested lists and tuples, with the bounds of a slice in its place."""
+    if type(value) is slice:
+        yield from (value.start, value.stop, value.step)
+    elif not isinstance(value, list | tuple):
         yield value
     elif not {int, float}.issuperset(map(type, value)):  # A long list of numbers holds nothing of interest.
         for item in value:
@@ -148,10 +151,18 @@ class Converter:
         is_empty_list = isinstance(given, list | tuple | range) and not holds_variables(given) and not np.size(given)
         return self._data(np.asarray(given, INT64) if is_empty_list else given).node
 
+    def _item(self, item: Any) -> Any:
+        if is_traced_slice(item):
+            start, stop = (None if x is None else self._data(x).node for x in (item.start, item.stop))
+            return window(start, stop, plain(item.step))
+        return self._positions(item) if _is_array(item) else plain(item)
+
     def _index(self, index: Any, shape: Shape, written: Any) -> Any:
         """A mask that is known now becomes the positions that it picks, unless it only fills them with one value."""
         items = list(index) if isinstance(index, tuple) else [index]
-        items = [self._positions(item) if _is_array(item) else plain(item) for item in items]
+        items = list(map(self._item, items))
+        if len(items) == 1 and is_window(items[0]):
+            return tuple(items)
         if len(items) == 1 and written is not None and not isinstance(written, list | tuple) and not np.ndim(written):
             return tuple(items) if isinstance(index, tuple) else items[0]
         widths = [item.ndim if is_mask(item) else int(item is not None and item is not ...) for item in items]

@@ -137,7 +137,7 @@ class Program(Trace):
         other.frames = [Frame(other, True, handles=top.handles.copy(), cuts=top.cuts.copy(), versions=versions)]
         for name in ("cells", "steps", "assumed", "inputs", "names", "updates", "derived", "notes", "resets", "shared"):
             setattr(other, name, getattr(self, name).copy())
-        other.numbers = self.numbers
+        other.numbers, other.frames[0].checks_nan = self.numbers, top.checks_nan
         other.is_training = Cell("is_training", self.is_training.array & (not for_test))
         other.is_training.node = self.is_training.node
         if self.is_training.node in self.cells:

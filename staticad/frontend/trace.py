@@ -39,6 +39,7 @@ class Frame:
     axis: Axis | None = None
     is_plain: bool = False  # Whether it always runs, and on outer values alone, so that its own hold outside too.
     is_open: bool = True
+    checks_nan: bool = False  # Of an isolated one: whether a NaN or inf in its results fails the run.
     handles: dict[Node, Handle] = field(default_factory=dict)
     cuts: set[Node] = field(default_factory=set)  # The values whose `stop_gradient` is set.
     versions: dict[Cell, list[Node]] = field(default_factory=dict)  # Each state on entry, and after each write.

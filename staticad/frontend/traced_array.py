@@ -18,8 +18,9 @@ from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.frontend.values import Kind, Value
 from staticad.frontend.variable import Variable
+from staticad.frontend.windows import distance, is_traced_slice
 from staticad.ir import Node, real_dtype, sizes
-from staticad.ops import Original, indexing, shapes, updating
+from staticad.ops import Original, arithmetic, indexing, shapes, updating
 from staticad.ops import complex as complex_ops
 from staticad.ops.promotion import Dialect
 
@@ -119,11 +120,12 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         items = index if isinstance(index, tuple) else (index,)
         if not all(map(_is_basic, items)) or not (part.ndim or any(item is ... for item in items)):
             return part
+        items = tuple(map(_with_own_bounds, items))
         return self._viewed(
             part,
-            lambda parent: as_numpy(indexing.getitem, parent, index),
-            lambda parent, elements: as_numpy(updating.setitem, parent, index, elements),
-            lambda array: array[tuple(0 if isinstance(item, Handle) else plain(item) for item in items)],
+            lambda parent: as_numpy(indexing.getitem, parent, items),
+            lambda parent, elements: as_numpy(updating.setitem, parent, items, elements),
+            lambda array: array[tuple(map(_at_some_position, items))],
         )
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -304,6 +306,21 @@ def _is_basic(item: Any) -> bool:
     if isinstance(item, Handle):
         return item._value.kind in (Kind.NUMBER, Kind.SCALAR)
     return not isinstance(item, list | tuple | range) and not hasattr(item, "__array_function__")
+
+
+def _with_own_bounds(item: Any) -> Any:
+    """A view stays where it is when a bound that is an array is written to."""
+    if not is_traced_slice(item):
+        return item
+    return slice(as_numpy(arithmetic.assign, item.start), as_numpy(arithmetic.assign, item.stop), item.step)
+
+
+def _at_some_position(item: Any) -> Any:
+    """A plain item of an index that gives the same shape and strides."""
+    if not is_traced_slice(item):
+        return 0 if isinstance(item, Handle) else plain(item)
+    apart: Any = distance(item.start._node, item.stop._node)
+    return slice(0, apart, item.step) if apart >= 0 else slice(-1, apart - 1, item.step)
 
 
 def _reshaped_back(parent: TracedArray, elements: Any) -> Any:

@@ -128,6 +128,7 @@ class Traced:
     is_training: Node
     start: int
     is_closed: bool
+    checks_nan: bool
 
     @classmethod
     @with_fewer_collections
@@ -164,6 +165,7 @@ class Traced:
             trace.is_training.node,
             start,
             is_closed,
+            recording.frame.checks_nan,
         )
 
     def supplied(self, trace: Trace) -> list[Node]:
@@ -181,6 +183,7 @@ class Traced:
     ) -> Any:
         """The function's result for `arguments`. `stored` replaces the current values of `cells`."""
         trace.ranks = trace.ranks or self.ranks
+        trace.visible_frames()[0].checks_nan |= self.checks_nan
         for state in self.states:
             trace.own(state)
         with at_user_line("jit"):

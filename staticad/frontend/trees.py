@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from staticad import tree
+from staticad.engines.guards import with_scalars
 from staticad.frontend import traced_array  # noqa: F401  It gives the handles for NumPy's kinds of values.
 from staticad.frontend.conversion import value_of
 from staticad.frontend.shapes import UnknownSize
@@ -80,6 +81,10 @@ class Values:
         for i, other in self.others.items():
             leaves.insert(i, other)
         return self.structure.unflatten(leaves)
+
+    def delivered(self, results: Iterable[Any]) -> Any:
+        """The tree of a run's results, as the caller of a transform gets it."""
+        return self.filled(with_scalars(results))
 
     def filler(self) -> Callable[[list[Any]], Any]:
         """The quickest equal of `filled`."""

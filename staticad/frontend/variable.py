@@ -65,6 +65,7 @@ class Tensor(Handle, Dispatching):
 
     _dialect: ClassVar[Dialect] = Dialect.PADDLE
     persistable = False  # Whether it keeps its value between runs.
+    __pandas_priority__ = 5000  # Above a DataFrame's, so that pandas' operators give way.
 
     @property
     def shape(self) -> list[Any]:

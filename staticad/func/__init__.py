@@ -8,17 +8,21 @@ from staticad.func._derivatives import grad, hessian, jacfwd, jacobian, jacrev, 
 from staticad.func._devices import device_get, device_put, devices
 from staticad.func._functional import functional_call
 from staticad.func._implicit import custom_linear_solve, custom_root
-from staticad.func._jit import jit, make_program
+from staticad.func._inspection import ShapeDtypeStruct, eval_shape, make_program
+from staticad.func._jit import jit
 from staticad.func._mapping import pmap, vmap
-from staticad.func._products import jet, jvp, linearize, vjp
+from staticad.func._products import jet, jvp, linear_transpose, linearize, stop_gradient, vjp
 from staticad.func._switches import disable_jit
+from staticad.lazy import on_demand as _on_demand
 
 __all__ = [
+    "ShapeDtypeStruct",
     "all_gather",
     "axis_index",
     "batched_gradient",
     "batched_jacobian",
     "checkpoint",
+    "cond",
     "custom_jvp",
     "custom_linear_solve",
     "custom_root",
@@ -27,6 +31,8 @@ __all__ = [
     "device_put",
     "devices",
     "disable_jit",
+    "eval_shape",
+    "fori_loop",
     "functional_call",
     "grad",
     "hessian",
@@ -36,14 +42,28 @@ __all__ = [
     "jet",
     "jit",
     "jvp",
+    "linear_transpose",
     "linearize",
     "make_program",
     "pmap",
     "pmax",
     "pmean",
     "psum",
+    "scan",
+    "stop_gradient",
+    "switch",
     "value_and_grad",
     "vector_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]
+
+# Loops and branches are built on the transforms, so they go by name.
+__getattr__, __dir__ = _on_demand(
+    __name__,
+    {
+        "scan": "staticad.control",
+        **dict.fromkeys(["cond", "fori_loop", "switch", "while_loop"], "staticad.control.jax_forms"),
+    },
+)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from staticad.frontend.variable import Variable
 from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk
 from staticad.func._mapping import vmap
-from staticad.ir import complex_dtype, show_shape, sizes
+from staticad.ir import Dim, Node, complex_dtype, show_shape, sizes
 from staticad.ops import auxiliary, creation, logic
 from staticad.ops.arguments import one_axis
 from staticad.ops.indexing import Span
@@ -102,14 +102,18 @@ def _by_differences(what: str, trace: Trace, f: Callable[[Any], Any], x: Any, ch
     return vmap(column, out_axes=2, chunk_size=chunk)(apply(creation.arange, flat.shape[1]))
 
 
-def _with_batch_first(
-    what: str, f: Callable[..., Any], params: Sequence[Any], x: Any, batch_axis: int
-) -> Callable[[Any], Any]:
+def _batch_axis_of(y: Node, batch_axis: int, size: Dim) -> int | None:
+    """The axis of the result `y` that holds the batch, if it has one of that `size`."""
+    axis = 0 if y.ndim == 1 else batch_axis + y.ndim * (batch_axis < 0)
+    return axis if 0 <= axis < y.ndim and not sizes.differ(y.shape[axis], size) else None
+
+
+def _with_batch_first(what: str, f: Callable[[Any], Any], x: Any, batch_axis: int) -> Callable[[Any], Any]:
     def rearranged(rows: Any) -> Any:
-        y = _single(what, f(_batch_back(rows, batch_axis % x.ndim), *params))
+        y = f(_batch_back(rows, batch_axis % x.ndim))
         with at_user_line(what):
-            axis = 0 if y.ndim == 1 else batch_axis + y.ndim * (batch_axis < 0)
-            if not 0 <= axis < y.ndim or sizes.differ(y._node.shape[axis], rows._node.shape[0]):
+            axis = _batch_axis_of(y._node, batch_axis, rows._node.shape[0])
+            if axis is None:
                 shapes = f"{show_shape(y._node.shape)} for x of shape {show_shape(x._node.shape)}"
                 raise ValueError(
                     f"the result must have the same batch size as x on axis {batch_axis}, got shape {shapes}"
@@ -132,16 +136,28 @@ def batched_jacobian(
 
     The batch is `batch_axis` of `x` and of the result; their other axes are flattened to n and to m. `method` is
     `"forward"`, `"reverse"`, `"finite_diff"`, or `"auto"` for the cheaper of the first two. By every method the
-    blocks can be differentiated in `x` and in `params`.
+    blocks can be differentiated in `x` and in `params`. A vector is one sample if the result has no such batch.
     """
+    what = "batched_jacobian"
+
+    def result_of(x: Any) -> Any:
+        return _single(what, f(x, *params))
 
     def build(trace: Trace, x: Any) -> Any:
-        with at_user_line("batched_jacobian"):
+        with at_user_line(what):
             rows = _batch_first(x, one_axis(batch_axis, x.ndim))
-        rearranged = _with_batch_first("batched_jacobian", f, params, x, batch_axis)
-        return _blocks("batched_jacobian", trace, rearranged, rows, method, chunk_size)
+        if x.ndim > 1:
+            return _blocks(what, trace, _with_batch_first(what, result_of, x, batch_axis), rows, method, chunk_size)
+        traced = Traced.of(trace, result_of, [x._value], what)
 
-    return _staged("batched_jacobian", build, x, params, method, chunk_size)
+        def again(x: Any) -> Any:
+            return traced.inline(trace, [x._node])
+
+        if _batch_axis_of(traced.body.outputs[0], batch_axis, x._node.shape[0]) is None:
+            return _blocks(what, trace, lambda batch: again(batch[0])[None], x[None], method, chunk_size)
+        return _blocks(what, trace, _with_batch_first(what, again, x, batch_axis), rows, method, chunk_size)
+
+    return _staged(what, build, x, params, method, chunk_size)
 
 
 def batched_gradient(

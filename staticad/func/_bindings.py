@@ -23,6 +23,7 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.states import Holder
 from staticad.frontend.trace import Handle, Watcher
 from staticad.func._paths import paths_in
+from staticad.func._transformed import Transformed
 from staticad.ir import Op
 
 _MOST_ITEMS = 256  # Of all the lists and dicts that are read as a whole. Each adds to the time of a call.
@@ -220,7 +221,7 @@ class Bindings:
         if name in getattr(holder, "__dict__", ()) and not isinstance(holder, type):
             return self._item(vars(holder), name)
         found = inspect.getattr_static(holder, name, _MISSING)
-        if isinstance(found, property | types.FunctionType):
+        if isinstance(found, property | types.FunctionType | Transformed):
             self._pending.append((getattr(found, "fget", found), {} if isinstance(holder, type) else {0: holder}))
             return None
         if isinstance(found, staticmethod | classmethod):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,10 +12,12 @@ from staticad.frontend.program import trace_for
 from staticad.frontend.tracing import Recording
 from staticad.frontend.trees import Values
 from staticad.func._arguments import checked_function
+from staticad.func._transformed import transform
 from staticad.ir import Body
 from staticad.transforms import blocks
 
 
+@transform
 def checkpoint(f: Callable[..., Any], *, static_argnums: int | Sequence[int] = ()) -> Callable[..., Any]:
     """`f`, whose intermediates reverse mode computes again instead of keeping them.
 
@@ -26,7 +27,6 @@ def checkpoint(f: Callable[..., Any], *, static_argnums: int | Sequence[int] = (
     with at_user_line("checkpoint"):
         checked_function(f)
 
-    @functools.wraps(f, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         trace = trace_for(tree.leaves((args, kwargs)))
         if trace is None:

@@ -16,6 +16,7 @@ from staticad.frontend.trace import Frame, Trace
 from staticad.frontend.tracing import Recording, binders_like
 from staticad.frontend.trees import Values
 from staticad.func._arguments import checked_function, positions
+from staticad.func._transformed import awaiting_function
 from staticad.ir import Body, Node, TensorType, placeholder, results
 from staticad.ops import creation
 from staticad.transforms import blocks
@@ -48,6 +49,10 @@ _open_rules: ContextVar[tuple[_Definition, ...]] = ContextVar("open_rules", defa
 class _Custom:
     _block: blocks.Block
     _how_to_define: str
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        is_decorator = options and not args and "f" not in options  # Unpickling passes nothing at all.
+        return awaiting_function(cls, **options) if is_decorator else super().__new__(cls)
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         with at_user_line(self._block.name):

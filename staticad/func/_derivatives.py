@@ -13,6 +13,7 @@ from staticad.frontend.trace import Trace
 from staticad.func._application import Application
 from staticad.func._arguments import checked_chunk, checked_function, positions
 from staticad.func._tables import indexable
+from staticad.func._transformed import transform
 from staticad.runtime.staging import staged
 
 Argnums: TypeAlias = int | Sequence[int] | None
@@ -118,6 +119,7 @@ def _hessian(applied: Application, forms: Sequence[Function], *, chunk: int | No
     return _joined(list(map(by, forms)))
 
 
+@transform
 def grad(
     f: Function,
     argnums: Argnums = None,
@@ -137,6 +139,7 @@ def grad(
     return _transformed("grad", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
 
+@transform
 def vector_grad(
     f: Function,
     argnums: Argnums = None,
@@ -151,12 +154,12 @@ def vector_grad(
     return _transformed("vector_grad", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
 
+@transform
 def value_and_grad(f: Function, argnums: Argnums = None, has_aux: bool = False, *, grad_states: Any = None) -> Function:
     """Like `grad`, but the function gives `(value, grads)`, or with `has_aux`, `((value, aux), grads)`."""
     derive = functools.partial(_gradient, of_scalar=True)
     both = _transformed("value_and_grad", f, derive, argnums, has_aux, True, grad_states, None)
 
-    @functools.wraps(f, updated=())
     def reordered(*args: Any, **kwargs: Any) -> Any:
         grads, *rest = both(*args, **kwargs)
         return _joined(rest), grads
@@ -164,6 +167,7 @@ def value_and_grad(f: Function, argnums: Argnums = None, has_aux: bool = False, 
     return reordered
 
 
+@transform
 def jacfwd(
     f: Function,
     argnums: Argnums = None,
@@ -178,6 +182,7 @@ def jacfwd(
     return _transformed("jacfwd", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
 
+@transform
 def jacrev(
     f: Function,
     argnums: Argnums = None,
@@ -192,6 +197,7 @@ def jacrev(
     return _transformed("jacrev", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
 
+@transform
 def jacobian(
     f: Function,
     argnums: Argnums = None,
@@ -212,6 +218,7 @@ def jacobian(
     return _transformed("jacobian", f, derive, argnums, has_aux, return_value, grad_states, chunk_size)
 
 
+@transform
 def hessian(
     f: Function,
     argnums: Argnums = None,

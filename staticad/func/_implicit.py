@@ -11,7 +11,7 @@ from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.tracing import Recording, binders_like
 from staticad.frontend.trees import Values
 from staticad.func._arguments import checked_function
-from staticad.func._products import jvp, vjp
+from staticad.func._products import conjugated, jvp, vjp
 from staticad.ir import Body
 from staticad.transforms import blocks
 
@@ -47,10 +47,6 @@ def implicit(what: str, found: Any, residual: Function, solve: Function, solve_a
         return like.holding(blocks.implicit(like.nodes, bodies, [x.type for x in like.nodes])).handles(trace)
 
 
-def _conjugated(values: Any) -> Any:
-    return tree.map(lambda x: x.conj() if x.dtype.kind == "c" else x, values)
-
-
 def _split(what: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
     with at_user_line(what):
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
@@ -80,11 +76,11 @@ def custom_linear_solve(
         return (found, aux) if has_aux else found
 
     def vecmat(v: Any) -> Any:
-        return _conjugated(vjp(matvec, v)[1](_conjugated(v))[0])
+        return conjugated(vjp(matvec, v)[1](conjugated(v))[0])
 
     def solve_adjoint(r: Any) -> Any:
-        solved = (transpose_solve or solve)(matvec if symmetric else vecmat, _conjugated(r))
-        return _conjugated(_split(what, solved, has_aux)[0])
+        solved = (transpose_solve or solve)(matvec if symmetric else vecmat, conjugated(r))
+        return conjugated(_split(what, solved, has_aux)[0])
 
     x = implicit(
         what,

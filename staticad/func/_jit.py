@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -12,118 +12,36 @@ from typing import Any
 import numpy as np
 
 from staticad import tree
-from staticad.engines import Runner
-from staticad.engines.guards import PLAIN_GUARDS, Guards, Read, is_dense_array
-from staticad.frontend.inputs import data
+from staticad.engines import Runner, off_gpu
+from staticad.engines.guards import Guards, Read, Ways, is_dense_array, with_scalars
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.program import Program, dynamic_mode_reads, program_guard, trace_for
-from staticad.frontend.protocols import is_sparse
-from staticad.frontend.sparse_matrix import Flavour, SparseMatrix, taken_apart
-from staticad.frontend.states import Holder, State
-from staticad.frontend.trace import Handle, Trace
+from staticad.frontend.program import dynamic_mode_reads, trace_for
+from staticad.frontend.trace import Trace
 from staticad.frontend.tracing import Traced
-from staticad.frontend.trees import Values
+from staticad.frontend.trees import Values, is_array
 from staticad.frontend.values import Kind, Value
-from staticad.func._arguments import checked_function, positions
+from staticad.func._arguments import checked_function
 from staticad.func._bindings import Bindings
+from staticad.func._signatures import Call, static_parameters
 from staticad.func._switches import JIT_IS_OFF
-from staticad.ir import sizes
+from staticad.func._transformed import Transformed, transform
+from staticad.ir import Array, sizes
 from staticad.ir.types import DTYPES
-from staticad.prims.matrices.patterns import Pattern
 from staticad.runtime.code import Constants
-from staticad.runtime.skeleton import frozen
-from staticad.runtime.staging import as_argument, as_array, compiled_for, example_of, gpu_among
+from staticad.runtime.staging import (
+    as_argument,
+    as_array,
+    compiled_for,
+    engine_for,
+    example_of,
+    gpu_among,
+    task_for,
+    traced_alone,
+)
 
 _REMEMBERED = 1024
 _ALWAYS_FITTING = frozenset([float, complex, bool, *(dtype.type for dtype in DTYPES)])  # Unlike Python's integers.
 _VARIANTS = 4  # Traces of one signature, as for a model whose mode is switched back and forth.
-
-
-class _Call:
-    """A call's arguments, parted into the `leaves` to trace and the `static` rest, by position or by name."""
-
-    def __init__(
-        self, args: Sequence[Any], kwargs: dict[str, Any], numbers: Sequence[int] = (), names: Iterable[str] = ()
-    ) -> None:
-        chosen = {n % len(args) for n in numbers if -len(args) <= n < len(args)}
-        self.static: dict[Any, Any] = {n: args[n] for n in sorted(chosen)} | {
-            k: kwargs[k] for k in names if k in kwargs
-        }
-        if self.static:
-            args = tuple(None if n in chosen else x for n, x in enumerate(args))
-            kwargs = {k: x for k, x in kwargs.items() if k not in self.static}
-        nodes: list[Any] = []
-        self.leaves, self._structure = tree.flatten((args, kwargs), nodes.append)  # type: ignore[arg-type]
-        # Structures are equal whatever the order of a dict's keys, but the function sees that order.
-        types = set(map(type, nodes))
-        dicts = {cls for cls in types if issubclass(cls, dict)}
-        self._orders = [(*node, *map(type, node)) for node in nodes if type(node) in dicts and node]
-        # Layers and states stay themselves, as their values are read at every call anyway.
-        self.objects: dict[int, Any] = {}
-        if any(issubclass(cls, (State, Holder)) for cls in types):
-            self.objects = {i: x for i, x in enumerate(self.leaves) if isinstance(x, (State, Holder))}
-            self.leaves = [x for i, x in enumerate(self.leaves) if i not in self.objects]
-        # The values of a sparse matrix are traced, and the rest of it is static.
-        self._sparse: dict[int, tuple[Pattern, Flavour]] = {}
-        for i, x in enumerate(self.leaves) if any(hasattr(cls, "nnz") for cls in types) else ():
-            if is_sparse(x):
-                with at_user_line("jit"):
-                    self.leaves[i], pattern, flavour = taken_apart(x)
-                self._sparse[i] = pattern, flavour
-
-    @property
-    def form(self) -> Hashable:
-        """All of the signature but the leaves."""
-        if not (self.static or self.objects or self._sparse):
-            return self._structure, *self._orders
-        # A state's `==` builds an op, so it is compared through its cell.
-        objects = [(i, x._cell if isinstance(x, State) else x) for i, x in self.objects.items()]
-        return self._structure, *self._orders, *objects, *self._sparse.items(), *map(_static_key, self.static.items())
-
-    @property
-    def is_flat(self) -> bool:
-        """Whether the positional arguments are just the leaves."""
-        is_plain = not (self.static or self.objects or self._sparse)
-        return is_plain and self._structure == _flat_structure(len(self.leaves))
-
-    def signature(self, arrays: Sequence[Any], kinds: Sequence[Kind], weak: Sequence[bool]) -> tuple[Any, ...]:
-        """`arrays` may be nodes."""
-        return self.form, *kinds, *weak, *(fact for x in arrays for fact in (x.shape, x.dtype))
-
-    def apply(self, function: Callable[..., Any], handles: Sequence[Any]) -> Any:
-        leaves = list(handles)
-        for i, (pattern, flavour) in self._sparse.items():
-            leaves[i] = SparseMatrix.of(pattern, leaves[i], flavour)
-        for i, x in self.objects.items():
-            leaves.insert(i, x)
-        args, kwargs = self._structure.unflatten(leaves)
-        args = [self.static.get(n, x) for n, x in enumerate(args)]
-        return function(*args, **kwargs, **{k: x for k, x in self.static.items() if isinstance(k, str)})
-
-
-@functools.lru_cache(_REMEMBERED)
-def _flat_structure(count: int) -> Any:
-    return tree.flatten(((0,) * count, {}))[1]
-
-
-def _static_key(item: tuple[Any, Any]) -> Hashable:
-    name, value = item
-    if isinstance(value, State):
-        return name, value._cell
-    if isinstance(value, Handle) or not _is_hashable(value):
-        with at_user_line("jit"):
-            if isinstance(value, Handle):
-                raise TypeError(f"the static argument {name!r} is a traced value; leave it out of static_argnums")
-            raise TypeError(f"the static argument {name!r} must be hashable, got {type(value).__name__}")
-    return name, frozen(value)
-
-
-def _is_hashable(value: Any) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
 
 
 def _never() -> bool:
@@ -134,7 +52,7 @@ def _never() -> bool:
 class _Entry:
     """What is kept for one signature. One trace serves every device.
 
-    While it `is_ready()`, `fill(run(leaves))` is all that a call on the host has to do.
+    While it `is_ready()`, `run` and `fill` are all that a call on the host has to do.
     """
 
     traced: Traced
@@ -174,24 +92,6 @@ def _is_plain(leaf: Any) -> bool:
     return type(leaf) is int or type(leaf) in _ALWAYS_FITTING
 
 
-def _static_parameters(function: Any, argnums: Any, argnames: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """An argument that is static by position is so by name too, and the other way round."""
-    numbers, names = positions("static_argnums", argnums), (argnames,) if isinstance(argnames, str) else tuple(argnames)
-    try:
-        parameters = list(inspect.signature(function).parameters.values()) if numbers or names else []
-    except (TypeError, ValueError):
-        return numbers, names
-    either = {n: p.name for n, p in enumerate(parameters) if p.kind is p.POSITIONAL_OR_KEYWORD}
-    if parameters and all(p.kind is not p.VAR_POSITIONAL for p in parameters):
-        for n in numbers:
-            if not -len(parameters) <= n < len(parameters):
-                raise ValueError(f"static_argnums has {n}, but the function takes {len(parameters)} arguments")
-    return (
-        (*numbers, *(n for n, name in either.items() if name in names)),
-        (*names, *(name for n, name in either.items() if n in numbers)),
-    )
-
-
 def cached(
     function: Callable[..., Any],
     numbers: Sequence[int] = (),
@@ -200,14 +100,18 @@ def cached(
     is_off: ContextVar[bool] | None = JIT_IS_OFF,
     is_fixed: bool = False,
     what: str = "jit",
-) -> Callable[..., Any]:
-    """`is_fixed` is for a function that is made anew for each use, and reads no name that could be bound again."""
+    cls: type[functools.partial[Any]] = functools.partial,
+) -> Any:
+    """A `cls` that calls the compiled `function`.
 
+    `is_fixed` is for a function that is made anew for each use, and reads no name that could be bound again.
+    """
     switches = dynamic_mode_reads()
     if is_off is not None:
         switches[functools.partial(is_off.get)] = False
-    signature_of = PLAIN_GUARDS.signature  # Until there is an engine, which may have a quicker one.
+    guards: Guards | None = None  # Those of the engine, once there is one.
     known: dict[Hashable, list[_Entry]] = {}  # Some of the slots again, by keys that are quicker to find.
+    ways: Ways = {}  # For plain arrays and numbers in plain positions, which are the common case and need no tree.
 
     @functools.lru_cache(_REMEMBERED)
     def slot_for(*signature: Any) -> list[_Entry]:
@@ -219,7 +123,7 @@ def cached(
                 return entry
         return None
 
-    def traced_anew(slot: list[_Entry], trace: Trace, call: _Call, examples: Sequence[Value]) -> _Entry:
+    def traced_anew(slot: list[_Entry], trace: Trace, call: Call, examples: Sequence[Value]) -> _Entry:
         bindings = Bindings(None if is_fixed else function, call.static, call.objects.values())
         outer, trace.watcher = trace.watcher, bindings
         try:
@@ -233,18 +137,21 @@ def cached(
             slot[:] = [entry, *slot][:_VARIANTS]
         return entry
 
-    def remember(call: _Call, slot: list[_Entry], entry: _Entry, kinds: Sequence[Kind]) -> None:
-        nonlocal signature_of
+    def remember(call: Call, slot: list[_Entry], entry: _Entry, kinds: Sequence[Kind]) -> None:
+        nonlocal guards
         entry.make_ready(kinds, switches, what)
-        signature_of = entry.compiled(None)[1].signature
+        if guards is not (own := entry.compiled(None)[1]) and (caller := find_caller()) is not None:
+            caller.__setstate__((own.dispatching(ways, compiled), (), None, vars(caller)))  # type: ignore[attr-defined]
+        guards = own
         if len(known) >= _REMEMBERED:
             known.clear()
-        signature = signature_of(call.leaves)
+            ways.clear()
+        signature = guards.signature(call.leaves)
         known[call.form, signature] = slot
         if call.is_flat:
-            known[signature] = slot
+            ways[signature] = tuple((x.is_ready, x.run, x.fill) for x in slot if x.is_ready is not _never)
 
-    def general(call: _Call) -> Any:
+    def general(call: Call) -> Any:
         trace = trace_for(call.leaves)
         if trace is not None:
             with at_user_line(what):
@@ -262,64 +169,84 @@ def cached(
         runner, _ = entry.compiled(gpu)
         if all(map(_is_plain, call.leaves)):
             remember(call, slot, entry, kinds)
-        return entry.traced.result.filled(runner(arrays))
+        return entry.traced.result.delivered(runner(arrays))
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        if not kwargs:  # Plain arrays and numbers in plain positions are the common case, and need no tree.
-            for entry in known.get(signature_of(args), ()):
-                if entry.is_ready():
-                    return entry.fill(entry.run(args))
         if is_off is not None and is_off.get():
             return function(*args, **kwargs)
-        call = _Call(args, kwargs, numbers, names)
-        for entry in known.get((call.form, signature_of(call.leaves)), ()):
+        call = Call(args, kwargs, numbers, names)
+        for entry in known.get((call.form, guards.signature(call.leaves)), ()) if guards else ():
             if entry.is_ready():
-                return entry.fill(entry.run(call.leaves))
+                return entry.fill(with_scalars(entry.run(call.leaves)))
         return general(call)
 
-    return compiled
+    made = cls(compiled)
+    find_caller = weakref.ref(made)  # Without a cycle, compiled code goes as soon as its function does.
+    return made
 
 
+def _checking_nan(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Under another transform or in a Program, the run that `f` becomes a part of is checked."""
+
+    @functools.wraps(f, updated=())
+    def checking(*args: Any, **kwargs: Any) -> Any:
+        result = f(*args, **kwargs)
+        leaves = tree.leaves(result)
+        if (trace := trace_for(leaves)) is not None:
+            trace.visible_frames()[0].checks_nan = True
+        elif not all(np.isfinite(off_gpu(y)).all() for y in leaves if is_array(y)):
+            raise FloatingPointError("a result has a NaN or inf; turn jit on again to learn which op made it")
+        return result
+
+    return checking
+
+
+class Jitted(Transformed):
+    """A function that `jit` made."""
+
+    __slots__ = ("_static",)
+    _static: tuple[Sequence[int], Sequence[str]]
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """How such a call would be computed: the mode of each derivative, the kernels, and their memory."""
+        from staticad.runtime.reports import explanation  # The compiler is loaded only once a program needs it.
+
+        traced, arrays = self._traced(args, kwargs)
+        return explanation(task_for(traced), engine_for(gpu_among(arrays)), {})
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> str:
+        """Where the native engine's time for such a call goes, by line and by kernel. It changes no state."""
+        from staticad.runtime.reports import profile
+
+        traced, arrays = self._traced(args, kwargs)
+        stored = {cell: cell.array for cell in traced.cells.values()}
+        return profile(task_for(traced), engine_for(gpu_among(arrays)), arrays, stored)
+
+    def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Traced, list[Array]]:
+        call = Call(args, kwargs, *self._static)
+        arrays = [as_argument("jit", x) for x in call.leaves]
+        examples = list(map(example_of, call.leaves, arrays))
+        return traced_alone("jit", lambda _, *xs: call.apply(self._recipe.f, xs), examples), arrays
+
+
+@transform
 def jit(
-    f: Callable[..., Any] | None = None,
+    f: Callable[..., Any],
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
-) -> Callable[..., Any]:
-    """`f`, traced once for each signature and compiled. Without `f`, a decorator.
+    *,
+    check_nan: bool = False,
+) -> Jitted:
+    """`f`, traced once for each signature and compiled. It has the methods `explain` and `profile`.
 
-    A signature is the structure, shapes and dtypes of the arguments, and the values of the static ones. `f` is
-    traced again when a name that it reads is bound to something else. States are read and written at every call.
+    A signature is the structure, shapes and dtypes of the arguments, and the values of text and of the static ones.
+    `f` is traced again when a name that it reads is bound to something else. States are read and written at every call.
+
+    With `check_nan`, a NaN or inf that reaches a result or a state is a FloatingPointError, which names the op that
+    made it and its line.
     """
-    if f is None:
-        return functools.partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     with at_user_line("jit"):
-        numbers, names = _static_parameters(checked_function(f), static_argnums, static_argnames)
-    return functools.wraps(f, updated=())(cached(f, numbers, names))
-
-
-def make_program(f: Callable[..., Any], static_argnums: int | Iterable[int] = ()) -> Callable[..., Program]:
-    """A function that gives the Program of `f` for example arguments, to print or to run.
-
-    Its inputs, one for each leaf, are named `arg_0`, `arg_1`, ..., and its results `out_0`, `out_1`, ...
-    """
-    numbers = positions("static_argnums", static_argnums)
-
-    def traced(*args: Any, **kwargs: Any) -> Program:
-        program, call = Program(), _Call(args, kwargs, numbers)
-        arrays: list[Any] = [x if isinstance(x, Handle) else as_array("make_program", x) for x in call.leaves]
-        with program_guard(program):
-            inputs = [data(f"arg_{i}", x.shape, x.dtype)._node for i, x in enumerate(arrays)]
-        likes = [
-            x._value if isinstance(x, Handle) else example_of(leaf, x)
-            for leaf, x in zip(call.leaves, arrays, strict=True)
-        ]
-        examples = [like.holding(x) for like, x in zip(likes, inputs, strict=True)]
-        made = Traced.of(Trace(), lambda *xs: call.apply(f, xs), examples, "make_program")
-        with program_guard(program):
-            outputs = [y for y in tree.leaves(made.inline(program, inputs)) if isinstance(y, Handle)]
-        for i, y in enumerate(outputs):
-            y._name = f"out_{i}"
-            program.declare(y)
-        return program
-
-    return traced
+        static = static_parameters(checked_function(f), static_argnums, static_argnames)
+    jitted: Jitted = cached(_checking_nan(f) if check_nan else f, *static, cls=Jitted)
+    jitted._static = static
+    return jitted

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from staticad.func._arguments import checked_chunk, checked_function, positions
 from staticad.func._jit import cached
 from staticad.func._switches import PMAP_IS_OFF
 from staticad.func._tables import indexable
+from staticad.func._transformed import transform
 from staticad.ir import INT64, Body, Dim, Node, TensorType, sizes
 from staticad.ops import auxiliary, creation, reductions, shapes
 from staticad.ops.arguments import one_axis
@@ -41,7 +41,8 @@ def _axis_of_each_leaf(name: str, axes: Any, value: Any) -> list[int | None]:
 
 def _leaf_axes(in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[int | None]:
     positional = _axis_of_each_leaf("in_axes", tuple(in_axes) if isinstance(in_axes, list) else in_axes, tuple(args))
-    return [*positional, *[0] * len(tree.leaves(kwargs))]
+    axes = [*positional, *[0] * len(tree.leaves(kwargs))]
+    return [None if isinstance(x, str) else axis for x, axis in zip(tree.leaves((args, kwargs)), axes, strict=True)]
 
 
 def _common_length(shapes: Sequence[Sequence[Any]], axes: Sequence[int], axis_size: int | None) -> Dim:
@@ -144,6 +145,7 @@ def _require_shared(body: Body, name: Hashable, targets: Sequence[int | None], s
             raise ValueError(f"{subject} differs along the mapped axis; return it mapped, or combine it with pmean")
 
 
+@transform
 def vmap(
     f: Callable[..., Any],
     in_axes: Any = 0,
@@ -156,18 +158,19 @@ def vmap(
     """`f`, applied to each slice of its arguments along `in_axes`, with its results stacked along `out_axes`.
 
     Each is an axis, None for a value that is not mapped, or a tree of these. Keyword arguments are mapped along
-    axis 0. Each slice gets random draws of its own. With `chunk_size`, a loop takes that many slices at a time.
+    axis 0, and text never is. Each slice gets random draws of its own. With `chunk_size`, a loop takes that many slices
+    at a time.
     """
     with at_user_line("vmap"):
         checked_function(f)
         if chunk_size is not None and axis_name is not None:
             raise ValueError("collectives need all slices at once; give axis_name or chunk_size, not both")
-        mapped = _mapped(
+        return _mapped(
             "vmap", f, in_axes, out_axes, name=axis_name, axis_size=axis_size, chunk=checked_chunk(chunk_size)
         )
-    return functools.wraps(f, updated=())(mapped)
 
 
+@transform
 def pmap(
     f: Callable[..., Any],
     axis_name: Hashable = None,
@@ -197,7 +200,6 @@ def pmap(
 
     compiled = cached(spread, [0, *(n + (n >= 0) for n in static)], is_off=PMAP_IS_OFF, what="pmap")
 
-    @functools.wraps(f, updated=())
     def parallel(*args: Any, **kwargs: Any) -> Any:
         placement = None
         if ranks is not None:

@@ -8,15 +8,23 @@ from typing import Any
 from staticad import tree
 from staticad.engines import off_gpu
 from staticad.frontend.inputs import to_tensor
-from staticad.frontend.lines import at_user_line
+from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import recording_in, trace_for
-from staticad.frontend.trace import Trace
+from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.trees import Values
+from staticad.frontend.ufuncs import as_numpy
 from staticad.func._application import Application
+from staticad.func._arguments import checked_function
+from staticad.func._inspection import stand_in
 from staticad.func._jit import cached
+from staticad.ops import arithmetic, creation
+from staticad.prims import NotLinearError
 from staticad.runtime.code import Constants
 from staticad.runtime.staging import as_argument, compiled_for, example_of, gpu_among, staged, traced_alone
 from staticad.transforms import requests
+from staticad.transforms.control.linearity import non_linear_step_between
+from staticad.transforms.lower import expanded_operands
+from staticad.transforms.requests import Operands
 
 
 def _push(applied: Application, *tangents: Any) -> Any:
@@ -89,7 +97,7 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
     traced, gpu = traced_alone(what, first, list(map(example_of, leaves, arrays))), gpu_among(arrays)
     compiled = compiled_for(traced, gpu, Constants.STEADY)
     stored = compiled.stored()
-    value, aux = traced.result.filled(compiled.run(arrays, dict(zip(compiled.read, stored, strict=True))))
+    value, aux = traced.result.delivered(compiled.run(arrays, dict(zip(compiled.read, stored, strict=True))))
     if gpu is None:  # Otherwise a state on a GPU would leave the product there too.
         stored = list(map(off_gpu, stored))
 
@@ -101,6 +109,42 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
 
     repeated = cached(lambda *trees: staged(what, again, *trees), is_off=None, is_fixed=True, what=what)
     return _with_aux(value, lambda *seeds: repeated(arrays, stored, seeds), aux, has_aux)
+
+
+def linear_transpose(f: Callable[..., Any], *primals: Any) -> Callable[[Any], Any]:
+    """The transpose of the linear `f`: a function from a tree like its result to a tuple like its arguments.
+
+    Only the shapes and dtypes of `primals` count. Unlike `vjp`, it does not conjugate a complex `f`.
+    """
+    what = "linear_transpose"
+    with at_user_line(what):
+        checked_function(f)
+    leaves, structure = tree.flatten(primals)
+    likes = [stand_in(what, x) for x in leaves]
+
+    def build(trace: Trace, cotangent: Any) -> Any:
+        with at_user_line(what):
+            zeros = (creation.zeros.record({"shape": x.node.shape, "dtype": x.node.dtype}) for x in likes)
+            origin = Values(structure, likes).holding(zeros).handles(trace)
+        applied = Application(what, trace, f, origin, has_aux=False)
+        lowered = expanded_operands(Operands(applied.outputs.nodes, applied.inputs.nodes, (), ()))
+        if fault := non_linear_step_between(lowered.inputs, lowered.outputs):
+            raise NotLinearError(
+                f"{what}: the function must be linear, but {fault.op.name} is not, or adds a constant; for the"
+                f" transpose of its derivative, use vjp\n  {fault.source or user_line()}"
+            )
+        return conjugated(_pull(applied, conjugated(cotangent)))
+
+    return lambda cotangent: staged(what, build, cotangent)
+
+
+def conjugated(values: Any) -> Any:
+    return tree.map(lambda x: x.conj() if x.dtype.kind == "c" else x, values)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The tree `x`, which every derivative treats as a constant."""
+    return tree.map(lambda leaf: as_numpy(arithmetic.detach, leaf) if isinstance(leaf, Handle) else leaf, x)
 
 
 def jet(f: Callable[..., Any], primals: Sequence[Any], series: Sequence[Sequence[Any]]) -> Any:

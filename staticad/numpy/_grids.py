@@ -12,7 +12,7 @@ from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import as_inexact, kind_of
 from staticad.numpy._basics import counting, with_length
 from staticad.numpy._creation import require_device
-from staticad.numpy._known import bounds_of, computed
+from staticad.numpy._known import computed
 from staticad.numpy._mirror import Either, Traced, as_traced, is_traced, mirrors
 from staticad.numpy._rows import with_dtype
 from staticad.ops.arguments import shape_of
@@ -162,7 +162,7 @@ class _Grid:
         self._theirs, self.__doc__ = theirs, theirs.__doc__
 
     def __getitem__(self, key: Any) -> Any:
-        if not is_traced(bounds_of(key)):
+        if not is_traced(key):
             return computed(self._theirs.__getitem__, (key,), {})
         if isinstance(key, slice):
             return spanned(key)

@@ -17,7 +17,7 @@ from staticad.ir import sizes
 from staticad.numpy._basics import as_tuple, concatenate, counting, flat_or_along, with_length
 from staticad.numpy._creation import array, asarray, filled
 from staticad.numpy._grids import spanned
-from staticad.numpy._known import bounds_of, computed
+from staticad.numpy._known import computed
 from staticad.numpy._mirror import Either, Traced, TracedList, as_traced, is_traced, mirrors
 from staticad.numpy._rows import along
 from staticad.numpy._types import result_type
@@ -84,7 +84,7 @@ class _Joiner:
         self._theirs, self.__doc__ = theirs, theirs.__doc__
 
     def __getitem__(self, key: Any) -> Any:
-        if not is_traced(bounds_of(key)):
+        if not is_traced(key):
             return computed(self._theirs.__getitem__, (key,), {})
         items = list(key) if isinstance(key, tuple) else [key]
         options = [self._theirs.axis, self._theirs.ndmin, self._theirs.trans1d]

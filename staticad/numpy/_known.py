@@ -106,7 +106,7 @@ class KnownArray(Dispatching):
             raise AttributeError(f"the {name} of an array that shares its elements cannot be set; use reshape")
 
     def __getitem__(self, index: Any) -> Any:
-        if not holds_variables(bounds_of(index)):
+        if not holds_variables([index]):
             return computed(operator.getitem, (self, index), {})
         frame = (trace_for() or default_main_program()).frames[-1]
         copies = [copy for known, copy in self._copies if known is self and copy._frame is frame]
@@ -119,7 +119,7 @@ class KnownArray(Dispatching):
         return part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if holds_variables([bounds_of(index), value]):
+        if holds_variables([index, value]):
             self.made_traced()[index] = value
         else:
             computed(operator.setitem, (self, index, value), {})
@@ -225,11 +225,6 @@ for _name in [*_BINARY.split(), "divmod"]:
     setattr(KnownArray, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__", divmod), swap=True))
 for _name in _ONE_WAY.split():
     setattr(KnownArray, f"__{_name}__", _operator(getattr(operator, _name)))
-
-
-def bounds_of(index: Any) -> list[Any]:
-    """The items of an index, with the bounds of each slice in its place."""
-    return [[x.start, x.stop, x.step] if isinstance(x, slice) else x for x in leaves(index)]
 
 
 def traced_copy(plain: Any) -> Any:

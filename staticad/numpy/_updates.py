@@ -34,6 +34,8 @@ def updated(ufunc: np.ufunc, array: Any, index: Any, *values: Any) -> Any:
 
 
 def _may_repeat(item: Any) -> bool:
+    if isinstance(item, slice):
+        return False
     if is_traced(item):
         return bool(as_traced(item).ndim)
     return np.ndim(item) > 0 and kind_of(item) != "b"

@@ -73,6 +73,31 @@ def _is_one_element(item: slice) -> bool:
     return isinstance(start, int) and item.stop == (None if start == -1 else start + 1)
 
 
+def is_window(item: Any) -> bool:
+    """A slice with traced bounds stands in an index as `(start, stop - start, step)`."""
+    return isinstance(item, tuple)
+
+
+def _window_span(window: tuple[Node, Dim, int], size: Dim) -> Span:
+    """What it would select if it started at zero."""
+    _, distance, step = window
+    count = sizes.ceil_div(sizes.maximum(distance if step > 0 else -distance, 0), abs(step))
+    if sizes.at_most(size, (count - 1) * abs(step)):
+        raise IndexError(f"a slice with traced bounds, {distance} apart, does not fit on an axis of length {size}")
+    return Span(0, count, step)
+
+
+def _window_positions(window: tuple[Node, Dim, int], size: Dim) -> Node:
+    """The run fails unless NumPy would select as many."""
+    (start, distance, step), count = window, _window_span(window, size).count
+    first = prims.cast(prims.reshape(start, ()), INT64)
+    last = first + (count - 1) * step
+    low, high = (first, last) if step > 0 else (last, first)
+    fits = prims.select(first < 0, (low >= -size) & (first + distance < 0), (high < size) & (first + distance >= 0))
+    first = prims.select(fits, first, 0) * prims.check_window(prims.cast(fits, INT64))
+    return prims.check_index(first + _scaled(prims.iota(count), step), size)
+
+
 def expand_ellipsis(index: Index, shape: Sequence[Dim]) -> list[Any]:
     """The items of `index`, with one that is not None for each axis."""
     items = list(index) if isinstance(index, tuple) else [index]
@@ -115,9 +140,13 @@ class Place:
     def __init__(self, shape: Shape, index: Sequence[Any]) -> None:
         expanded = expand_ellipsis(tuple(index), shape)
         items = [item for item in expanded if item is not None]
-        spans = {axis: span(item, shape[axis]) for axis, item in enumerate(items) if not isinstance(item, Node)}
+        spans = {
+            axis: (_window_span if is_window(item) else span)(item, shape[axis])
+            for axis, item in enumerate(items)
+            if not isinstance(item, Node)
+        }
         self.arrays = {axis: item for axis, item in enumerate(items) if isinstance(item, Node)}
-        partial = [axis for axis, n in enumerate(shape) if spans.get(axis) != (0, n, 1)]
+        partial = [axis for axis, n in enumerate(shape) if is_window(items[axis]) or spans.get(axis) != (0, n, 1)]
         self.axis, end = partial[0], partial[-1] + 1
         self.table = (*shape[: self.axis], sizes.product(shape[self.axis : end]), *shape[end:])
 
@@ -134,13 +163,16 @@ class Place:
         self.positions = prims.broadcast(self.joint, block, [axis - self.axis for axis in self._group_axes])
         for at, axis in zip(prims.other_axes(len(self._picked), self._group_axes), spans, strict=True):
             if self.axis <= axis < end:
-                own = _scaled(prims.take_slice(prims.iota(shape[axis]), 0, *spans[axis]), strides[axis])
-                self.positions += prims.broadcast(own, block, [at - self.axis])
+                if is_window(items[axis]):
+                    own = _window_positions(items[axis], shape[axis])
+                else:
+                    own = prims.take_slice(prims.iota(shape[axis]), 0, *spans[axis])
+                self.positions += prims.broadcast(_scaled(own, strides[axis]), block, [at - self.axis])
 
         is_adjacent = not self.arrays or arrays_are_adjacent(index)
         others = prims.other_axes(len(self._picked), self._group_axes)
         self._order = range(len(self._picked)) if is_adjacent else (*self._group_axes, *others)
-        lengths = iter(part.count for axis, part in spans.items() if isinstance(items[axis], slice))
+        lengths = iter(part.count for axis, part in spans.items() if makes_axis(items[axis]))
         kept = [1 if item is None else next(lengths) for item in expanded if makes_axis(item)]
         first = next((i for i, item in enumerate(expanded) if not makes_axis(item)), 0) if is_adjacent else 0
         self.shape = (*kept[:first], *group, *kept[first:])  # Of `x[index]`.
@@ -167,7 +199,7 @@ def _scaled(x: Node, stride: Dim) -> Node:
 
 
 def makes_axis(item: Any) -> bool:
-    return item is None or isinstance(item, slice)
+    return item is None or isinstance(item, slice) or is_window(item)
 
 
 def _sliced(x: Node, items: Sequence[Any]) -> Node:
@@ -186,6 +218,8 @@ def getitem(x: Node, index: Index) -> Node:
         raise TypeError("a computed mask gives a shape that depends on data; use where(mask, x, 0) instead")
     expanded = expand_ellipsis(index, x.shape)
     items = [item for item in expanded if item is not None]
+    if any(map(is_window, items)):
+        return Place(x.shape, written).read(x)
     arrays = {axis: item for axis, item in enumerate(items) if isinstance(item, Node)}
     if not arrays:
         x = _sliced(x, items)

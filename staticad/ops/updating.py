@@ -18,6 +18,7 @@ from staticad.ops.indexing import (
     expand_ellipsis,
     getitem,
     is_mask,
+    is_window,
     makes_axis,
     span,
 )
@@ -135,7 +136,7 @@ def setitem(x: Node, index: Index, value: Operand) -> Node:
     shape = getitem(x, index).shape
     value = prims.broadcast_to(_without_leading_ones(value, len(shape)), shape)
     items = [item for item in expand_ellipsis(index, x.shape) if item is not None]
-    if not any(isinstance(item, Node) for item in items):
+    if not any(isinstance(item, Node) or is_window(item) for item in items):
         spans = [span(item, length) for item, length in zip(items, x.shape, strict=True)]
         if all(part.step == 1 for part in spans):  # A block is put in by slicing, which keeps the rows apart.
             return _overwrite_block(x, spans, prims.reshape(value, [part.count for part in spans]))

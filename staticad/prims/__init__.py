@@ -33,7 +33,7 @@ from staticad.prims.base import (
     Twin,
     replaced,
 )
-from staticad.prims.checks import NonZero, check_divisor, check_exponent, check_fit
+from staticad.prims.checks import NonZero, check_divisor, check_exponent, check_fit, check_window
 from staticad.prims.collectives import (
     ACROSS_RANKS,
     AcrossRanks,

@@ -26,6 +26,13 @@ check_bounds = NonZero(
     ValueError,
     "a point lies outside the range of the interpolation; to fill or extrapolate, change bounds_error or ext",
 )
+check_window = NonZero(
+    "check_window",
+    IndexError,
+    "a slice with traced bounds leaves its axis or crosses zero, so NumPy would give it another length; pad the array,"
+    " or clip the start",
+)
+check_distribution = NonZero("check_distribution", ValueError, "a parameter of a random draw is NaN or out of range")
 check_knots = NonZero("check_knots", ValueError, "the knots of an interpolation must be finite and increasing")
 check_period = NonZero("check_period", ValueError, "the first and last values of a periodic spline must be equal")
 check_some_number = NonZero("check_some_number", ValueError, "a row holds only NaN, so no position in it is extreme")

@@ -97,16 +97,16 @@ class Executor:
         from staticad.runtime.reports import explanation  # The compiler is loaded only once a program needs it.
 
         program = checked_program(program)
-        return explanation(program, nodes_of(program, outputs), self._engine)
+        return explanation(task_of(program, nodes_of(program, outputs)), self._engine, program.notes)
 
     def profile(self, program: Program | None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None) -> str:
         """Where the native engine's time for such a `run` goes, by line and by kernel. It changes no parameter."""
         from staticad.runtime.reports import profile
 
         program = checked_program(program)
-        if self._engine is not get_engine("native"):
-            raise RuntimeError("only the native engine can be profiled; use Executor(engine='native')")
-        return profile(program, nodes_of(program, fetch_list), *_parted(program, feed))
+        task, (inputs, fed) = task_of(program, nodes_of(program, fetch_list)), _parted(program, feed)
+        stored = {cell: fed.get(cell, cell.array) for cell in map(program.cells.__getitem__, task.stored)}
+        return profile(task, self._engine, [inputs.get(x.attrs["name"], ABSENT) for x in task.fed], stored)
 
     def close(self) -> None:
         """Paddle's scripts end with this. There is nothing to release: compiled code goes with its Program."""

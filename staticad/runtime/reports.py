@@ -10,21 +10,20 @@ from typing import Any
 from staticad.compiler.schedule import make_schedule
 from staticad.compiler.summary import line_of, name_of, summary
 from staticad.compiler.tilings import work
-from staticad.engines import Engine
+from staticad.engines import Engine, get_engine
 from staticad.frontend.cells import Cell
-from staticad.frontend.program import Program
 from staticad.ir import INPUT, Array, Node
 from staticad.runtime.code import Constants
-from staticad.runtime.compiled import ABSENT, Compiled
-from staticad.runtime.selection import task_of
+from staticad.runtime.compiled import Compiled
+from staticad.runtime.task import Task
 
 _ROWS_SHOWN = 15
 _PROFILE_SECONDS = 0.25
 
 
-def explanation(program: Program, fetches: Sequence[Node], engine: Engine) -> str:
-    task = task_of(program, fetches)
-    notes = dict(program.notes) if task.derived else {}
+def explanation(task: Task, engine: Engine, earlier_notes: Mapping[Node, str]) -> str:
+    """`earlier_notes` tell how `orig2prim` expanded the derivatives."""
+    notes = dict(earlier_notes) if task.derived else {}
     graph, _ = task.lowered(engine, notes)
     choices = Counter(
         f"{line_of(node.source)} {node.source.called if node.source else ''}: {note}" for node, note in notes.items()
@@ -38,17 +37,17 @@ def explanation(program: Program, fetches: Sequence[Node], engine: Engine) -> st
     )
 
 
-def profile(program: Program, fetches: Sequence[Node], feed: Mapping[str, Any], stored: Mapping[Cell, Array]) -> str:
+def profile(task: Task, chosen: Engine, arrays: Sequence[Any], stored: Mapping[Cell, Array]) -> str:
     """Ticks become seconds by the runs' total time. A fused kernel's time is shared among its ops by their costs."""
     from staticad.engines.native.engine import TimingEngine  # Loading LLVM is left until a program needs it.
 
-    engine, task = TimingEngine(), task_of(program, fetches)
+    if chosen is not get_engine("native"):
+        raise RuntimeError(
+            "only the native engine can be profiled; use Executor(engine='native'), or arrays on the CPU"
+        )
+    engine, by_node = TimingEngine(), {cell.node: Cell(cell.name, array) for cell, array in stored.items()}
     # Copies of the cells are read and none is written, so the program's parameters and random keys stay.
-    read = [Cell(cell.name, stored.get(cell, cell.array)) for cell in map(program.cells.__getitem__, task.stored)]
-    compiled, arrays = (
-        Compiled(task, read, [], engine, Constants.ALL),
-        [feed.get(x.attrs["name"], ABSENT) for x in task.fed],
-    )
+    compiled = Compiled(task, [by_node[x] for x in task.stored], [], engine, Constants.ALL)
     compiled.run(arrays)
     engine.ticks[:], runs, start = 0, 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _PROFILE_SECONDS or not runs:

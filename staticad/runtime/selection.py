@@ -68,5 +68,5 @@ def task_of(program: Program, fetches: Sequence[Node], *, check_nan: bool = Fals
             f"{retired[0]!r} has been converted to another dtype since the program used it; call Layer.to() first,"
             " or build the program again"
         )
-    checked = tuple(names) if check_nan else ()
+    checked = tuple(names) if check_nan or program.frames[0].checks_nan else ()
     return Task(fed, stored, outputs, len(fetches), derived, dict(program.assumed), program.ranks, checked)

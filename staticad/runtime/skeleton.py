@@ -33,7 +33,7 @@ def _number_parameters(op: Original[..., Any]) -> list[str]:
 
 
 def frozen(value: Any) -> Any:
-    """`value` as a key. Python takes 1, 1.0 and True to be equal, and 0.0 and -0.0; and slices are not hashable."""
+    """`value` as a key. Python takes 1, 1.0 and True to be equal, and 0.0 and -0.0; and lists are not hashable."""
     if type(value) is Slot:  # Most are, and a dataclass is slow to take apart.
         return Slot, value.position
     if isinstance(value, tuple | frozenset):
@@ -41,6 +41,10 @@ def frozen(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = (getattr(value, field.name) for field in dataclasses.fields(value) if field.compare)
         return value, *(frozen(field) for field in fields if isinstance(field, int | float | tuple))
+    if type(value) in (list, set):
+        return type(value), tuple(map(frozen, value))
+    if type(value) is dict:
+        return dict, tuple(map(frozen, value.items()))
     if isinstance(value, slice):
         return slice, value.start, value.stop, value.step
     return type(value), repr(value) if isinstance(value, float | complex) else value

@@ -68,13 +68,28 @@ def default_engine() -> Engine:
     return get_engine(os.environ.get("STATICAD_ENGINE") or "native")
 
 
+def engine_for(gpu: int | None) -> Engine:
+    return default_engine() if gpu is None else accelerator(gpu)
+
+
+def task_for(traced: Traced) -> Task:
+    inputs, outputs = traced.body
+    checked = _names_of_outputs(traced) if traced.checks_nan else ()
+    return Task(inputs, list(traced.cells), outputs, len(traced.result.leaves), ranks=traced.ranks, checked=checked)
+
+
+def _names_of_outputs(traced: Traced) -> tuple[str, ...]:
+    paths = enumerate(traced.result.structure.accessors())
+    results = [path.codify("result") for i, path in paths if i not in traced.result.others]
+    return *results, *(f"the new value of {cell.name!r}" for cell in traced.written)
+
+
 def compiled_for(traced: Traced, gpu: int | None, constants: Constants) -> Compiled:
     """With an argument on a `gpu`, it runs there and leaves its results there."""
-    engine = default_engine() if gpu is None else accelerator(gpu)
-    task = Task(
-        traced.body.binders, list(traced.cells), traced.body.outputs, len(traced.result.leaves), ranks=traced.ranks
-    )
-    return Compiled(task, list(traced.cells.values()), traced.written, engine, constants, on_device=gpu is not None)
+    if traced.checks_nan:  # Code that other functions share could not name this one's lines.
+        constants = Constants.ALL
+    read = list(traced.cells.values())
+    return Compiled(task_for(traced), read, traced.written, engine_for(gpu), constants, on_device=gpu is not None)
 
 
 def staged(what: str, function: Callable[..., Any], *trees: Any, beside: Any = None) -> Any:
@@ -92,4 +107,4 @@ def staged(what: str, function: Callable[..., Any], *trees: Any, beside: Any = N
     arrays = [as_argument(what, leaf) for leaf in leaves]
     examples = list(map(example_of, leaves, arrays))
     traced = traced_alone(what, lambda trace, *xs: function(trace, *structure.unflatten(xs)), examples)
-    return traced.result.filled(compiled_for(traced, gpu_among(arrays), Constants.STEADY).unchecked()(arrays))
+    return traced.result.delivered(compiled_for(traced, gpu_among(arrays), Constants.STEADY).unchecked()(arrays))

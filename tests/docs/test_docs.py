@@ -13,7 +13,7 @@ from examples import burgers
 
 NAMESPACES = [
     *(sd, sd.autograd, sd.device, sd.fft, sd.interop, sd.linalg, sd.testing),
-    *(sd.distributed, sd.func, sd.tree),
+    *(sd.distributed, sd.func, sd.random, sd.tree),
     *(sd.base, sd.base.core, sd.base.framework, sd.fluid),
     *(sd.nn, sd.nn.functional, sd.nn.initializer),
     *(sd.optimizer, sd.optimizer.lr, sd.regularizer),

@@ -42,6 +42,27 @@ def test_a_signature_is_shared_only_by_arrays_that_can_run_alike(guards):
 
 
 @both_guards
+def test_a_call_takes_the_first_way_that_holds(guards):
+    def way(name, holds):
+        return holds, lambda args: [name, *args], tuple
+
+    ways = {
+        guards.signature([1]): (way("stale", lambda: False), way("first", lambda: True), way("second", lambda: True)),
+        guards.signature([1.0]): (way("stale", lambda: False),),
+        guards.signature([]): (way("broken", lambda: 1 / 0),),
+        guards.signature([None]): ((lambda: True, lambda args: 1 / 0, tuple),),
+    }
+    call, held = guards.dispatching(ways, lambda *args, **kwargs: (args, kwargs)), ways[guards.signature([1])]
+    references = sys.getrefcount(held)
+    assert [call(7), call(7)] == [("first", 7)] * 2
+    assert [call(7.0), call("a"), call(7, k=1)] == [((7.0,), {}), (("a",), {}), ((7,), {"k": 1})]
+    for args in [], [None]:
+        with pytest.raises(ZeroDivisionError):
+            call(*args)
+    assert sys.getrefcount(held) == references
+
+
+@both_guards
 def test_a_watch_sees_each_kind_of_name_change_or_go(guards):
     class Holder:
         @property

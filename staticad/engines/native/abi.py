@@ -14,7 +14,7 @@ import numpy as np
 
 from staticad.engines.native.assembly import I32, I64, POINTER, VOID, Function, Index, Module, Type, Value
 
-_METH_FASTCALL = 0x80
+FASTCALL, TUPLE_AND_KEYWORDS = 0x80, 0x3  # The ways in which a builtin function can take its arguments.
 _NEW_FROM_DESCR = 94  # The place of `PyArray_NewFromDescr` in NumPy's table.
 _HEAD = (("head", ctypes.c_char * (object.__basicsize__ - 8)), ("type", ctypes.c_void_p))
 
@@ -80,13 +80,13 @@ def keep_for_ever(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
-def new_builtin(name: str, code: int, bound: object) -> Callable[..., Any]:
-    """The builtin function for a `builtin_code` at that address. Through ctypes a call would cost microseconds."""
-    method = _MethodDef(name.encode(), code, _METH_FASTCALL, None)
+def builtin_maker(name: str, code: int, convention: int = FASTCALL) -> Callable[[object], Callable[..., Any]]:
+    """From an object to the builtin function at that address, bound to it. Through ctypes a call would cost more."""
+    method = _MethodDef(name.encode(), code, convention, None)
     keep_for_ever(method)
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    made: Callable[..., Any] = prototype(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(method), bound, None)
-    return made
+    new = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    return lambda bound: new(ctypes.addressof(method), bound, None)
 
 
 def builtin_code(module: Module, name: str, count: int) -> tuple[Function, Value, list[Value]]:

@@ -12,7 +12,7 @@ import numpy as np
 from staticad.engines.base import Runner
 from staticad.engines.guards import Guards, Read
 from staticad.engines.native import abi
-from staticad.engines.native.guards import emit_signature, emit_unchanged, watch_list
+from staticad.engines.native.guards import emit_dispatch, emit_signature, emit_unchanged, watch_list
 from staticad.engines.native.host import MachineCode, host_processor, machine_code
 from staticad.engines.native.launch import Plan, emit_launch, shared_words
 from staticad.engines.native.pool import Pool, emit_pool
@@ -25,15 +25,18 @@ class _Bridge:
         abi.require_known_layout()
         processor = host_processor()
         module = processor.new_module()
-        for emit in (emit_launch, emit_signature, emit_unchanged):
+        for emit in (emit_launch, emit_signature, emit_unchanged, emit_dispatch):
             emit(module)
         bound = {"launch": shared_words(), "signature": np.ndarray, "unchanged": None}
-        code = machine_code(str(module), processor, *bound)
+        code = machine_code(str(module), processor, *bound, "dispatch")
         abi.keep_for_ever(code)
         self._launch, signature, self._unchanged = (
-            abi.new_builtin(name, code.addresses[name], thing) for name, thing in bound.items()
+            abi.builtin_maker(name, code.addresses[name])(thing) for name, thing in bound.items()
         )
-        self.guards = Guards(signature, self._watching)
+        dispatch = abi.builtin_maker("dispatch", code.addresses["dispatch"], abi.TUPLE_AND_KEYWORDS)
+        self.guards = Guards(
+            signature, self._watching, lambda ways, otherwise: dispatch((signature, ways, otherwise, np.ndarray, ()))
+        )
 
     def runner(self, plan: Plan) -> Runner:
         return MethodType(self._launch, plan)

@@ -100,3 +100,62 @@ def emit_unchanged(module: Module) -> None:
     compare(item(watches, 1), 2, "PyObject_GetAttr", is_owned=True)
     compare(item(watches, 2), 1, "PyObject_CallNoArgs", is_owned=True)
     f.finish(answer(True))
+
+
+def emit_dispatch(module: Module) -> None:
+    """It is bound to the function for signatures, the ways, the function for other calls, the array type and `()`."""
+    f = module.function("dispatch", POINTER, [POINTER, POINTER, POINTER])
+    bound, args, kwargs = f.parameters
+
+    def call(function: Value, argument: Value) -> Value:
+        return f.call("PyObject_CallOneArg", POINTER, [function, argument])
+
+    def give_up_if_null(result: Value, owned: Sequence[Value]) -> None:
+        def give_up() -> Value:
+            release(owned)
+            return result
+
+        return_if(is_null(result), give_up)
+
+    def taken(way: Value, ways: Value) -> Value:
+        results = call(item(way, 1), args)
+        give_up_if_null(results, [ways])
+
+        def to_scalar(i: Index, array: Value) -> None:
+            scalar = f.call("PyObject_GetItem", POINTER, [array, item(bound, 4)])
+            give_up_if_null(scalar, [results, ways])
+            f.call("PyList_SetItem", I32, [results, f.index(i), scalar])
+
+        def convert(i: Index, _: list[Value]) -> None:
+            y = f.call("PyList_GetItem", POINTER, [results, f.index(i)])
+            is_array = field(y, ArrayFields.type).equals(item(bound, 3))
+            [ndim] = f.when(is_array, lambda: [field(y, ArrayFields.ndim, I32)], [f.constant(I32, 1)])
+            f.when(ndim.equals(0), lambda: to_scalar(i, y))
+
+        f.loop(0, abi.length(results), 1, convert)
+        delivered = call(item(way, 2), results)
+        release([results, ways])
+        return delivered
+
+    def try_each(ways: Value) -> None:
+        def attempt(i: Index, _: list[Value]) -> None:
+            answer = f.call("PyObject_CallNoArgs", POINTER, [item(item(ways, i), 0)])
+            give_up_if_null(answer, [ways])
+            is_ready = f.call("PyObject_IsTrue", I32, [answer]).differs(0)
+            release([answer])
+            return_if(is_ready, lambda: taken(item(ways, i), ways))
+
+        f.call("Py_IncRef", VOID, [ways])  # Another thread may replace them during the run.
+        f.loop(0, abi.length(ways), 1, attempt)
+        release([ways])
+
+    def look_up() -> None:
+        key = call(item(bound, 0), args)
+        give_up_if_null(key, [])
+        ways = f.call("PyDict_GetItem", POINTER, [item(bound, 1), key])
+        release([key])
+        f.when(~is_null(ways), lambda: try_each(ways))
+
+    [keywords] = f.when(~is_null(kwargs), lambda: [f.call("PyDict_Size", I64, [kwargs])], [f.index(0)])
+    f.when(keywords.equals(0), look_up)
+    f.finish(f.call("PyObject_Call", POINTER, [item(bound, 2), args, kwargs]))

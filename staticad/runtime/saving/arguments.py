@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from staticad.ir import BOOL, INT64, Attrs, Literal, Node, Size, TensorType, as_dtype
-from staticad.ops import Original, auxiliary, indexing, shapes
+from staticad.ops import Original, auxiliary, indexing, map_nested, shapes
 from staticad.ops.arguments import one_axis
 from staticad.ops.original import Slot
 from staticad.runtime.saving import checks, limits
@@ -34,6 +34,15 @@ def or_none(kind: Kind) -> Kind:
 
 
 _ARRAY, _NUMBER = exactly(Slot), exactly(bool, int, float, Size)
+
+
+def _is_window(value: Any) -> bool:
+    match value:
+        case (Slot(), distance, int(step)):
+            return is_index(distance) and step != 0
+    return False
+
+
 _INDEX_ITEM = or_none(either(is_index, exactly(Slot, slice, type(...))))
 _DTYPE_ANNOTATIONS = ("DType", "DTypeLike", "DefaultFloat")
 # Ops are as lenient as Python about numbers, lists of one and None, and say themselves what they cannot use.
@@ -48,7 +57,7 @@ _KINDS: dict[str, Kind] = {
     "Sequence[Node]": tuple_of(_ARRAY),
     "PerAxis": either(or_none(_NUMBER), tuple_of(either(or_none(_NUMBER), tuple_of(_NUMBER)))),
     "Operand": either(_ARRAY, _NUMBER),
-    "Index": either(_INDEX_ITEM, tuple_of(_INDEX_ITEM)),
+    "Index": either(_INDEX_ITEM, tuple_of(either(_INDEX_ITEM, _is_window))),
     "str": or_none(exactly(str)),
     "Literal": exactly(Literal),
     "None": exactly(type(None)),
@@ -80,7 +89,8 @@ def canonical(op: Original[..., Any], attrs: Attrs) -> Attrs:
 
 
 def check(op: Original[..., Any], operands: Sequence[Node], attrs: Attrs) -> None:
-    items = [item for value in attrs.values() for item in (value if type(value) is tuple else [value])]
+    items: list[Any] = []
+    map_nested(items.append, tuple(attrs.values()))
     if sorted(item.position for item in items if isinstance(item, Slot)) != list(range(len(operands))):
         raise ValueError("its attributes must name each of its operands once")
     given = op.arguments(operands, attrs)

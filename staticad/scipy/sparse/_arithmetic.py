@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from staticad.frontend.conversion import leaves
 from staticad.frontend.protocols import is_sparse
 from staticad.frontend.sparse_matrix import Flavour, SparseMatrix
 from staticad.frontend.ufuncs import as_numpy
-from staticad.numpy._known import bounds_of, unwrapped
+from staticad.numpy._known import unwrapped
 from staticad.numpy._mirror import Either, as_traced, is_traced
 from staticad.ops import sparse
 from staticad.scipy._classes import named_mirror
@@ -145,7 +144,7 @@ def power(a: Either, n: Any) -> SparseMatrix:
 
 
 def getitem(a: Either, index: Either) -> Any:
-    if is_traced(*leaves(bounds_of(index))):
+    if is_traced(index):
         raise TypeError("the index of a sparse matrix must be known when it is traced; multiply by a mask instead")
     return rearranged(lambda plain: (plain.tocsr() if plain.format == "coo" else plain)[unwrapped(index)], a)
 

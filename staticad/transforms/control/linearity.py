@@ -35,7 +35,16 @@ def non_linear_step(call: Node, *, trusting: bool) -> Node | None:
         *(_Is.LINEAR if x.dtype.kind == "f" else _Is.ZERO for x in seeds),
         *map(_of_captured, call.inputs[own:]),
     ]
-    for y, kind in zip(rule.outputs, _Proof(trusting).of_body(rule, given), strict=True):
+    return _first_fault(rule.outputs, _Proof(trusting).of_body(rule, given))
+
+
+def non_linear_step_between(inputs: Sequence[Node], outputs: Sequence[Node]) -> Node | None:
+    """The same for any graph of primitives."""
+    return _first_fault(outputs, _Proof(trusting=True).of_nodes(outputs, dict.fromkeys(inputs, _Is.LINEAR)))
+
+
+def _first_fault(outputs: Sequence[Node], kinds: Sequence[_Kind]) -> Node | None:
+    for y, kind in zip(outputs, kinds, strict=True):
         if y.dtype.kind == "f" and isinstance(fault := _joined(y, kind, _Is.LINEAR), Node):
             return fault
     return None
@@ -85,10 +94,10 @@ class _Proof:
     def of_body(self, graph: Graph, given: Sequence[_Kind]) -> list[_Kind]:
         key = (graph, *given)  # Each loop around this one asks again, until its own carries have settled.
         if key not in self._bodies:
-            self._bodies[key] = self._of_nodes(graph.outputs, dict(zip(graph.inputs, given, strict=True)))
+            self._bodies[key] = self.of_nodes(graph.outputs, dict(zip(graph.inputs, given, strict=True)))
         return self._bodies[key]
 
-    def _of_nodes(self, outputs: Sequence[Node], kinds: dict[Node, _Kind]) -> list[_Kind]:
+    def of_nodes(self, outputs: Sequence[Node], kinds: dict[Node, _Kind]) -> list[_Kind]:
         several: dict[Node, Sequence[_Kind]] = {}
         for node in toposort(outputs, lambda x: () if x in kinds else x.inputs):
             if node in kinds:
@@ -100,7 +109,7 @@ class _Proof:
             if node.op.multiple_results:
                 several[node] = self._of_results(node, given)
             elif isinstance(node.op, Original):
-                [kinds[node]] = self._of_nodes([decompose(node, node.inputs)], kinds)
+                [kinds[node]] = self.of_nodes([decompose(node, node.inputs)], kinds)
             else:
                 kinds[node] = _of_step(node, given) if node.inputs or node.op is prims.constant else _Is.FIXED
         return [kinds[y] for y in outputs]
