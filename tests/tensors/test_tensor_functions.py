@@ -20,6 +20,7 @@ WITH_GRADIENTS, BY_DIFFERENCES = listed(cases.WITH_GRADIENTS), listed(cases.WITH
 ALL = [*WITH_GRADIENTS, *BY_DIFFERENCES, *listed(cases.VALUES_ONLY)]
 RANDOM = {name for name, home in tensor_names.HOMES.items() if home.endswith("sampling")}
 IN_PLACE = {f"{name}_" for name in tensor_names.IN_PLACE}
+NEED_KNOWN_LENGTHS = ["pdist", "combinations", "unbind()", "repeat_interleave(x, p.to_tensor"]
 X = ARRAYS["x"]
 
 
@@ -37,8 +38,9 @@ def operands_of(case):
 
 
 def weighted_sum(p, ys):
-    floats = [y for y in ys if "float" in str(y.dtype)]
-    return sum((y * p.to_tensor(random(*y.shape, seed=n)).astype(y.dtype)).sum() for n, y in enumerate(floats))
+    """Each element counts by its position."""
+    floats = [p.flatten(y) for y in ys if "float" in str(y.dtype)]
+    return sum(p.sum(p.cumsum(y)) * n for n, y in enumerate(floats, 1))
 
 
 def by_paddle(case, paddle):
@@ -70,7 +72,8 @@ def every(nth, items):
 
 @pytest.mark.parametrize("case", every(2, ALL))
 def test_a_program_gives_what_paddle_does(case, paddle):
-    got = run(functools.partial(with_gradients, case), *operands_of(case), engine="numpy")
+    any_batch = not any(call in case for call in NEED_KNOWN_LENGTHS)
+    got = run(functools.partial(with_gradients, case), *operands_of(case), engine="numpy", any_batch=any_batch)
     assert_same(got, by_paddle(case, paddle))
 
 
