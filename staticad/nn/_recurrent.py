@@ -21,7 +21,7 @@ def _chosen(is_valid: Any, new: Any, old: Any) -> Any:
 
 @composed
 def valid_steps(sequence_length: Data, steps: Any) -> Any:
-    """Whether each sample has begun and not ended, for `steps` of shape `[time, N, ...]`."""
+    """Whether each sample has not ended yet, for `steps` of shape `[time, N, ...]`."""
     lengths = with_shape(sequence_length, steps.shape[1:2], "sequence_length")
     return op.unsqueeze(op.arange(steps.shape[0]), 1) < lengths
 
@@ -78,11 +78,11 @@ class BiRNN(Layer):
 
 
 class _Stack(LayerList):
-    """Layers of cells of one kind. `new_cell` makes one from its number of inputs and the four `attrs`."""
+    """Layers of cells of one kind. `new_cell` makes one with the `attrs`, from its number of inputs."""
 
     def __init__(
         self,
-        new_cell: Callable[..., Any],
+        new_cell: Callable[[int], Any],
         input_size: int,
         num_layers: int,
         direction: str,
@@ -100,8 +100,8 @@ class _Stack(LayerList):
             require_nameless(self, *attrs)
         width = input_size
         for _ in range(num_layers):
-            cells = [new_cell(width, *attrs) for _ in range(self.num_directions)]
-            self.append((RNN if direction == "forward" else BiRNN)(*cells, time_major=time_major))
+            cells = [new_cell(width) for _ in range(self.num_directions)]
+            self.append(RNN(cells[0], False, time_major) if len(cells) == 1 else BiRNN(cells[0], cells[1], time_major))
             self.hidden_size, width = cells[0].hidden_size, self.num_directions * cells[0].weight_hh.shape[1]
 
     def _by_layer(self, states: Any) -> list[Any]:
@@ -120,7 +120,7 @@ class _Stack(LayerList):
 
         From a sample's `sequence_length` on, its outputs are zero and its states stand still.
         """
-        x, finals = op.assign(inputs), []
+        x, finals = op.assign(inputs), list[Any]()
         if x.ndim != 3:
             raise ValueError(f"expected inputs with axes for the batch, time and features, got shape {list(x.shape)}")
         for i, (layer, states) in enumerate(zip(self, self._by_layer(initial_states), strict=True)):
@@ -153,10 +153,11 @@ class SimpleRNN(_Stack):
         bias_hh_attr: Any = None,
         name: str | None = None,
     ) -> None:
-        def new_cell(width: int, *attrs: Any) -> SimpleRNNCell:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def new_cell(width: int) -> SimpleRNNCell:
             return SimpleRNNCell(width, hidden_size, activation, *attrs)
 
-        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         super().__init__(new_cell, input_size, num_layers, direction, time_major, dropout, attrs)
 
 
@@ -177,10 +178,11 @@ class GRU(_Stack):
         bias_hh_attr: Any = None,
         name: str | None = None,
     ) -> None:
-        def new_cell(width: int, *attrs: Any) -> GRUCell:
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def new_cell(width: int) -> GRUCell:
             return GRUCell(width, hidden_size, *attrs)
 
-        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         super().__init__(new_cell, input_size, num_layers, direction, time_major, dropout, attrs)
 
 
@@ -202,8 +204,9 @@ class LSTM(_Stack):
         proj_size: int = 0,
         name: str | None = None,
     ) -> None:
-        def new_cell(width: int, *attrs: Any) -> LSTMCell:
-            return LSTMCell(width, hidden_size, *attrs, proj_size=proj_size)  # type: ignore[misc]
-
         attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+
+        def new_cell(width: int) -> LSTMCell:
+            return LSTMCell(width, hidden_size, *attrs, proj_size)
+
         super().__init__(new_cell, input_size, num_layers, direction, time_major, dropout, attrs)

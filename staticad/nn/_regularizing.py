@@ -88,7 +88,7 @@ class _InstanceNorm(Layer):
         super().__init__()
         self.scale = self._optional_parameter([num_features], weight_attr, Constant(1))
         self.bias = self._optional_parameter([num_features], bias_attr, is_bias=True)
-        self._options = {"momentum": momentum, "eps": epsilon, "data_format": data_format}
+        self._options: dict[str, Any] = {"momentum": momentum, "eps": epsilon, "data_format": data_format}
 
     def forward(self, input: Any) -> Any:
         """Normalize each channel of each sample."""

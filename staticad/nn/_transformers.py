@@ -45,8 +45,8 @@ class _Block(Layer):
         if activation not in functional.__all__:
             raise ValueError(f"activation must name a function of nn.functional, such as 'gelu', got {activation!r}")
         rates = [dropout if rate is None else rate for rate in (attn_dropout, act_dropout)]
-        self._arguments = (d_model, nhead, dim_feedforward, dropout, activation, *rates, normalize_before)
-        self._arguments += (weight_attr, bias_attr, layer_norm_eps)
+        options = d_model, nhead, dim_feedforward, dropout, activation, *rates, normalize_before
+        self._arguments: tuple[Any, ...] = (*options, weight_attr, bias_attr, layer_norm_eps)
         self._activation, self.normalize_before = activation, normalize_before
         parts = len(self._attentions) + 1
         *attrs, last = zip(_for_each(weight_attr, parts), _for_each(bias_attr, parts), strict=True)

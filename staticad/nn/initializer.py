@@ -202,8 +202,8 @@ class Dirac(Initializer):
     def _sample(self, shape: tuple[int, ...]) -> Array:
         if len(shape) < 3 or self.groups < 1 or shape[0] % self.groups:
             raise ValueError(f"shape {list(shape)} is not that of a convolution's kernel in {self.groups} groups")
-        kernel, centre = np.zeros(shape), [n // 2 for n in shape[2:]]
-        kernel[:, :, *centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
+        kernel, centre = np.zeros(shape), tuple(n // 2 for n in shape[2:])
+        kernel[np.s_[:, :] + centre] = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
         return kernel
 
 

@@ -72,13 +72,14 @@ def l1_loss(input: Node, label: Node, reduction: str = "mean") -> Node:
 
 
 @original(namespaces=_FUNCTIONAL)
-def smooth_l1_loss(input: Node, label: Node, reduction: str = "mean", delta: float = 1.0) -> Node:
-    """Huber's loss: half the squared difference up to `delta`, and linear beyond."""
+def smooth_l1_loss(
+    input: Node, label: Node, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True
+) -> Node:
+    """Huber's loss: half the squared difference up to `delta`, and linear beyond. Without `is_huber`, over `delta`."""
     x, y = _pair(input, label)
     distance = prims.abs(x - y)
-    return _reduced(
-        prims.select(distance <= delta, 0.5 * prims.pow(x - y, 2), delta * (distance - 0.5 * delta)), reduction
-    )
+    losses = prims.select(distance <= delta, 0.5 * prims.pow(x - y, 2), delta * (distance - 0.5 * delta))
+    return _reduced(losses if is_huber else losses / delta, reduction)
 
 
 @original(namespaces=_FUNCTIONAL)
@@ -149,13 +150,27 @@ def cross_entropy(
     soft_label: bool = False,
     axis: int = -1,
     use_softmax: bool = True,
+    label_smoothing: float = 0.0,
 ) -> Node:
-    """The cross entropy of the logits `input` against class numbers, or with `soft_label` against probabilities."""
+    """The cross entropy of the logits `input` against class numbers, or with `soft_label` against probabilities.
+
+    A share of `label_smoothing` of each label goes evenly to all classes.
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
+    is_soft = soft_label or (label_smoothing > 0 and label.dtype.kind == "f")
+    if weight is not None and (is_soft or label_smoothing):
+        raise ValueError(
+            "weight is not supported with soft_label or label_smoothing; multiply the result of reduction='none'"
+        )
     axis = one_axis(axis, input.ndim)
     scores = log_softmax(input, axis) if use_softmax else prims.log(as_float(input))
-    if not soft_label:
+    if not is_soft:
+        if label_smoothing:
+            scores = (1 - label_smoothing) * scores + label_smoothing * reductions.mean(scores, axis, keepdim=True)
         return _class_losses(scores, label, axis, weight, ignore_index, reduction)
-    if weight is not None:
-        raise ValueError("weight is not supported with soft_label; multiply the result of reduction='none' instead")
     scores, probabilities = _pair(scores, label)
+    if label_smoothing:
+        even = 1 / prims.scalar(scores.shape[axis], scores.dtype)
+        probabilities = (1 - label_smoothing) * probabilities + label_smoothing * even
     return _reduced(-reductions.sum(_weighted(probabilities, scores), axis, keepdim=True), reduction)

@@ -11,6 +11,7 @@ import staticad as sd
 
 paddle = pytest.importorskip("paddle")
 F, THEIRS = sd.nn.functional, paddle.nn.functional
+COMPOSED = {name for name in F.__all__ if hasattr(getattr(F, name), "__wrapped__")}
 
 
 def signed(*shape, seed=0, size=2.0):
@@ -94,6 +95,9 @@ CASES = [
     *(case(name, IMAGES, training=False) for name in ("dropout2d", "alpha_dropout", "feature_alpha_dropout")),
     case("dropout1d", LINES, 0.0),
     case("dropout3d", VOLUMES, 0.0),
+    case("cross_entropy", X, CLASSES, label_smoothing=0.25),
+    case("cross_entropy", X, np.eye(4)[CLASSES], label_smoothing=0.25, by=1),
+    case("smooth_l1_loss", X, Y, delta=0.5, is_huber=False),
     case("square_error_cost", X, Y),
     case("log_loss", *CHANCES.astype("float32")[:2, :, None], by=1),  # Paddle has no float64 kernel.
     case("softmax_with_cross_entropy", X, CLASSES[:, None], ignore_index=0),
@@ -185,12 +189,13 @@ def test_second_derivatives_over_an_unknown_batch_match_differences(case, progra
 
 
 def test_every_function_that_is_written_with_ops_has_a_case():
-    composed = {name for name in F.__all__ if hasattr(getattr(F, name), "__wrapped__")}
-    assert composed - {case.name for case in CASES} == {"gumbel_softmax", "rms_norm"}
+    assert COMPOSED - {case.name for case in CASES} == {"gumbel_softmax", "rms_norm"}
 
 
-@pytest.mark.parametrize("name", sorted({case.name for case in CASES} - {"logsigmoid", "group_norm", "grid_sample"}))
+@pytest.mark.parametrize("name", sorted(COMPOSED - {"group_norm", "grid_sample"}))
 def test_arguments_have_paddles_names_order_and_defaults(name):
+    """Paddle does not show the signatures of the two that are left out."""
+
     def listed(function):
         parameters = inspect.signature(function).parameters.values()
         return [(p.name, p.default) for p in parameters if p.name not in ("out", "inplace")]

@@ -65,7 +65,11 @@ CASES = [
     ("TripletMarginWithDistanceLoss(None, 3.0)", X, Y, Z),
     ("MultiHeadAttention(4, 2, need_weights=True)", LINES, None, None, CAUSAL),
     ("MultiHeadAttention(4, 1, kdim=4, vdim=2, bias_attr=False)", LINES, MEMORY, MEMORY[..., :2], random(3, 5)),
-    (f"TransformerEncoderLayer(4, 2, 6, {STEADY}, activation='gelu', normalize_before=True, layer_norm_eps=2**-10)", LINES, CAUSAL),
+    (
+        f"TransformerEncoderLayer(4, 2, 6, {STEADY}, activation='gelu', normalize_before=True, layer_norm_eps=2**-10)",
+        LINES,
+        CAUSAL,
+    ),
     (f"TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6, {STEADY}, bias_attr=[False, True]), 2)", LINES),
     (f"TransformerDecoderLayer(4, 2, 6, {STEADY}, normalize_before=True, layer_norm_eps=2**-10)", LINES, MEMORY),
     (f"Transformer(4, 2, 1, 1, 6, {STEADY})", MEMORY, LINES, None, CAUSAL.astype(int)),
