@@ -15,6 +15,7 @@ from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import recording_in, trace_for
 from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.sparse import handle_for, require_room_for_dense, sparse_jacobian
+from staticad.frontend.trace import Handle
 from staticad.frontend.values import Value
 from staticad.frontend.variable import Tensor
 from staticad.ir import Shape, show_shape, sizes
@@ -116,7 +117,7 @@ class Jacobian:
             for place, length in zip(places, self._shape[-2:], strict=True):
                 item = items[place]
                 if isinstance(item, slice | UnknownSize) or (
-                    hasattr(item, "__index__") and getattr(item, "ndim", 0) == 0
+                    hasattr(item, "__index__") and getattr(item, "ndim", 0) == 0 and not isinstance(item, Handle)
                 ):
                     spans.append(span(conversion.plain(item), length))
                     items[place] = slice(None) if isinstance(item, slice) else 0

@@ -291,4 +291,4 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __int__ = __complex__ = item = tolist = numpy
+    __float__ = __int__ = __index__ = __complex__ = item = tolist = numpy

@@ -52,7 +52,8 @@ def lognormal(key: Traced, sigma: Traced = 1.0, shape: Any = None, dtype: Any = 
 @sampler
 def truncated_normal(key: Traced, lower: Traced, upper: Traced, shape: Any = None, dtype: Any = None) -> Any:
     """Standard normal, on condition that it lies between `lower` and `upper`. Either may be infinite."""
-    a, b = widened(shape, lower, upper)
+    # No derivative goes through an infinite bound, which is often a quotient such as `(inf - mean) / scale`.
+    a, b = (np.where(np.isinf(x), constant(x), x) for x in widened(shape, lower, upper))
     u = inner_fractions(key, a.shape)
     # The logarithm of the distribution function is accurate on the left, so an interval on the right is mirrored.
     is_mirrored = a > -b

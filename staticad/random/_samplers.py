@@ -51,6 +51,8 @@ def sampler(body: Callable[..., Any]) -> Callable[..., Any]:
             for name, value in call.arguments.items():
                 if is_array(name, value) and isinstance(value, list | tuple | range) and not is_traced(value):
                     call.arguments[name] = np.asarray(value)
+                elif isinstance(value, np.unsignedinteger):  # NumPy's seeds are.
+                    call.arguments[name] = int(value)
             return mirror(**call.arguments)
 
     return function

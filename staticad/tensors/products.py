@@ -81,6 +81,9 @@ def cholesky_inverse(x: Floats, upper: bool = False) -> Any:
     return op.cholesky_solve(op.expand(identity, x.shape), x, upper)
 
 
+cholesky_inverse.__module__ = "staticad.linalg"  # Where `pickle` finds it.
+
+
 @tensor_function
 def dist(x: Floats, y: Floats, p: float = 2) -> Any:
     """The `p`-norm of all elements of `x - y`."""

@@ -117,6 +117,7 @@ def test_unknown_lengths_in_a_saved_program(engine, tmp_path):
         (lambda i, j: np.s_[i : i + j], TypeError, "length that is known"),
         (lambda i, j: np.s_[i // 2 : j // 2 + 1], TypeError, "length that is known"),
         (lambda i, j: np.s_[i / 1 : i / 1 + 1], TypeError, "one integer"),
+        (lambda i, j: ROWS[i : i + 2], TypeError, r"to_tensor\(array\)\[index\]"),
         (lambda i, j: np.s_[i : i - 2], ValueError, "against its step"),
         (lambda i, j: np.s_[i : i + 7], IndexError, "does not fit"),
     ],

@@ -146,6 +146,7 @@ def test_a_key_gives_the_same_draws_everywhere(engine, monkeypatch, tmp_path):
 REPARAMETERIZED = {
     "uniform": lambda a, b: random.uniform(KEY, [2], minval=a, maxval=b),
     "truncated_normal": lambda a, b: random.truncated_normal(KEY, a - 1.5, b - 1.5),
+    "half open": lambda a, b: random.truncated_normal(KEY, -a / b, (np.inf - a) / b),
     "gamma": lambda a, b: random.gamma(KEY, a) * b,
     "beta": lambda a, b: random.beta(KEY, a, b),
     "t": lambda a, b: random.t(KEY, a + b),
@@ -174,6 +175,7 @@ def test_check_grads_holds_draws_without_a_key_still():
 
 def test_dtypes_and_ends():
     assert random.normal(KEY).dtype == random.gamma(KEY, 2.0).dtype == "float32"
+    assert random.key(np.uint32(5)) == random.key(5)
     assert random.gamma(KEY, np.array(2.0)).dtype == "float64"
     assert random.uniform(KEY, [N], minval=1e6, maxval=1e6 + 1).max() < 1e6 + 1
     assert random.poisson(KEY, [0, 0.0], dtype="int32").tolist() == [0, 0]
