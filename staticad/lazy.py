@@ -31,14 +31,14 @@ def once(function: Function) -> Function:
     return cast(Function, functools.cache(in_turn))
 
 
-def lacking(namespace: str) -> Callable[[str], NoReturn]:
+def lacking(namespace: str) -> Callable[[str], Any]:
     """A `__getattr__` whose error says if Paddle has the name, and what to write in its place."""
 
     def refuse(name: str) -> NoReturn:
         if name.startswith("_"):  # Python's own tools ask for many of these.
             raise AttributeError(f"module {namespace!r} has no attribute {name!r}")
         with LOADING:
-            from staticad.absent import complaint
+            from staticad.unbuilt import complaint
         raise AttributeError(complaint(namespace, name))
 
     return refuse

@@ -42,7 +42,7 @@ class Jacobian:
         self._batched, self._scratch = bool(is_batched), None
         if not are_handles(xs):
             if (trace := trace_for(as_list(xs))) is None:
-                self._scratch = Scratch(default_engine())
+                self._scratch = Scratch()
                 xs = [self._scratch.standing_for(what, x) for x in as_list(xs)]
             else:
                 with at_user_line(what):
@@ -64,7 +64,7 @@ class Jacobian:
             self._scratch.finish()
 
     def _delivered(self, part: Any) -> Any:
-        return part if self._scratch is None else self._scratch.computed([part._node])[0]
+        return part if self._scratch is None else self._scratch.computed([part._node], default_engine())[0]
 
     @property
     def shape(self) -> tuple[Any, ...]:

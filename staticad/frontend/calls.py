@@ -172,24 +172,30 @@ class _Call:
         return x.at(dtype)
 
 
-def lift(op: Original[..., Any]) -> Callable[..., Any]:
-    """The public function for `op`, with its signature and two of Paddle's options: `name`, and `out=None`."""
-
+def _public(call: Callable[..., Any], title: str, doc: str | None, signature: inspect.Signature) -> Callable[..., Any]:
     def function(*args: Any, name: str | None = None, out: None = None, **kwargs: Any) -> Any:
         if out is not None:
-            raise TypeError(f"{op.name} returns its result, and cannot write it to `out`")
-        return apply(op, *args, **kwargs)
+            raise TypeError(f"{title} returns its result, and cannot write it to `out`")
+        return call(*args, **kwargs)
 
     shown = [
-        p.replace(annotation=p.empty)
-        for p in op.signature.parameters.values()
-        if p.annotation not in conversion.SUPPLIED
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.annotation not in conversion.SUPPLIED
     ]
     name = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
     vars(function)["__signature__"] = inspect.Signature([*shown, name])
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = op.body.__doc__
+    function.__name__ = function.__qualname__ = title
+    function.__doc__, function.__module__ = doc, "staticad"
     return function
+
+
+def taking_name(body: Callable[..., Any]) -> Callable[..., Any]:
+    """`body` as a public function, with two of Paddle's options: `name`, and `out=None`."""
+    return _public(body, body.__name__, body.__doc__, inspect.signature(body))
+
+
+def lift(op: Original[..., Any]) -> Callable[..., Any]:
+    """The public function for `op`, with its signature and the options of `taking_name`."""
+    return _public(functools.partial(apply, op), op.name, op.body.__doc__, op.signature)
 
 
 def lifted(namespace: str) -> dict[str, Callable[..., Any]]:

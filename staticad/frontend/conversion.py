@@ -18,7 +18,7 @@ from staticad.frontend.settings import SETTINGS
 from staticad.frontend.shapes import UnknownSize
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
-from staticad.frontend.windows import is_traced_slice, window
+from staticad.frontend.windows import distance, is_traced_slice, window
 from staticad.ir import DOUBLE, INT32, INT64, Array, Node, Shape, show_shape, sizes
 from staticad.ops import Original
 from staticad.ops.indexing import is_mask, is_window
@@ -154,7 +154,10 @@ class Converter:
     def _item(self, item: Any) -> Any:
         if is_traced_slice(item):
             start, stop = (None if x is None else self._data(x).node for x in (item.start, item.stop))
-            return window(start, stop, plain(item.step))
+            bounds = [x for x in (start, stop) if x is not None]
+            has_length = len(bounds) == 2 and distance(*bounds) is not None
+            if has_length or any(integers_of(x) is None for x in bounds):
+                return window(start, stop, plain(item.step))
         return self._positions(item) if _is_array(item) else plain(item)
 
     def _index(self, index: Any, shape: Shape, written: Any) -> Any:

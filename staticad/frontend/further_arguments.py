@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from staticad.frontend.array_methods import METHODS
-from staticad.frontend.calls import apply
+from staticad.frontend.calls import apply, taking_name
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.options import taking_name
 from staticad.frontend.trace import Handle
 from staticad.ir import Dim, sizes
 from staticad.ops import ORIGINALS, arithmetic, creation, indexing, reductions, sampling, shapes

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -39,16 +38,3 @@ def one_of(name: str, value: str, choices: Sequence[str]) -> str:
     if value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
     return value
-
-
-def taking_name(body: Callable[..., Any]) -> Callable[..., Any]:
-    """`body` with two options that Paddle's functions have: `name`, and `out=None`."""
-
-    @functools.wraps(body)
-    def function(*args: Any, name: str | None = None, out: None = None, **kwargs: Any) -> Any:
-        if out is not None:
-            raise TypeError(f"{body.__name__} returns its result, and cannot write it to `out`")
-        return body(*args, **kwargs)
-
-    function.__module__ = "staticad"  # Where `pickle` finds it.
-    return function

@@ -72,8 +72,8 @@ _BY_MODULE = {
         is_integer is_tensor rank shape tolist
     """,
     "sampling": """
-        bernoulli_ cauchy_ exponential_ geometric_ log_normal log_normal_ multinomial normal_ rand_like randint_like
-        randn_like randperm uniform_
+        bernoulli_ binomial cauchy_ exponential_ geometric_ log_normal log_normal_ multinomial normal_ poisson rand_like
+        randint_like randn_like randperm standard_gamma uniform_
     """,
     "shapes": """
         as_strided atleast_1d atleast_2d atleast_3d broadcast_tensors chunk column_stack crop dsplit dstack expand_as

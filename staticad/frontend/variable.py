@@ -214,8 +214,8 @@ class _Absent:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, instance: Any, owner: type) -> NoReturn:
-        lacking("staticad.Tensor")(self._name)
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return lacking("staticad.Tensor")(self._name)
 
 
 for _name in tensor_names.ABSENT_METHODS.split():

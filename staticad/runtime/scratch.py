@@ -11,14 +11,13 @@ from staticad.frontend.trace import Trace
 from staticad.ir import Array, Node, placeholder, toposort
 from staticad.runtime.code import Constants
 from staticad.runtime.compiled import Compiled
-from staticad.runtime.staging import as_array, example_of
+from staticad.runtime.staging import as_array, default_engine, example_of
 from staticad.runtime.task import Task
 
 
 class Scratch(Trace):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._engine = engine
         self._fed: dict[Node, Array] = {}
         self._stored: dict[Cell, Array] = {}
 
@@ -34,13 +33,13 @@ class Scratch(Trace):
         """Fix the states and the draws that all results will see, and then make the writes to states."""
         self._stored = {cell: new_key() if isinstance(cell, RandomKey) else cell.array for cell in self.cells.values()}
         if writes := self.frames[0].writes:
-            self._run(list(writes.values()), list(writes))
+            self._run(list(writes.values()), list(writes), default_engine())
 
-    def computed(self, nodes: Sequence[Node]) -> list[Any]:
-        return self._run(nodes, [])
+    def computed(self, nodes: Sequence[Node], engine: Engine) -> list[Any]:
+        return self._run(nodes, [], engine)
 
-    def _run(self, outputs: Sequence[Node], written: Sequence[Cell]) -> list[Any]:
+    def _run(self, outputs: Sequence[Node], written: Sequence[Cell], engine: Engine) -> list[Any]:
         stored = [x for x in toposort(outputs) if x in self.cells]
         task = Task(list(self._fed), stored, outputs, len(outputs) - len(written), ranks=self.ranks)
-        compiled = Compiled(task, [self.cells[x] for x in stored], written, self._engine, Constants.STEADY)
+        compiled = Compiled(task, [self.cells[x] for x in stored], written, engine, Constants.STEADY)
         return compiled.run(list(self._fed.values()), self._stored)

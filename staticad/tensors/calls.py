@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from staticad import tree
-from staticad.engines import get_engine
-from staticad.frontend.calls import kind_of_result, lifted
+from staticad.engines import Engine, get_engine
+from staticad.frontend.calls import kind_of_result, lifted, taking_name
 from staticad.frontend.conversion import holds_variables, leaves, plain
 from staticad.frontend.further_arguments import FUNCTIONS
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.options import taking_name
 from staticad.frontend.program import recording_in, trace_for
 from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.ufuncs import kind_of
 from staticad.frontend.values import Kind, Value
+from staticad.ir import Node, toposort
 from staticad.numpy._mirror import as_traced
 from staticad.ops.original import map_nested
 from staticad.runtime.scratch import Scratch
+from staticad.runtime.staging import default_engine
+from staticad.transforms import blocks
 
 # A parameter is converted by its annotation: by these, by `Traced` and `TracedList` as for a mirror, and by any other
 # to values that are known now.
@@ -40,7 +42,7 @@ def tensor_function(body: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         given = list(leaves([args, list(kwargs.values())]))
         outer = trace_for(given)
-        trace = outer or Scratch(get_engine("numpy"))
+        trace = outer or Scratch()
         with recording_in(trace), at_user_line(body.__name__):
             call = signature.bind(*args, **kwargs)
             for name, value in call.arguments.items():
@@ -50,10 +52,17 @@ def tensor_function(body: Callable[..., Any]) -> Callable[..., Any]:
             made = [trace.new_handle(_value(trace, y, kind), body.__name__) for y in results]
         if outer is None:
             assert isinstance(trace, Scratch)
-            made = trace.computed([y._node for y in made])
+            nodes = [y._node for y in made]
+            made = trace.computed(nodes, _engine_for(nodes))
         return structure.unflatten(made)
 
     return taking_name(function)
+
+
+def _engine_for(nodes: Sequence[Node]) -> Engine:
+    """Ops are computed at once by NumPy, but it would take the steps of a loop one by one."""
+    has_loop = any(node.op in (blocks.scan, blocks.while_loop) for node in toposort(nodes))
+    return default_engine() if has_loop else get_engine("numpy")
 
 
 def _value(trace: Trace, result: Any, kind: Kind) -> Value:

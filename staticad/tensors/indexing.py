@@ -35,8 +35,10 @@ def _added(x: Any, index: Any, values: Any) -> Any:
 
 
 def _for_elements_of(x: Any, values: Any) -> Any:
-    """A complex value is left for `setitem` and its kin to refuse."""
-    return values if values.dtype == x.dtype or values.dtype.kind == "c" else values.astype(x.dtype)
+    """A number that no integer holds fails the run. A complex one is left for `setitem` and its kin to refuse."""
+    if values.dtype == x.dtype or values.dtype.kind == "c":
+        return values
+    return apply(auxiliary.whole_number, values, values, x.dtype) if x.dtype.kind == "i" else values.astype(x.dtype)
 
 
 def _on_axis(x: Any, axis: int, item: Any) -> tuple[Any, ...]:
@@ -95,7 +97,7 @@ def index_add(x: Traced, index: Integers, axis: int, value: Traced, alpha: float
 @tensor_function
 def index_fill(x: Traced, index: Integers, axis: int, value: Traced) -> Any:
     """`x` with its slices at `index` along `axis` filled with `value`."""
-    return _replaced(x, _on_axis(x, axis, index), value)
+    return _replaced(x, _on_axis(x, axis, index), _for_elements_of(x, value))
 
 
 @tensor_function

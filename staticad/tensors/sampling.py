@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from staticad import random
 from staticad.frontend.calls import apply
 from staticad.numpy._mirror import Either, Traced, as_traced
 from staticad.ops import auxiliary
@@ -43,6 +44,28 @@ def randperm(n: Any, dtype: Any = "int64") -> Any:
 def log_normal(mean: Either = 1.0, std: Either = 2.0, shape: Any = None) -> Any:
     """`exp(normal(mean, std, shape))`."""
     return op.exp(op.normal(mean, std, shape))
+
+
+def _new_key() -> Any:
+    return as_traced(op.randint(0, 2**53, []))
+
+
+@tensor_function
+def poisson(x: Floats) -> Any:
+    """Counts from Poisson's distribution with the means `x`, in the dtype of `x`."""
+    return random.poisson(_new_key(), x).astype(x.dtype)
+
+
+@tensor_function
+def binomial(count: Traced, prob: Floats) -> Any:
+    """The number of successes in `count` trials, each with the probability `prob`."""
+    return random.binomial(_new_key(), count, prob)
+
+
+@tensor_function
+def standard_gamma(x: Floats) -> Any:
+    """Numbers from the gamma distribution with the shape parameters `x` and scale 1. It has a derivative by `x`."""
+    return random.gamma(_new_key(), x, dtype=x.dtype)
 
 
 def _fractions(shape: Any) -> Any:

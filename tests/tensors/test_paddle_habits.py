@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_close, engines, random
 
 import staticad as sd
-from staticad import absent, func
+from staticad import func, unbuilt
 from staticad.incubate.autograd import primapi
 
 ad, static = sd.autograd, sd.static
@@ -196,10 +196,10 @@ def namespace_at(root, path):
     return root
 
 
-@pytest.mark.parametrize("path", [path for path in absent.NAMES if path != "Tensor"])
+@pytest.mark.parametrize("path", sorted({*unbuilt.NAMES, "fft", "optimizer", "optimizer.lr"} - {"Tensor"}))
 def test_every_name_of_paddles_is_built_or_says_that_it_is_not(path):
     theirs, ours = namespace_at(pytest.importorskip("paddle"), path), namespace_at(sd, path)
-    lacked = absent.NAMES[path].split()
+    lacked = unbuilt.NAMES.get(path, "").split()
     assert [name for name in lacked if hasattr(ours, name)] == []
     for name in theirs.__all__:
         if not hasattr(ours, name):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import tensor_cases as cases
-from helpers import ROOT, assert_close, assert_matches_differences, random, run
+from helpers import ROOT, assert_close, assert_matches_differences, run
 from tensor_cases import ARRAYS, arrays_in, listed
 
 import staticad as sd
@@ -70,7 +70,7 @@ def every(nth, items):
     return [pytest.param(x, marks=[pytest.mark.exhaustive] if i % nth else []) for i, x in enumerate(items)]
 
 
-@pytest.mark.parametrize("case", every(2, ALL))
+@pytest.mark.parametrize("case", every(4, ALL))
 def test_a_program_gives_what_paddle_does(case, paddle):
     any_batch = not any(call in case for call in NEED_KNOWN_LENGTHS)
     got = run(functools.partial(with_gradients, case), *operands_of(case), engine="numpy", any_batch=any_batch)
@@ -93,7 +93,7 @@ def test_gradients_that_paddle_lacks_match_differences(case):
 FUNCTIONS_ONLY = [case for case in ALL if not re.search(r"(?<!\bp)(?<!linalg)\.(?!astype|reshape\(\[)[a-z]|_\(", case)]
 
 
-@pytest.mark.parametrize("case", every(10, FUNCTIONS_ONLY))
+@pytest.mark.parametrize("case", every(20, FUNCTIONS_ONLY))
 def test_plain_and_traced_arrays_give_what_a_program_does(case, monkeypatch):
     monkeypatch.setenv("STATICAD_ENGINE", "numpy")
     function, xs = functools.partial(results, case, sd), operands_of(case)
@@ -146,7 +146,7 @@ def test_functions_pickle():
     assert all(pickle.loads(pickle.dumps(f)) is f for f in (sd.median, sd.add, sd.sin_, sd.shape, sd.row_stack))
 
 
-@pytest.mark.parametrize("name", every(4, tensor_names.IN_PLACE))
+@pytest.mark.parametrize("name", every(8, tensor_names.IN_PLACE))
 def test_a_form_with_an_underscore_writes_what_the_plain_form_gives(name, program):
     further = cases.FURTHER_ARGUMENTS.get(name, "")
     case = f"[p.{name}(t := {cases.target_of(name)} * 1, {further}), t.{name}_({further}), t]"
@@ -187,6 +187,7 @@ def test_writing_in_place_to_arrays_and_states():
         (lambda: sd.repeat_interleave(X, [1, 1, 1], 0, output_size=4), ValueError, "add up to output_size"),
         (lambda: sd.multinomial([1.0, 0.0], 2), ValueError, "a positive one for each draw"),
         (lambda: sd.multinomial([1.0, -0.5], 2, True), ValueError, "not negative"),
+        (lambda: sd.masked_fill([1, 2], [True, False], -np.inf), OverflowError, "does not fit"),
         (lambda: sd.reduce_as(X, X[:2]), ValueError, "does not broadcast"),
         (lambda: sd.Tensor([1.0]), TypeError, "to_tensor"),
     ],
@@ -207,6 +208,12 @@ DRAWS = {
     "cauchy_": (lambda x: sd.cauchy_(x, 1, 2), stats.cauchy(1, 2)),
     "exponential_": (lambda x: sd.exponential_(x, 4), stats.expon(scale=0.25)),
     "geometric_": (lambda x: sd.geometric_(x, 0.25), stats.expon(scale=-1 / np.log(0.75))),
+    "standard_gamma": (lambda x: sd.standard_gamma(x + 2.5), stats.gamma(2.5)),
+    "poisson": (
+        lambda x: sd.minimum(sd.poisson(x + 0.5), 2),
+        np.diff([0, *stats.poisson(0.5).cdf([0, 1]), 1]).tolist(),
+    ),
+    "binomial": (lambda x: sd.binomial(x + 2, 0.25), [9 / 16, 6 / 16, 1 / 16]),
     "bernoulli_": (lambda x: sd.bernoulli_(x, 0.25), [0.75, 0.25]),
     "bernoulli": (lambda x: sd.bernoulli(x, 0.25), [0.75, 0.25]),
     "randint_like": (lambda x: sd.randint_like(x, 3), [1 / 3] * 3),
@@ -216,7 +223,7 @@ DRAWS = {
 }
 
 
-@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.parametrize("name", every(3, DRAWS))
 def test_draws_have_their_distribution(name):
     assert DRAWS.keys() >= RANDOM
     draw, want = DRAWS[name]

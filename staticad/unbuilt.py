@@ -7,13 +7,13 @@ NAMES = {
     "": """
         BFloat16Tensor BoolTensor ByteTensor CUDAPinnedPlace CharTensor DataParallel DoubleTensor FloatTensor Generator
         HalfTensor IntTensor LazyGuard LongTensor MmapStorage Model ShortTensor Size XPUPinnedPlace XPUPlace amp
-        argwhere audio autocast batch bfloat16 bincount binomial callbacks check_shape dataset disable_compat
+        argwhere audio autocast batch bfloat16 bincount callbacks check_shape dataset disable_compat
         disable_signal_handler distribution enable_compat enable_grad float float16 float8_e4m3fn float8_e5m2 flops
         from_dlpack geometric get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype get_cuda_rng_state
         get_flags get_rng_state grad half hub inference int16 int8 io is_autocast_enabled is_compiled_with_rocm
-        is_compiled_with_xpu is_grad_enabled jit masked_select metric no_grad nonzero onnx poisson pstring quantization
-        range raw set_cuda_rng_state set_flags set_grad_enabled set_printoptions set_rng_state signal sparse special
-        standard_gamma summary tensor text to_dlpack uint16 uint32 uint64 uint8 unique unique_consecutive vision
+        is_compiled_with_xpu is_grad_enabled jit masked_select metric no_grad nonzero onnx pstring quantization range
+        raw set_cuda_rng_state set_flags set_grad_enabled set_printoptions set_rng_state signal sparse special summary
+        tensor text to_dlpack uint16 uint32 uint64 uint8 unique unique_consecutive vision
     """,
     "autograd": "Function PyLayer PyLayerContext backward hessian jacobian saved_tensors_hooks",
     "device": """
