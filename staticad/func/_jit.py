@@ -7,7 +7,7 @@ import functools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -92,6 +92,11 @@ def _is_plain(leaf: Any) -> bool:
     return type(leaf) is int or type(leaf) in _ALWAYS_FITTING
 
 
+def _redirect(caller: functools.partial[Any], function: Callable[..., Any]) -> None:
+    """Only the protocol for unpickling can set the function of a `partial`."""
+    caller.__setstate__((function, (), None, vars(caller)))  # type: ignore[attr-defined]
+
+
 def cached(
     function: Callable[..., Any],
     numbers: Sequence[int] = (),
@@ -101,7 +106,7 @@ def cached(
     is_fixed: bool = False,
     what: str = "jit",
     cls: type[functools.partial[Any]] = functools.partial,
-) -> Any:
+) -> Callable[..., Any]:
     """A `cls` that calls the compiled `function`.
 
     `is_fixed` is for a function that is made anew for each use, and reads no name that could be bound again.
@@ -140,8 +145,9 @@ def cached(
     def remember(call: Call, slot: list[_Entry], entry: _Entry, kinds: Sequence[Kind]) -> None:
         nonlocal guards
         entry.make_ready(kinds, switches, what)
-        if guards is not (own := entry.compiled(None)[1]) and (caller := find_caller()) is not None:
-            caller.__setstate__((own.dispatching(ways, compiled), (), None, vars(caller)))  # type: ignore[attr-defined]
+        own, caller, otherwise = entry.compiled(None)[1], find_caller(), find_compiled()
+        if own is not guards and caller is not None and otherwise is not None:
+            _redirect(caller, own.dispatching(ways, otherwise))
         guards = own
         if len(known) >= _REMEMBERED:
             known.clear()
@@ -181,7 +187,8 @@ def cached(
         return general(call)
 
     made = cls(compiled)
-    find_caller = weakref.ref(made)  # Without a cycle, compiled code goes as soon as its function does.
+    # Without a cycle, compiled code and its constants go as soon as their function does.
+    find_caller, find_compiled = weakref.ref(made), weakref.ref(compiled)
     return made
 
 
@@ -247,6 +254,6 @@ def jit(
     """
     with at_user_line("jit"):
         static = static_parameters(checked_function(f), static_argnums, static_argnames)
-    jitted: Jitted = cached(_checking_nan(f) if check_nan else f, *static, cls=Jitted)
+    jitted = cast(Jitted, cached(_checking_nan(f) if check_nan else f, *static, cls=Jitted))
     jitted._static = static
     return jitted

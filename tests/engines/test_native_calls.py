@@ -7,6 +7,7 @@ import itertools
 import pickle
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -60,6 +61,18 @@ def test_a_call_takes_the_first_way_that_holds(guards):
         with pytest.raises(ZeroDivisionError):
             call(*args)
     assert sys.getrefcount(held) == references
+
+
+def test_a_dropped_function_frees_its_constants_without_the_collector():
+    table = np.ones(100)
+    f, reference = sd.func.jit(functools.partial(sd.multiply, table)), weakref.ref(table)
+    assert f(2.0).sum() == f(2.0).sum() == 200
+    gc.disable()
+    try:
+        del f, table
+        assert reference() is None
+    finally:
+        gc.enable()
 
 
 @both_guards
