@@ -172,14 +172,14 @@ class Derivative:
             operands = self._operands._replace(seeds=[x for source, seed in given for x in source.spread(seed)])
             return self._handles(requests.jvp(operands, prim=self._prim), requests.jvp)
 
-    def request(self, op: Request, **attrs: Any) -> list[Variable]:
+    def request(self, op: Request, seeds: Sequence[Node] = (), **attrs: Any) -> list[Variable]:
         with at_user_line(self.what):
             if any(source.path or len(source.nodes) > 1 for source in self._sources):
                 raise ValueError(
                     "the output was not computed from this very Variable, but from what it is a part of;"
                     " take the part first, and compute the output from it"
                 )
-            return self._handles(op(self._operands, prim=self._prim, **attrs), op)
+            return self._handles(op(self._operands._replace(seeds=seeds), **{"prim": self._prim, **attrs}), op)
 
     def _handles(self, nodes: Sequence[Node], op: Request) -> list[Variable]:
         return [self.trace.new_handle(Value(node, self.trace.kind), op.name) for node in nodes]

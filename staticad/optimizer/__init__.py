@@ -5,6 +5,7 @@ from staticad.optimizer import lr
 from staticad.optimizer._adam import Adam, Adamax, AdamW, Lamb, NAdam, RAdam
 from staticad.optimizer._adaptive import Adadelta, Adagrad, RMSProp
 from staticad.optimizer._descent import Optimizer
+from staticad.optimizer._least_squares import minimize_least_squares
 from staticad.optimizer._plain import ASGD, LBFGS, SGD, Momentum, Rprop
 from staticad.optimizer._scipy import minimize_scipy
 
@@ -25,6 +26,7 @@ __all__ = [
     "RMSProp",
     "Rprop",
     "lr",
+    "minimize_least_squares",
     "minimize_scipy",
 ]
 

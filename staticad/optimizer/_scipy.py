@@ -3,70 +3,99 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from staticad.autograd import forward_grad
-from staticad.distributed._training import averaged, in_step
-from staticad.frontend import cells
-from staticad.frontend.cells import Cell, RandomKey
+from staticad.distributed._training import averaged
 from staticad.frontend.inputs import data
 from staticad.frontend.lines import at_user_line
-from staticad.frontend.program import Program, program_guard
+from staticad.frontend.program import program_guard
 from staticad.frontend.settings import unique_name
+from staticad.frontend.states import Parameter
 from staticad.frontend.variable import Variable
 from staticad.ir import Array, real_dtype
-from staticad.optimizer._descent import parameter_gradients, trace_of_loss
+from staticad.memory import require_memory
+from staticad.optimizer._search import Search, joined
 from staticad.runtime.executor import Executor
-from staticad.transforms.batch_statistics import without_momentum
 
 _WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
-_WITH_PRODUCTS = ("newton-cg", "trust-ncg", "trust-krylov")
+_WITH_PRODUCTS = ("newton-cg", "trust-ncg", "trust-krylov", "trust-constr")
 _WITH_HESSIAN = ("dogleg", "trust-exact")
+_WITHOUT_BOUNDS = ("cg", "bfgs", "newton-cg", "trust-ncg", "trust-krylov", *_WITH_HESSIAN)  # SciPy would only warn.
+
+
+def _limits(parameter: Parameter, pair: Any) -> tuple[Array, Array]:
+    """The bounds of each element, rounded inward to the parameter's dtype."""
+    name, dtype = parameter.name, parameter.dtype
+    if dtype.kind == "c":
+        raise TypeError(f"{name!r} is complex, so it cannot have bounds")
+    if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+        raise ValueError(f"the bounds of {name!r} must be a pair (low, high), got {pair!r}")
+    sides = [np.asarray(far if x is None else x, np.float64) for x, far in zip(pair, (-np.inf, np.inf), strict=True)]
+    try:
+        low, high = (np.broadcast_to(side, tuple(parameter.shape)) for side in sides)
+    except ValueError:
+        shapes = " and ".join(str(list(side.shape)) for side in sides)
+        raise ValueError(f"{name!r} has shape {list(parameter.shape)}, but its bounds have shapes {shapes}") from None
+    if not (low <= high).all():
+        raise ValueError(f"the bounds of {name!r} must have low <= high, got {pair!r}")
+    with np.errstate(over="ignore"):
+        lowest, highest = low.astype(dtype), high.astype(dtype)
+    raised = np.where(lowest < low, np.nextafter(lowest, np.inf), lowest)
+    lowered = np.where(highest > high, np.nextafter(highest, -np.inf), highest)
+    has_room = raised <= lowered  # There is none in (0.1, 0.1), which pins a float32 parameter.
+    return np.where(has_room, raised, lowest), np.where(has_room, lowered, lowest)
+
+
+def _box(parameters: list[Parameter], bounds: Mapping[Any, Any]) -> tuple[Array, Array]:
+    """The lowest and the highest point."""
+    if not isinstance(bounds, Mapping):
+        raise TypeError(f"bounds must be a dict such as {{w.name: (0, None)}}, got {type(bounds).__name__}")
+    named, names = {getattr(key, "name", key): pair for key, pair in bounds.items()}, [p.name for p in parameters]
+    if unknown := [name for name in named if name not in names]:
+        raise ValueError(f"there are bounds for {unknown[0]!r}, but the search moves only {', '.join(names)}")
+    lows, highs = [], []
+    for p in parameters:
+        far = np.full(p.size * p.dtype.itemsize // real_dtype(p.dtype).itemsize, np.inf)
+        low, high = _limits(p, named[p.name]) if p.name in named else (-far, far)
+        lows.append(low)
+        highs.append(high)
+    return joined(lows), joined(highs)
 
 
 class _Objective:
-    """The loss as a function of one flat vector. It remembers the best point that it has been given."""
+    """The loss and its derivatives, as SciPy asks for them."""
 
-    def __init__(
-        self,
-        program: Program,
-        loss: Variable,
-        parameters: Iterable[Any] | None,
-        run: Callable[[Program, Mapping[str, Any], Sequence[Any]], list[Array]],
-        data_parallel: bool,
-    ) -> None:
-        self._program, self._run, self._data_parallel = _held_still(program), run, data_parallel
-        with program_guard(self._program):
-            pairs = parameter_gradients("minimize_scipy", loss, self._program, parameters)
-            self._parameters, self._gradients = [p for p, _ in pairs], [g for _, g in pairs]
-            self._fetches = [loss, *self._gradients]
-            if data_parallel:
-                self._fetches = in_step(self._program, self._fetches)
-        self._statistics = {cell: node for cell, node in program.updates.items() if cell.is_statistic}
-        self._cells = [p._cell for p in self._parameters]
+    def __init__(self, search: Search, box: tuple[Array, Array] | None) -> None:
+        self._search, self._box = search, box
         self._directions: list[Variable] = []
         self._products: list[Variable] = []
-        self.start = self.best = _joined(cells.read(self._cells))
-        self._lowest, self._latest = math.inf, (self.start, math.nan)
+        self._latest = search.start, math.nan
 
-    def _parts(self, point: Array) -> list[Array]:
-        edges = np.cumsum([p.size * (2 if p.dtype.kind == "c" else 1) for p in self._parameters])[:-1]
-        parts = zip(np.split(point, edges), self._parameters, strict=True)
-        with np.errstate(over="ignore"):
-            return [part.astype(real_dtype(p.dtype)).view(p.dtype).reshape(p.shape) for part, p in parts]
+    def derivatives_for(self, method: str) -> dict[str, Any]:
+        if method in _WITHOUT_GRADIENT:
+            return {"fun": self.value}
+        derivatives: dict[str, Any] = {"fun": self.value_and_gradient, "jac": True}
+        if method in _WITH_PRODUCTS:
+            derivatives["hessp"] = self.hessian_product
+        elif method in _WITH_HESSIAN:
+            count = len(self._search.start)
+            what = f"minimize_scipy: {method} on {count:,} parameters"
+            require_memory(4 * 8 * count**2, what, "; trust-krylov takes products with the Hessian instead")
+            derivatives["hess"] = self.hessian
+        return derivatives
 
-    def move_to(self, point: Array) -> None:
-        cells.assign(dict(zip(self._cells, self._parts(point), strict=True)))
+    def clipped(self, point: Array) -> Array:
+        return point if self._box is None else np.clip(point, *self._box)
 
     def _evaluated(self, point: Array, count: int | None) -> tuple[float, list[Array]]:
-        self.move_to(point)
-        loss, *gradients = self._run(self._program, {}, self._fetches[:count])
+        loss, *gradients = self._search.fetch(point, self._search.loss_and_gradients[:count])
         self._latest = point.copy(), loss.item()
-        if loss.item() < self._lowest:
-            self.best, self._lowest = self._latest
+        if self._box is None or np.array_equal(point, self.clipped(point)):  # Some methods step outside on the way.
+            self._search.note(point, loss.item())
         return loss.item(), gradients
 
     def value(self, point: Array) -> float:
@@ -74,47 +103,23 @@ class _Objective:
 
     def value_and_gradient(self, point: Array) -> tuple[float, Array]:
         loss, gradients = self._evaluated(point, None)
-        return loss, _joined(gradients)
+        return loss, joined(gradients)
 
     def known_value(self, point: Array) -> float:
         return self._latest[1] if np.array_equal(point, self._latest[0]) else self.value(point)
 
     def hessian_product(self, point: Array, direction: Array) -> Array:
+        search = self._search
         if not self._products:
-            with program_guard(self._program):
-                self._directions = [data(unique_name("direction"), p.shape, p.dtype) for p in self._parameters]
-                products = forward_grad(self._gradients, self._parameters, self._directions)
-                self._products = averaged(products) if self._data_parallel else products
-        self.move_to(point)
-        feed = {x.name: part for x, part in zip(self._directions, self._parts(direction), strict=True)}
-        return _joined(self._run(self._program, feed, self._products))
+            with program_guard(search.program):
+                self._directions = [data(unique_name("direction"), p.shape, p.dtype) for p in search.parameters]
+                products = forward_grad(search.gradients, search.parameters, self._directions)
+                self._products = averaged(products) if search.ranks else products
+        feed = {x.name: part for x, part in zip(self._directions, search.parts(direction), strict=True)}
+        return joined(search.fetch(point, self._products, feed))
 
     def hessian(self, point: Array) -> Array:
         return np.stack([self.hessian_product(point, direction) for direction in np.eye(len(point))])
-
-    def finish_at(self, point: Array) -> None:
-        """The running statistics of normalizations become those of the batch, which the search has used."""
-        self.move_to(point)
-        if self._statistics:
-            program = self._program.clone()
-            program.updates = dict(zip(self._statistics, without_momentum(self._statistics.values()), strict=True))
-            self._run(program, {}, [])
-
-
-def _joined(arrays: Iterable[Array]) -> Array:
-    return np.concatenate([array.ravel().view(real_dtype(array.dtype)) for array in arrays], dtype=np.float64)
-
-
-def _held_still(program: Program) -> Program:
-    """A clone that changes no state, and whose random ops draw the same numbers in every run."""
-    clone = program.clone()
-    clone.updates.clear()
-    for node, key in program.cells.items():
-        if isinstance(key, RandomKey):
-            key.follow_seed()
-            clone.cells[node] = Cell(key.name, key.array)
-            cells.assign({key: key.following()})
-    return clone
 
 
 def minimize_scipy(
@@ -124,63 +129,50 @@ def minimize_scipy(
     method: str = "L-BFGS-B",
     *,
     parameters: Iterable[Any] | None = None,
+    bounds: Mapping[Any, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     callback: Callable[[Any], None] | None = None,
+    progress: bool | None = None,
     data_parallel: bool = False,
 ) -> Any:
     """Minimize `loss` over the trainable parameters, leave them at the result, and return SciPy's `OptimizeResult`.
 
-    `method` and `options` go to `scipy.optimize.minimize`, with the derivatives that the method takes. `callback`
+    `method` and `options` go to `scipy.optimize.minimize`, with the derivatives that the method takes. `bounds` has
+    a pair `(low, high)` under a parameter's name; each is a number, an array or None. `callback`
     gets a result with `x` and `fun` after each iteration, with the parameters set to it, and may raise StopIteration
-    to end the search. Meanwhile an optimizer in the program takes no steps, and random ops keep their draws. An
+    to end the search. Without one, or if `progress` is true, a long search shows its progress on a terminal.
+    Meanwhile an optimizer in the program takes no steps, and random ops keep their draws. An
     interrupt or an error leaves the parameters at the best point so far.
     With `data_parallel`, the ranks of an MPI job minimize the mean of their losses together.
     """
-    import scipy.optimize  # These are slow to import.
-    import threadpoolctl
+    import scipy.optimize  # Slow to import.
 
-    program = trace_of_loss("minimize_scipy", loss)
+    search, name = Search("minimize_scipy", loss, executor, feed, parameters, data_parallel), str(method).lower()
     with at_user_line("minimize_scipy"):
-        if not isinstance(program, Program) or len(program.frames) > 1:
-            raise TypeError("the loss must be a Variable of a Program, and not of a function that is being traced")
-    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
-    threads = max((library["num_threads"] for library in blas.info()), default=1)
+        box = None if bounds is None else _box(search.parameters, bounds)
+        if box is not None and name in _WITHOUT_BOUNDS:
+            raise ValueError(f"{method} cannot keep to bounds; use L-BFGS-B, TNC, SLSQP or trust-constr")
+    objective = _Objective(search, box)
+    search.best = objective.clipped(search.start)
 
-    reached: Any = None
+    def minimize(report: Callable[[Any], None]) -> Any:
+        def after_step(intermediate_result: Any) -> None:  # SciPy looks for this parameter name.
+            reached = intermediate_result
+            if callback is not None and isinstance(reached, np.ndarray):  # Some methods give only the point.
+                reached = scipy.optimize.OptimizeResult(x=reached.copy(), fun=objective.known_value(reached))
+            report(reached)
 
-    def run(program: Program, directions: Mapping[str, Any], fetches: Sequence[Any]) -> list[Array]:
-        with blas.limit(limits=threads):  # Large layers use them.
-            return executor.run(program, {**(feed or {}), **directions}, fetches)
-
-    def report(intermediate_result: Any) -> None:  # SciPy looks for this parameter name.
-        nonlocal reached
-        reached = intermediate_result
-        if isinstance(reached, np.ndarray):  # Some methods give only the point.
-            reached = scipy.optimize.OptimizeResult(x=reached.copy(), fun=objective.known_value(reached))
-        objective.move_to(reached.x)
-        assert callback is not None
-        callback(reached)
-
-    objective, name = _Objective(program, loss, parameters, run, data_parallel), str(method).lower()
-    derivatives: dict[str, Any] = {"fun": objective.value_and_gradient, "jac": True}
-    if name in _WITHOUT_GRADIENT:
-        derivatives = {"fun": objective.value}
-    elif name in _WITH_PRODUCTS:
-        derivatives["hessp"] = objective.hessian_product
-    elif name in _WITH_HESSIAN:
-        derivatives["hess"] = objective.hessian
-    try:
-        with blas.limit(limits=1):  # After each of SciPy's small products, idle threads would spin beside ours.
+        with search.blas.limit(limits=1):  # After each of SciPy's small products, idle threads would spin beside ours.
             result = scipy.optimize.minimize(
-                x0=objective.start, method=method, options=options, callback=callback and report, **derivatives
+                x0=search.best.copy(),
+                method=method,
+                bounds=box and scipy.optimize.Bounds(*box),
+                options=options,
+                callback=after_step,
+                **objective.derivatives_for(name),
             )
-    except StopIteration:  # Some methods do not catch it.
-        result = scipy.optimize.OptimizeResult(reached, success=False, message="`callback` raised `StopIteration`.")
-    except Exception:  # The program may be what fails, so it is not run again.
-        objective.move_to(objective.best)
-        raise
-    except BaseException:
-        objective.finish_at(objective.best)
-        raise
-    objective.finish_at(result.x)
-    return result
+        if not np.array_equal(inside := objective.clipped(result.x), result.x, equal_nan=True):
+            result.x, result.fun = inside, objective.value(inside)  # Some methods keep to bounds within a tolerance.
+        return result
+
+    return search.run(minimize, callback, (options or {}).get("maxiter"), progress)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from staticad import prims
-from staticad.ir import BOOL, INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
-from staticad.ops.indexing import Span
+from staticad.ir import BOOL, FLOAT64, INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
+from staticad.ops.indexing import Span, take
 from staticad.prims import Flows, Masked, NotLinearError
 from staticad.transforms import requests
 from staticad.transforms.blocks import chunk_loop, vmap
@@ -17,9 +17,13 @@ from staticad.transforms.requests import Operands
 from staticad.transforms.row_by_row import NOTE, on_rows, row_by_row
 from staticad.transforms.sweep import Sweep
 
+_DIRECTIONS_AT_A_TIME = 16  # Each holds all the intermediates of a whole batch.
+
 
 def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], None], *, literal: bool) -> list[Node]:
     """`note` hears which way was chosen. Unless `literal`, a Jacobian's mode is only a preference."""
+    if request is requests.jacobian_rows:
+        return [_jacobian_rows(operands, note, attrs["forward"])]
     derivative = linearize(operands.outputs, operands.inputs, set(operands.cuts))
     options = {key: value for key, value in attrs.items() if key not in ("counts", "prim")}
     if request is requests.jacobian:
@@ -108,3 +112,20 @@ def _jacobian(
         return prims.transpose(lines, [*range(1, 1 + batched), *((1 + batched, 0) if forward else (0, 1 + batched))])
 
     return matrix(None) if apart else row_by_row([sweep.map], lambda seeded: [matrix(seeded)])[0]
+
+
+def _jacobian_rows(operands: Operands, note: Callable[[str], None], forward: bool) -> Node:
+    from staticad.transforms.row_gradients import row_gradients  # Few programs need it.
+
+    if (matrix := row_gradients(operands)) is not None:
+        note("reverse mode, for each element on its own row")
+        return matrix
+    [y], inputs, [positions], cuts = operands
+    chosen = take(prims.reshape(y, [sizes.product(y.shape)]), positions, 0)
+    derivative, operands = linearize([chosen], inputs, set(cuts)), Operands([chosen], inputs, (), cuts)
+    spans = Span(0, chosen.shape[0]), Span(0, sizes.total(sizes.product(x.shape) for x in inputs))
+    try:
+        matrix = _jacobian(derivative, operands, note, *spans, False, forward, _DIRECTIONS_AT_A_TIME)
+    except NotLinearError:
+        matrix = _jacobian(derivative, operands, note, *spans, False, not forward, _DIRECTIONS_AT_A_TIME)
+    return prims.cast(matrix, FLOAT64)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from staticad.ir import (
+    FLOAT64,
     Attrs,
     Node,
     Op,
@@ -110,11 +111,25 @@ class _SparseJacobian(Request):
         return [TensorType(attrs["indices"].array.shape, Operands.of(inputs, attrs).widest_input.dtype)]
 
 
+class _JacobianRows(Request):
+    """In float64, the gradients of the one output's elements at the flat positions that the one seed lists.
+
+    A complex input has two columns for each element. If rows of the batch interact, `forward` says which mode takes
+    fewer sweeps. No further request may be made of the result, so only a search uses it, and it is never saved.
+    """
+
+    def infer(self, *inputs: Node, **attrs: Any) -> list[TensorType]:
+        own = Operands.of(inputs, attrs)
+        columns = sizes.total(sizes.product(x.shape) * (2 if x.dtype.kind == "c" else 1) for x in own.inputs)
+        return [TensorType((own.seeds[0].shape[0], columns), FLOAT64)]
+
+
 laplacian = _Laplacian("laplacian")
 sparse_jacobian = _SparseJacobian("sparse_jacobian")
 vjp = _Pull("vjp")
 jvp = _Push("jvp")
 jacobian = _Jacobian("jacobian")
+jacobian_rows = _JacobianRows("jacobian_rows")
 
 
 def upstream(outputs: Sequence[Node], cuts: Collection[Node]) -> set[Node]:

@@ -84,12 +84,27 @@ def training(edge):
     assert_tree_all_close(ours, trained(POINTS, sd.mean, together=False), rtol=1e-8, atol=1e-12)
 
 
+def least_squares(edge):
+    def fitted(points, *, together):
+        sd.seed(RANK * together)
+        with sd.program_guard(sd.Program(), sd.Program()):
+            x, net = sd.data("x", [None, 3], "float64"), sd.nn.Linear(3, 2)
+            residual = sd.tanh(net(x)) - x[:, :2] ** 2
+        sd.optimizer.minimize_least_squares(residual, sd.Executor(), {"x": points}, max_steps=3, data_parallel=together)
+        return net.state_dict()
+
+    ours = fitted(POINTS[:40][share(40, edge)], together=True)
+    assert_tree_all_close(ours, fitted(POINTS[:40], together=False), rtol=1e-8)
+
+
 def agreement():
     plain_arrays()
     for edge in (1, 3):
         shards(edge)
     for edge in (2000, 3, 0):
         training(edge)
+    for edge in (3, 0):
+        least_squares(edge)
     for edge in (2, 0):
         normalization(edge)
     MPI.Finalize()

@@ -1,0 +1,46 @@
+"""Rows of a Jacobian as gradients of single elements, each of which visits only its own row of the batch.
+
+A sweep for each of N elements over all N rows would take a time that grows with the square of N.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from staticad import prims
+from staticad.ir import FLOAT64, INT64, Body, Node, TensorType, depending_on, placeholder, sizes, toposort
+from staticad.prims import Masked, NotLinearError
+from staticad.transforms import control
+from staticad.transforms.blocks import vmap
+from staticad.transforms.linear import linearize, passes_on
+from staticad.transforms.picking import element
+from staticad.transforms.requests import Operands
+from staticad.transforms.sequencing import communicates
+
+
+def row_gradients(operands: Operands) -> Node | None:
+    """What `jacobian_rows` asks for, or None if each gradient would have to visit the whole batch."""
+    [y], inputs, [positions], cuts = operands.outputs, operands.inputs, operands.seeds, set(operands.cuts)
+    position = placeholder(TensorType((), INT64))
+    one = element(y, position, set(inputs), cuts)
+    shared = _shared_steps(one, position, inputs, cuts)
+    for node in filter(communicates, shared):
+        raise ValueError(f"the Jacobian of residuals cannot be taken where rows interact across ranks\n  {node.source}")
+    columns = sizes.total(sizes.product(x.shape) for x in inputs)
+    lengths = [sizes.product(type.shape) for node in shared for type in node.types]
+    if any(node.op is control.loop for node in shared) or not all(sizes.at_most(n, columns) for n in lengths):
+        return None
+    try:
+        flows = linearize([one], inputs, cuts).transposed([one.type]).apply([Masked(prims.full((), 1, one.dtype))])
+    except NotLinearError:  # A custom rule may serve forward mode alone.
+        return None
+    gradients = [flow.value if flow else prims.zeros_like(x) for flow, x in zip(flows, inputs, strict=True)]
+    row = prims.concat([prims.cast(prims.reshape(g, [sizes.product(g.shape)]), FLOAT64) for g in gradients], 0)
+    return vmap.lower([positions], [Body([position], [row])], [True], None, None, None)[0]
+
+
+def _shared_steps(y: Node, position: Node, inputs: Sequence[Node], cuts: Collection[Node]) -> list[Node]:
+    """The nodes that the derivative passes through whatever the position, so that each gradient pays for them."""
+    passed = set(toposort([y], lambda node: node.inputs if passes_on(node, cuts) else ()))
+    own = set(depending_on([position], [y]))
+    return [node for node in depending_on(inputs, [y]) if node in passed and passes_on(node, cuts) and node not in own]
