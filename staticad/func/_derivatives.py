@@ -69,7 +69,6 @@ def _transformed(
         checked_function(f), checked_chunk(chunk_size)
         targets = _Targets(argnums, grad_states)
 
-    @functools.wraps(f, updated=())
     def derivative(*args: Any, **kwargs: Any) -> Any:
         with at_user_line(what):
             chosen = targets.chosen(len(args))

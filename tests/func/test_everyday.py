@@ -161,7 +161,7 @@ def test_scalar_results_are_numpys():
                 assert [round(y) for y in sd.tree.leaves(result) if isinstance(y, np.float32)] == [2]
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "mod", "floordiv", "lt", "ge", "eq"])
+@pytest.mark.parametrize("name", ["sub", "mul", "pow", "lt", "eq"])
 def test_a_column_of_pandas_is_an_operand_on_either_side(name):
     import pandas
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.special
-from helpers import assert_close, build, engines, feed
+from helpers import assert_close, build, feed
 from scipy import stats
 
 import staticad as sd
@@ -70,6 +70,7 @@ def test_poisson_in_its_tails(lam):
     assert_frequencies(random.poisson(KEY, lam, [4_000_000]).clip(low, high) - low, np.diff([0, *edges, 1]))
 
 
+@pytest.mark.exhaustive
 def test_vectors():
     alpha, mean, cov = np.array([1e-3, 2, 5]), np.array([1.0, -2]), np.array([[2, 0.6], [0.6, 0.5]])
     parts = random.dirichlet(KEY, alpha, [N])
@@ -93,6 +94,7 @@ def test_picks():
     assert_frequencies(random.rademacher(KEY, [N]) + 1, [0.5, 0, 0.5])
 
 
+@pytest.mark.exhaustive
 def test_orders():
     keys, p = random.split(KEY, N), np.array([0.2, 0.5, 0.3])
     pairs = list(itertools.product(range(3), repeat=2))
@@ -128,8 +130,7 @@ def some_draws(key, x):
     return [x * random.normal(a, x.shape, x.dtype), random.poisson(b, 8 * x), random.permutation(c, x)]
 
 
-@pytest.mark.sampled("engine")
-@engines
+@pytest.mark.parametrize("engine", ["numpy", pytest.param("native", marks=pytest.mark.exhaustive)])
 def test_a_key_gives_the_same_draws_everywhere(engine, monkeypatch, tmp_path):
     keys, x = random.split(KEY, 3), np.array([0.5, 1, 4])
     want = [np.stack(each) for each in zip(*(some_draws(key, x) for key in keys), strict=True)]
@@ -173,6 +174,7 @@ def test_check_grads_holds_draws_without_a_key_still():
     testing.check_grads(lambda p: noisy(sd.nn.functional.dropout(p)), [np.ones(4, "float32")], order=1)
 
 
+@pytest.mark.exhaustive
 def test_dtypes_and_ends():
     assert random.normal(KEY).dtype == random.gamma(KEY, 2.0).dtype == "float32"
     assert random.key(np.uint32(5)) == random.key(5)
