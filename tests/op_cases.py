@@ -30,7 +30,7 @@ class Case:
 
 
 def case(op, reference, *arrays, call=None, smooth=True, terms=0, **attrs):
-    function = call or getattr(sd, op, None) or getattr(F, op, None) or getattr(sd.linalg, op)
+    function = call or getattr(F, op, None) or getattr(sd, op, None) or getattr(sd.linalg, op)
     return Case(op, lambda *xs: function(*xs, **attrs), reference, arrays, smooth, None if call else attrs, terms)
 
 

@@ -23,8 +23,6 @@ from staticad.ir.caching import cached_property
 from staticad.ops.auxiliary import fit_shape
 from staticad.ops.indexing import Span, expand_ellipsis, span
 from staticad.runtime.patterns import pattern_of
-from staticad.runtime.scratch import Scratch
-from staticad.runtime.staging import default_engine
 from staticad.transforms import requests
 
 
@@ -42,6 +40,8 @@ class Jacobian:
         self._batched, self._scratch = bool(is_batched), None
         if not are_handles(xs):
             if (trace := trace_for(as_list(xs))) is None:
+                from staticad.runtime.scratch import Scratch  # `import staticad` leaves traced arrays out.
+
                 self._scratch = Scratch()
                 xs = [self._scratch.standing_for(what, x) for x in as_list(xs)]
             else:
@@ -64,7 +64,7 @@ class Jacobian:
             self._scratch.finish()
 
     def _delivered(self, part: Any) -> Any:
-        return part if self._scratch is None else self._scratch.computed([part._node], default_engine())[0]
+        return part if self._scratch is None else self._scratch.computed([part._node])[0]
 
     @property
     def shape(self) -> tuple[Any, ...]:

@@ -10,7 +10,6 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.variable import Variable
 from staticad.ir import show_shape, sizes
-from staticad.runtime.staging import staged
 from staticad.transforms import requests
 
 
@@ -44,7 +43,7 @@ def gradients(
 def vjp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of `v` with its Jacobian, shaped like `xs`. `v` defaults to ones."""
     if not are_handles(xs):
-        return staged("vjp", lambda _, xs, v: vjp(func, xs, v), xs, v)  # type: ignore[no-any-return]
+        return _on_plain_arrays(vjp, func, xs, v)
     ys, derivative = Derivative.of_function("vjp", func, xs)
     return ys, like(xs, derivative.pull(v))
 
@@ -52,9 +51,16 @@ def vjp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
 def jvp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of its Jacobian with `v`, shaped like the outputs. `v` defaults to ones."""
     if not are_handles(xs):
-        return staged("jvp", lambda _, xs, v: jvp(func, xs, v), xs, v)  # type: ignore[no-any-return]
+        return _on_plain_arrays(jvp, func, xs, v)
     ys, derivative = Derivative.of_function("jvp", func, xs)
     return ys, like(ys, derivative.push(v))
+
+
+def _on_plain_arrays(product: Callable[..., Any], func: Callable[..., Any], xs: Any, v: Any) -> tuple[Any, Any]:
+    from staticad.runtime.staging import staged  # Programs need no traced arrays, so `import staticad` leaves them out.
+
+    pair: tuple[Any, Any] = staged(product.__name__, lambda _, xs, v: product(func, xs, v), xs, v)
+    return pair
 
 
 def laplacian(y: Any, x: Any) -> Any:

@@ -14,7 +14,6 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import default_main_program, recording_in, trace_for
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.trace import Handle, Trace
-from staticad.frontend.trees import is_array
 from staticad.frontend.values import Value
 from staticad.frontend.variable import Variable
 from staticad.ir import DType, Node, result
@@ -35,8 +34,7 @@ def as_list(values: Any) -> list[Any]:
 
 
 def are_handles(values: Any) -> bool:
-    """Whether none of them is a plain array or a number."""
-    return not any(is_array(x) and not isinstance(x, Handle) for x in as_list(values))
+    return all(isinstance(x, Handle) for x in as_list(values))
 
 
 def like(structure: Any, values: Sequence[Any]) -> Any:

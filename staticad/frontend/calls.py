@@ -193,6 +193,7 @@ def taking_name(body: Callable[..., Any]) -> Callable[..., Any]:
     return _public(body, body.__name__, body.__doc__, inspect.signature(body))
 
 
+@functools.cache
 def lift(op: Original[..., Any]) -> Callable[..., Any]:
     """The public function for `op`, with its signature and the options of `taking_name`."""
     return _public(functools.partial(apply, op), op.name, op.body.__doc__, op.signature)

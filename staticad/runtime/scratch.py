@@ -35,8 +35,8 @@ class Scratch(Trace):
         if writes := self.frames[0].writes:
             self._run(list(writes.values()), list(writes), default_engine())
 
-    def computed(self, nodes: Sequence[Node], engine: Engine) -> list[Any]:
-        return self._run(nodes, [], engine)
+    def computed(self, nodes: Sequence[Node], engine: Engine | None = None) -> list[Any]:
+        return self._run(nodes, [], engine or default_engine())
 
     def _run(self, outputs: Sequence[Node], written: Sequence[Cell], engine: Engine) -> list[Any]:
         stored = [x for x in toposort(outputs) if x in self.cells]
