@@ -14,14 +14,13 @@ import numpy as np
 import scipy.special
 import scipy.stats
 from matplotlib.figure import Figure
-from tqdm import tqdm
 
 import staticad as sd
 from staticad import distributed
 from staticad.autograd import grad
 
 VISCOSITY = 0.01 / np.pi
-WIDTHS = [2, 20, 20, 20, 20, 20, 20, 1]
+WIDTHS = [2, 12, 12, 12, 12, 1]
 RANK, RANKS = distributed.get_rank(), distributed.get_world_size()
 
 
@@ -32,18 +31,18 @@ def build_network():
     return sd.nn.Sequential(*layers[:-1])
 
 
-def build_loss(network):
+def build_residuals(network):
     inside, edge, edge_values = sd.data("inside", [None, 2]), sd.data("edge", [None, 2]), sd.data("values", [None, 1])
     u = network(inside)
     u_t, u_x = sd.split(grad(u, inside), 2, axis=1)
     u_xx = grad(u_x, inside)[:, 1:]
-    residual = u_t + u * u_x - VISCOSITY * u_xx
-    return distributed.mean(residual**2) + distributed.mean((network(edge) - edge_values) ** 2)
+    return [u_t + u * u_x - VISCOSITY * u_xx, network(edge) - edge_values]
 
 
 def sample(count, seed):
     """This rank's share of the points (t, x): `count` inside the domain, and those on its edge."""
     inside = scipy.stats.qmc.Halton(2, seed=seed).random(count) * [1, 2] - [0, 1]
+    inside[:, 1] *= 0.2 + 0.8 * inside[:, 1] ** 2  # Five times as dense at x = 0, where a thin front forms.
     t, x = np.linspace(0, 1, 100), np.linspace(-1, 1, 200)
     edge = np.vstack([np.c_[0 * x, x], np.c_[t, 0 * t - 1], np.c_[t, 0 * t + 1]])
     feed = {"inside": inside, "edge": edge, "values": -np.sin(np.pi * edge[:, 1:])}
@@ -58,24 +57,10 @@ def cole_hopf(t, x):
     return -np.sum(weights * np.sin(np.pi * y), axis=1)
 
 
-def train(network, feed, adam_steps, lbfgs_steps):
-    main = sd.Program()
-    with sd.program_guard(main):
-        loss = build_loss(network)
-        sd.optimizer.Adam(2e-3).minimize(loss, data_parallel=True)
-    executor = sd.Executor()
-    with tqdm(range(adam_steps), "Adam  ", mininterval=1, disable=RANK > 0) as bar:
-        for _ in bar:
-            [value] = executor.run(main, feed, [loss])
-            bar.set_postfix(loss=f"{value:.2e}", refresh=False)
-    with tqdm(None, "L-BFGS", lbfgs_steps, mininterval=1, disable=RANK > 0) as bar:
-
-        def show(result):
-            bar.set_postfix(loss=f"{result.fun:.2e}", refresh=False)
-            bar.update()
-
-        options = {"maxiter": lbfgs_steps, "maxfun": 2 * lbfgs_steps, "maxcor": 50, "ftol": 0, "gtol": 0}
-        sd.optimizer.minimize_scipy(loss, executor, feed, options=options, callback=show, data_parallel=True)
+def train(network, feed, steps):
+    with sd.program_guard(sd.Program()):
+        residuals = build_residuals(network)
+    sd.optimizer.minimize_least_squares(residuals, sd.Executor(), feed, max_steps=steps, data_parallel=True)
 
 
 def plot(path, t, x, predicted, exact):
@@ -94,16 +79,15 @@ def plot(path, t, x, predicted, exact):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--points", type=int, default=10_000, help="collocation points")
-    parser.add_argument("--adam", type=int, default=3000, help="steps of Adam")
-    parser.add_argument("--lbfgs", type=int, default=4000, help="iterations of L-BFGS after that")
+    parser.add_argument("--points", type=int, default=3000, help="collocation points")
+    parser.add_argument("--steps", type=int, default=250, help="steps of Levenberg-Marquardt")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", default="burgers.png", type=os.path.expanduser, help="where to save the picture")
     options = parser.parse_args()
 
     sd.seed(options.seed)
     network, start = build_network(), time.perf_counter()
-    train(network, sample(options.points, options.seed), options.adam, options.lbfgs)
+    train(network, sample(options.points, options.seed), options.steps)
     if RANK > 0:
         return
     print(f"trained in {time.perf_counter() - start:.0f} s")

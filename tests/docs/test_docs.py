@@ -79,13 +79,26 @@ def test_the_cole_hopf_solution_solves_burgers_equation():
 
 def test_the_demo_learns_in_a_short_form(tmp_path):
     picture = tmp_path / "burgers.png"
-    output = python("examples/burgers.py", "--points=500", "--adam=200", "--lbfgs=300", f"--plot={picture}")
+    output = python("examples/burgers.py", "--points=300", "--steps=30", f"--plot={picture}")
     assert float(re.search(r"relative L2 error: (\S+)", output)[1]) < 0.6
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("example", "bound"), [("burgers", 5e-4), ("poisson", 1e-6)])
+def test_a_network_reaches_its_accuracy(example, bound, tmp_path):
+    output = python(f"examples/{example}.py", f"--plot={tmp_path / 'network.png'}")
+    assert float(re.search(r"relative L2 error: (\S+)", output)[1]) < bound
+
+
+def test_the_poisson_network_learns_in_a_short_form(tmp_path):
+    output = python("examples/poisson.py", "--points=200", "--width=8", "--steps=60", f"--plot={tmp_path / 'u.png'}")
+    assert float(re.search(r"relative L2 error: (\S+)", output)[1]) < 1e-3
+    assert (tmp_path / "u.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_two_ranks_train_the_demo_as_one_process_does(tmp_path):
-    arguments = ["examples/burgers.py", "--points=301", "--adam=100", "--lbfgs=3", f"--plot={tmp_path / 'burgers.png'}"]
+    arguments = ["examples/burgers.py", "--points=301", "--steps=5", f"--plot={tmp_path / 'burgers.png'}"]
     job = mpiexec(*arguments)
     assert job.returncode == 0, job.stderr
     [together], [alone] = (re.findall(r"relative L2 error: (\S+)", text) for text in (job.stdout, python(*arguments)))
