@@ -1,4 +1,4 @@
-"""Train a physics-informed network for Poisson's equation to six digits, by Levenberg-Marquardt.
+"""Train a physics-informed network for Poisson's equation to over six digits, by Levenberg-Marquardt.
 
 laplacian(u) = f in the unit square, with u given on its edge. Both are taken from u = exp(x y) sin(pi x) cos(2 y).
 """

@@ -20,15 +20,15 @@ _MOST_PICKS = 16  # Of one node. Each layer of stencils asks for more rows of th
 
 
 class _Pick(NamedTuple):
-    """`node` at the positions in the vector `index`, along `axis`."""
+    """`node` at a vector of `positions` along `axis`."""
 
     node: Node
     axis: int
-    index: Node
+    positions: Node
 
     @property
     def shape(self) -> Shape:
-        return prims.replaced(self.node.shape, self.axis, self.index.shape[0])
+        return prims.replaced(self.node.shape, self.axis, self.positions.shape[0])
 
 
 class _Recipe(NamedTuple):
@@ -79,7 +79,7 @@ def _picked(goal: _Pick, inputs: Collection[Node], cuts: Collection[Node]) -> No
 
 
 def _from_whole(pick: _Pick) -> _Recipe:
-    return _Recipe([], lambda: take(pick.node, pick.index, pick.axis))
+    return _Recipe([], lambda: take(pick.node, pick.positions, pick.axis))
 
 
 def _same_as(pick: _Pick) -> _Recipe:
@@ -91,6 +91,8 @@ def _recipe(pick: _Pick) -> _Recipe | None:
     op, attrs = node.op, node.attrs
     if not isinstance(op, prims.Primitive) or communicates(node) or 0 in node.shape:
         return None
+    if op is prims.equal and all(x.dtype.kind == "f" and prims.uniform_value(x) is None for x in node.inputs):
+        return None  # A row that is computed again may round differently, and then miss a maximum of the whole.
     if op is prims.iota:
         return _Recipe([], lambda: index)
     if op is prims.mark:
@@ -126,14 +128,16 @@ def _by_labels(pick: _Pick, op: prims.Primitive) -> _Recipe | None:
         new = dict(zip(axes, rows, strict=True))
         return node.with_inputs([new.get(i, x) for i, x in enumerate(node.inputs)])
 
-    return _Recipe([_Pick(node.inputs[i], axis, pick.index) for i, axis in axes.items()], build)
+    return _Recipe([_Pick(node.inputs[i], axis, pick.positions) for i, axis in axes.items()], build)
 
 
 def _of_broadcast(pick: _Pick) -> _Recipe:
     [x], axes = pick.node.inputs, pick.node.attrs["axes"]
     if pick.axis not in axes:
         return _Recipe([], lambda: prims.broadcast(x, pick.shape, axes))
-    return _Recipe([_Pick(x, axes.index(pick.axis), pick.index)], lambda rows: prims.broadcast(rows, pick.shape, axes))
+    return _Recipe(
+        [_Pick(x, axes.index(pick.axis), pick.positions)], lambda rows: prims.broadcast(rows, pick.shape, axes)
+    )
 
 
 def _of_reshape(pick: _Pick) -> _Recipe | None:

@@ -51,6 +51,7 @@ APART = {
     "random": lambda net, x: net(x + sd.rand(x.shape)),
     "normalized weights": lambda net, x: sd.nn.functional.softmax(x @ (net[0].weight / sd.norm(net[0].weight))),
     "masked NaN": lambda net, x: sd.where(x > 0.7, sd.sqrt(x - 0.7) * net(x), net(x)),
+    "largest": lambda net, x: (lambda u: sd.where(u == u.max(), u, 2 * u))(net(x)),
     "solves": lambda net, x: sd.linalg.solve(3 * sd.eye(2) + net(x)[:, :, None], x[:, :, None]),
 }
 MIXED = {
