@@ -337,6 +337,6 @@ class Schedule:
 class Machine:
     """What the compiler has to know of where the kernels will run."""
 
-    vector_bytes: int
+    vector_bytes: int  # Zero if its code is scalar. Then no tile is padded, and nothing is done to hide memory.
     threads: Callable[[], int]  # Asked only for a program that has a region.
     is_gpu: bool = False  # Then every kernel runs on whole arrays, and factors stay in the order they have.

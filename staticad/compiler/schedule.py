@@ -107,7 +107,7 @@ class _Scheduler:
         has_loops = len(calls) < len(per_tile)
         used = place_buffers(per_tile, Space.SCRATCH, STATUS_BYTES if has_loops else 0)
         used, sent = place_buffers(scope.runs.calls, Space.SCRATCH, used), dict[Buffer, Stream]()
-        if isinstance(tile, int) and not has_loops:
+        if isinstance(tile, int) and not has_loops and self._machine.vector_bytes:
             sent, used = streams(calls, [view for view in scope.exports if view.buffer not in read], tile, used)
             per_tile = [*with_prefetches(calls, tile)]
         scratch_bytes = 0 if used == 0 else used + _SCRATCH_GAP

@@ -233,7 +233,7 @@ class ProgramScope(Scope):
         if node.op is prims.constant:
             data = self.constants
             data += bytes(-len(data) % CACHE_LINE)
-            buffer = Buffer(Space.CONSTANTS, node.dtype, place=len(data))
+            buffer = Buffer(Space.CONSTANTS, node.dtype, sizes.product(node.shape), len(data))
             data += node.attrs["value"].array.tobytes()
             return View(buffer, node.shape, dense_strides(node.shape))
         assert node.op in (prims.iota, prims.size_value), f"{node} is read before it is computed"

@@ -44,13 +44,13 @@ def tiles_for(
         # Each element is summed in the order of the updates, so here the threads have no effect on the bits.
         parts = 2 * machine.threads() if machine.threads() > 1 else 1
         return Tiles(sizes.maximum(sizes.ceil_div(rows, parts), 1), 0, parts)
-    lanes, count = machine.vector_bytes // 4, sizes.estimate(rows)
+    lanes, count = max(machine.vector_bytes // 4, 1), sizes.estimate(rows)
     row_bytes = _live_bytes(stage, groups, exported) // count + 1
     row_bytes += max((group.row_bytes for group in groups if isinstance(group, Block)), default=0)
     unrolled = {node for group in groups if isinstance(group, Block) for node in group}
     is_one_chunk = count < 2 * lanes  # If the rows fill the lanes. The other threads would then be idle.
     is_large = lanes * row_bytes > (_L2_BUDGET if is_one_chunk else 4 * _L2_BUDGET)
-    in_lanes = count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
+    in_lanes = lanes > 1 and count >= FEWEST_ROWS and not _has_wide_rows(stage, unrolled, is_large=is_large)
     in_lanes = in_lanes and (bool(unrolled) or _repays_transposing(stage, exported))
     in_lanes = in_lanes and not any(cuts_through_windows(x, tiling.operands) for x, tiling in stage.nodes.items())
     tile = _tile_size(stage, count, row_bytes, lanes, in_lanes)

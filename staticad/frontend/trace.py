@@ -13,7 +13,7 @@ from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.values import Kind, Value
-from staticad.ir import INPUT, Dim, Node, Requirement, sizes
+from staticad.ir import INPUT, Array, Dim, Node, Requirement, sizes
 from staticad.ops import auxiliary
 from staticad.transforms.requests import copy_of
 
@@ -106,6 +106,7 @@ class Trace:
         self.steps: dict[Cell, tuple[Node, ...]] = {}  # The values that optimizers wrote.
         self.assumed: dict[Requirement, Node] = {}  # What Python code was told of unknown sizes.
         self.watcher: Watcher | None = None
+        self.peek: Callable[[Node], Array] | None = None  # Gives values, if it is made for one call and then run.
         self.transposed: dict[Node, bool] = {}  # Whether NumPy might lay a value out in another order than C's.
         self.ranks: prims.Ranks | None = None  # Those that share its batch, once it has been said that some do.
         self.narrowings = 0  # How often a weak value has taken a narrower dtype.
@@ -148,6 +149,13 @@ class Trace:
         """What an op on `handle` reads now."""
         self.own(handle)
         return handle._operand() if handle._cell is None else Value(self.read(handle._cell), self.kind)
+
+    def value_now(self, handle: Handle) -> Array | None:
+        """None if it has no one value: in a Program, or within `jit`, a map, a loop, a branch or a custom rule."""
+        inner = self.frames[2:]  # After the top level comes the call itself.
+        if self.peek is None or not all(frame.is_plain for frame in inner):
+            return None
+        return self.peek(self.value_of(handle).node)
 
     def versions_of(self, handle: Handle) -> list[Node]:
         """The nodes of `handle`; or if it is a state, each value that it has had here, from the first on."""

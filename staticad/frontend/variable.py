@@ -131,7 +131,19 @@ class Tensor(Handle, Dispatching):
     def __getitem__(self, index: Any) -> Any:
         return apply(indexing.getitem, self, index, dialect=self._dialect)
 
-    def __bool__(self) -> NoReturn:
+    def _value_now(self) -> Array | None:
+        self._require_open(TypeError)
+        trace = trace_for([self])
+        return None if trace is None else trace.value_now(self)
+
+    def __int__(self) -> int:
+        """Unlike `float`, it drops no derivative."""
+        value = self._value_now()
+        return int(Variable.numpy(self) if value is None else value)
+
+    def __bool__(self) -> bool:
+        if (value := self._value_now()) is not None:
+            return bool(value)
         raise TypeError(
             f"{self.name!r} has no value until the program runs, so Python's if, while, and, or and not cannot"
             f" use it; choose between values with where(condition, a, b) or static.nn.cond, loop with"
@@ -291,4 +303,4 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __int__ = __index__ = __complex__ = item = tolist = numpy
+    __float__ = __index__ = __complex__ = item = tolist = numpy

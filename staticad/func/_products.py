@@ -20,7 +20,7 @@ from staticad.func._jit import cached
 from staticad.ops import arithmetic, creation
 from staticad.prims import NotLinearError
 from staticad.runtime.code import Constants
-from staticad.runtime.staging import as_argument, compiled_for, example_of, gpu_among, staged, traced_alone
+from staticad.runtime.staging import as_argument, compiled_for, gpu_among, staged, traced_for_call
 from staticad.transforms import requests
 from staticad.transforms.control.linearity import non_linear_step_between
 from staticad.transforms.lower import expanded_operands
@@ -94,9 +94,9 @@ def _with_product(what: str, product: Callable[..., Any], f: Callable[..., Any],
         return applied.value(), applied.aux
 
     arrays = [as_argument(what, leaf).copy() for leaf in leaves]
-    traced, gpu = traced_alone(what, first, list(map(example_of, leaves, arrays))), gpu_among(arrays)
+    (traced, keys), gpu = traced_for_call(what, first, leaves, arrays), gpu_among(arrays)
     compiled = compiled_for(traced, gpu, Constants.STEADY)
-    stored = compiled.stored()
+    stored = [keys.get(cell, value) for cell, value in zip(compiled.read, compiled.stored(), strict=True)]
     value, aux = traced.result.delivered(compiled.run(arrays, dict(zip(compiled.read, stored, strict=True))))
     if gpu is None:  # Otherwise a state on a GPU would leave the product there too.
         stored = list(map(off_gpu, stored))

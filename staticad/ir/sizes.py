@@ -206,6 +206,13 @@ def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     return _collect((term for part in new for term in _terms(part).items()), kept)
 
 
+def affine_parts(dim: Dim, names: Iterable[str]) -> tuple[Dim, dict[str, Dim]]:
+    """For a size that is linear in the unknowns `names`: its value where they are zero, and the slopes that are not."""
+    origin = {name: 0 for name in names if mentions(dim, name)}
+    fixed = substitute(dim, origin) if origin else dim
+    return fixed, {name: substitute(dim, origin | {name: 1}) - fixed for name in origin}
+
+
 def evaluator(value_of: Callable[[str], int]) -> Callable[[Dim], int]:
     """From a size to its value, given that of each unknown. What several sizes share is evaluated once."""
     known: dict[_Atom, int] = {}

@@ -74,9 +74,9 @@ class Compiled:
             self._known[signature] = runner
         return runner(arrays)
 
-    def unchecked(self) -> Runner:
+    def unchecked(self, stored: Mapping[Cell, Array] | None = None) -> Runner:
         """`run` for dense arrays of just the types of the inputs."""
-        return self._completed(self.code.runner(*(x.shape for x in self.inputs)))
+        return self._completed(self.code.runner(*(x.shape for x in self.inputs)), stored)
 
     def _completed(self, runner: Runner, stored: Mapping[Cell, Array] | None = None) -> Runner:
         """A function of the fed inputs alone."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from staticad.engines import Engine, get_engine
 from staticad.frontend import cells
@@ -18,9 +18,20 @@ from staticad.runtime.code import Constants
 from staticad.runtime.compiled import ABSENT, Compiled
 from staticad.runtime.places import CPUPlace, CUDAPlace
 from staticad.runtime.selection import checked_program, input_names, nodes_of, task_of
+from staticad.runtime.tapes import MAX_STEPS
+
+if TYPE_CHECKING:
+    from staticad.engines.native.standalone import CFunction
 
 _REMEMBERED_FETCHES = 256
 _ALWAYS_ABSENT = itertools.repeat(ABSENT)
+
+
+class CompiledFunction(Protocol):
+    def __call__(self, *arrays: Any) -> tuple[Array, ...]: ...
+
+    def c_function(self, *, max_steps: int = MAX_STEPS) -> CFunction:
+        """The same as machine code for C to call, with the parameters as they are now. See `static.export_c`."""
 
 
 class Executor:
@@ -76,11 +87,11 @@ class Executor:
 
     def compile(
         self, program: Program | None, inputs: Any, outputs: Any, *, return_numpy: bool = True
-    ) -> Callable[..., tuple[Array, ...]]:
+    ) -> CompiledFunction:
         """A plain function that does what `run` does: an array for each of `inputs` in, a tuple of `outputs` out."""
         program = checked_program(program)
-        given = input_names(program, inputs)
-        compiled, names = self._compiled(program, nodes_of(program, outputs), return_numpy)
+        given, fetches = input_names(program, inputs), nodes_of(program, outputs)
+        compiled, names = self._compiled(program, fetches, return_numpy)
         compiled.code.require([name in given for name in names])
         count, in_order, run = len(given), given == names, compiled.run
         places = [given.index(name) if name in given else count for name in names]
@@ -90,7 +101,14 @@ class Executor:
                 raise TypeError(f"expected {count} arrays, for {', '.join(given)}; got {len(arrays)}")
             return tuple(run(arrays if in_order else [*map((*arrays, ABSENT).__getitem__, places)]))
 
-        return function
+        def c_function(*, max_steps: int = MAX_STEPS) -> CFunction:
+            from staticad.engines.native.standalone import CFunction  # Few programs need these.
+            from staticad.runtime.standalone import standalone
+
+            return CFunction(standalone(program, given, fetches, max_steps))
+
+        vars(function)["c_function"] = c_function  # An object with `__call__` would be slower to call.
+        return cast(CompiledFunction, function)
 
     def explain(self, program: Program | None, outputs: Any) -> str:
         """How `outputs` would be computed: the mode of each derivative, the kernels, and their memory."""

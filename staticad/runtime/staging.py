@@ -11,15 +11,17 @@ import numpy as np
 from staticad import tree
 from staticad.engines import Engine, accelerator, get_engine, gpu_of
 from staticad.frontend.arrays import numeric
+from staticad.frontend.cells import Cell
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import recording_in, trace_for
-from staticad.frontend.trace import Trace
+from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.tracing import Traced
 from staticad.frontend.trees import Values
 from staticad.frontend.values import Kind, Value
 from staticad.ir import Array, TensorType, as_dtype, placeholder
 from staticad.runtime.code import Constants
 from staticad.runtime.compiled import Compiled
+from staticad.runtime.peeking import Peeker
 from staticad.runtime.task import Task
 
 
@@ -51,10 +53,21 @@ def example_of(leaf: Any, array: Array) -> Value:
     return Value(node, kind, node if kind is Kind.NUMBER else None)
 
 
-def traced_alone(what: str, function: Callable[..., Any], examples: Sequence[Value]) -> Traced:
-    """`function(trace, *arguments)` in a Trace of its own."""
+def traced_for_call(
+    what: str, function: Callable[..., Any], leaves: Sequence[Any], arrays: Sequence[Array]
+) -> tuple[Traced, dict[Cell, Array]]:
+    """`function(trace, *leaves)` in a Trace that serves only these `arrays`, and the random keys to run it with."""
     trace = Trace()
-    return Traced.of(trace, lambda *xs: function(trace, *xs), examples, what)
+    trace.peek = peeker = Peeker(trace, default_engine())
+
+    def call(*xs: Handle) -> Any:
+        peeker.known.update(zip((x._node for x in xs), arrays, strict=True))
+        return function(trace, *xs)
+
+    try:
+        return Traced.of(trace, call, list(map(example_of, leaves, arrays)), what), peeker.drawn
+    finally:
+        trace.peek = None
 
 
 def gpu_among(arrays: Sequence[Array]) -> int | None:
@@ -105,6 +118,5 @@ def staged(what: str, function: Callable[..., Any], *trees: Any, beside: Any = N
                 handles = [trace.new_handle(value) for value in Values.of(trace, leaves).leaves]
             return function(trace, *structure.unflatten(handles))
     arrays = [as_argument(what, leaf) for leaf in leaves]
-    examples = list(map(example_of, leaves, arrays))
-    traced = traced_alone(what, lambda trace, *xs: function(trace, *structure.unflatten(xs)), examples)
-    return traced.result.delivered(compiled_for(traced, gpu_among(arrays), Constants.STEADY).unchecked()(arrays))
+    traced, keys = traced_for_call(what, lambda trace, *xs: function(trace, *structure.unflatten(xs)), leaves, arrays)
+    return traced.result.delivered(compiled_for(traced, gpu_among(arrays), Constants.STEADY).unchecked(keys)(arrays))

@@ -16,6 +16,7 @@ from staticad.ir import Array, Builder, Dim, Graph, Node, TensorType, building, 
 from staticad.transforms.control import TapeFull, is_tape, loop
 from staticad.transforms.sizing import symbols_in
 
+MAX_STEPS = 10_000  # The default capacity in code that runs without Python, where a tape cannot grow.
 _FIRST_CAPACITY = 64
 
 
@@ -23,10 +24,14 @@ def compile_with_tapes(graph: Graph, engine: Engine) -> Executable:
     tapes = set(filter(is_tape, symbols_in(graph.all_nodes())))
     if not tapes:
         return engine.compile(graph)
-    graph = _watching(graph, _stacked_on(graph))
+    graph = with_watched_tapes(graph)
     stacks = [type for node in graph.all_nodes() if node.attrs.get("tape") for type in _stacks(node)]
     nbytes = sizes.total(sizes.product(shape) * dtype.itemsize for shape, dtype in stacks)
     return Growing(engine.compile(graph), tuple(sorted(tapes)), nbytes)
+
+
+def with_watched_tapes(graph: Graph) -> Graph:
+    return _watching(graph, _stacked_on(graph))
 
 
 def _stacks(node: Node) -> Sequence[TensorType]:

@@ -13,6 +13,7 @@ from staticad.static._scope import global_scope
 if TYPE_CHECKING:
     from staticad.control import py_func
     from staticad.nn._parameters import create_parameter
+    from staticad.runtime.saving.c_source import export_c
     from staticad.runtime.saving.checkpoints import load, save
     from staticad.runtime.saving.models import load_inference_model, save_inference_model
     from staticad.static import nn
@@ -40,6 +41,7 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "export_c",
     "global_scope",
     "gradients",
     "load",
@@ -55,6 +57,7 @@ __all__ = [
 __getattr__, __dir__ = _on_demand(
     __name__,
     {
+        "export_c": "staticad.runtime.saving.c_source",
         "py_func": "staticad.control",
         "Print": "staticad.static._printing",
         **dict.fromkeys(

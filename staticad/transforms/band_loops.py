@@ -16,12 +16,12 @@ from staticad.transforms.control.flows import slice_of
 _Nodes = list[Node]
 
 
-def suits_loops(node: Node) -> bool:
-    """Whether `node` is one of the two, on a band so narrow that loops beat calling LAPACK."""
+def suits_loops(node: Node, widest: int = bands.WIDEST_NARROW) -> bool:
+    """Whether `node` is one of the two, on a narrow band. By default, so narrow that loops beat calling LAPACK."""
     if node.op not in (bands.band_lu, bands.band_lu_solve) or 0 in node.shape:
         return False
     width = node.inputs[0].shape[-2] - node.attrs["below"] - (node.op is bands.band_lu_solve)
-    return sizes.at_most(width, bands.WIDEST_NARROW)
+    return sizes.at_most(width, widest)
 
 
 def as_loops(node: Node, operands: Sequence[Node]) -> Node:

@@ -153,3 +153,11 @@ def test_stiff_rates_are_recovered_from_noisy_samples(tmp_path):
     output = python("examples/stiff_kinetics.py", f"--plot={tmp_path / 'kinetics.png'}")
     assert float(re.search(r"largest relative error: (\S+)", output)[1]) < 0.03  # Three standard errors.
     assert (tmp_path / "kinetics.png").stat().st_size
+
+
+@pytest.mark.exhaustive
+def test_the_exported_controller_swings_up_and_becomes_the_regulator(tmp_path):
+    output = python("examples/controller.py", f"--plot={tmp_path / 'swing.png'}")
+    assert abs(float(re.search(r"final angle: (\S+)", output)[1])) < 1e-5
+    assert float(re.search(r"near the top: (\S+)", output)[1]) < 1e-5  # The sine is not quite linear there.
+    assert (tmp_path / "swing.png").stat().st_size

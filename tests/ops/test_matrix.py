@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from exported import Unoptimized
 from helpers import DIFFERENCES, EXACT, MATRIX, TARGETS, assert_close, build, differences, feed, is_checked, random
 from op_cases import CASES
 
@@ -33,6 +34,10 @@ def matrix(rows, dtypes, wanted):
 def short_stacks(monkeypatch):
     """Paddle formats Python's whole stack for each op that it builds, and under pytest that is deep."""
     monkeypatch.setattr(sys, "tracebacklimit", 1, raising=False)
+
+
+def executor_for(place, engine):
+    return Unoptimized() if engine == "c" else sd.Executor(place, engine)
 
 
 def packed(arrays):
@@ -107,7 +112,7 @@ def test_value_on_plain_arrays(case):
 def test_value_alone(row, dtype, place, engine, prim):
     case, arrays = CASES[row], [array.astype(dtype) for array in CASES[row].arrays]
     program, y = build(case.call, *arrays, prim=prim)
-    [value] = sd.Executor(place, engine).run(program, feed(*arrays), [y])
+    [value] = executor_for(place, engine).run(program, feed(*arrays), [y])
     assert_close(value, case.reference(*(array.astype("float64") for array in arrays)), scale=case.terms)
     assert value.dtype == dtype or not case.smooth
 
@@ -129,7 +134,7 @@ def test_op(row, dtype, place, engine, prim):
         ]
 
     program, fetches = build(outputs, *arrays, prim=prim)
-    value, *derivatives = sd.Executor(place, engine).run(program, feed(*arrays), fetches)
+    value, *derivatives = executor_for(place, engine).run(program, feed(*arrays), fetches)
     assert_close(value, case.reference(*(array.astype("float64") for array in arrays)), scale=case.terms)
     if not case.smooth:
         return
@@ -163,7 +168,7 @@ def test_third_and_fourth_order(row, dtype, place, engine, prim):
         return xs, forward[2:] + reverse[3:]
 
     program, (xs, fetches) = build(along_the_direction, *arrays, prim=prim)
-    compiled, limits = sd.Executor(place, engine).compile(program, xs, fetches), DIFFERENCES[dtype][SECOND]
+    compiled, limits = executor_for(place, engine).compile(program, xs, fetches), DIFFERENCES[dtype][SECOND]
     here, ahead, behind = (
         np.array(compiled(*(x + step * v for x, v in zip(arrays, direction, strict=True))))
         for step in (0, limits["eps"], -limits["eps"])

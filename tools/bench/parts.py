@@ -1,11 +1,12 @@
 """The figures beside the races. Each part takes the referee and a factor on its sizes, and yields lines."""
 
+import itertools
 import math
 import subprocess
 import sys
 
+from tools.bench import exported, scaling, small_matrices, sparse_systems
 from tools.bench import odes as ode_races
-from tools.bench import scaling, small_matrices, sparse_systems
 from tools.bench.isolation import ROOT, Failure, apart
 from tools.bench.libraries import lacking, library_of, title
 from tools.bench.race import agree, duration
@@ -114,6 +115,20 @@ def sparse(referee, scale):
     yield f"{later} for the gradient with {unknowns:,} unknowns, and {first} at first; {theirs} for SciPy's solve alone"
 
 
+def export(referee, scale):
+    """The arm's Jacobian as exported C, and the time to compile that"""
+    if "casadi" not in referee.peers or lacking("casadi"):
+        yield "needs CasADi"
+        return
+    for dynamics, optimization in itertools.product(exported.DYNAMICS, ("-O1", "-O2")):
+        figures = apart(exported.times, dynamics, optimization, timeout=referee.timeout)
+        if figures is None:
+            referee.fault("`export`", "the results differ from CasADi's")
+            return
+        ours, theirs = (f"{duration(call)} ({duration(compiling)})" for call, compiling in figures)
+        yield f"{dynamics} dynamics at {optimization}: {ours} by staticad; {theirs} by CasADi"
+
+
 def _python(*arguments):
     done = subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -135,7 +150,7 @@ def growth(referee, scale):
 
 PARTS = {
     part.__name__: part
-    for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, odes, sparse, startup, growth)
+    for part in (call, func, steps, memory, checkpoint, chain, leaks, matrices, odes, sparse, export, startup, growth)
 }
 ONLY_ON_LINUX = {"memory", "checkpoint", "leaks", "growth"}  # They read /proc.
 

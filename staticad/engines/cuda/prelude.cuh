@@ -1,63 +1,23 @@
-// What every kernel may call. It includes no header, so NVRTC needs no toolkit.
+// What every kernel may use, beside `../c/scalars.c`. It includes no header, so NVRTC needs no toolkit.
 
+typedef float f32;
+typedef double f64;
+typedef int i32;
 typedef long long i64;
+typedef unsigned u32;
 typedef unsigned long long u64;
+typedef bool boolean;
 
-namespace op {
+#define INLINE __device__ inline
+#ifndef INFINITY
+#define INFINITY __longlong_as_double(0x7ff0000000000000LL)
+#endif
+#ifndef NAN
+#define NAN __longlong_as_double(0x7ff8000000000000LL)
+#endif
 
-// Integers wrap, as in NumPy. In C++ only unsigned ones may.
-template <class T> struct Wrapping { typedef T Type; };
-template <> struct Wrapping<int> { typedef unsigned Type; };
-template <> struct Wrapping<i64> { typedef u64 Type; };
-#define WRAPPING(x) ((typename Wrapping<T>::Type)(x))
-
-template <class T> __device__ T add(T a, T b) { return (T)(WRAPPING(a) + WRAPPING(b)); }
-template <class T> __device__ T sub(T a, T b) { return (T)(WRAPPING(a) - WRAPPING(b)); }
-template <class T> __device__ T mul(T a, T b) { return (T)(WRAPPING(a) * WRAPPING(b)); }
-template <class T> __device__ T neg(T x) { return (T)-WRAPPING(x); }
-template <class T> __device__ T abs(T x) { return x < 0 ? neg(x) : x; }
-template <> __device__ inline float abs(float x) { return fabsf(x); }
-template <> __device__ inline double abs(double x) { return fabs(x); }
-template <class T> __device__ T sign(T x) { return x > 0 ? (T)1 : x < 0 ? (T)-1 : abs(x); }
-template <class T> __device__ T maximum(T a, T b) { return a > b || a != a ? a : b; }
-template <class T> __device__ T minimum(T a, T b) { return a < b || a != a ? a : b; }
-
-template <class T> __device__ T sech2(T x) {
-  const T root = exp(-abs(x)), half = 2 * root / (1 + root * root);
-  return half * half;
-}
-
-template <class T> __device__ T sigmoid(T x) {
-  const T decay = exp(-abs(x));
-  return (x < 0 ? decay : (T)1) / (1 + decay);
-}
-
-template <class T> __device__ T softplus(T x) { return maximum(x, (T)0) + log1p(exp(-abs(x))); }
-
-// Python's // and %, from the division that rounds toward zero. An integer divisor of zero has failed a check.
-template <class T> __device__ T rest(T a, T b) { return b == 0 || b == -1 ? 0 : a % b; }
-template <> __device__ inline float rest(float a, float b) { return fmodf(a, b); }
-template <> __device__ inline double rest(double a, double b) { return fmod(a, b); }
-template <class T> __device__ T quotient(T a, T b) { return b == 0 || b == -1 ? neg(a) : a / b; }
-template <> __device__ inline float quotient(float a, float b) { return b == 0 ? a / b : rintf((a - rest(a, b)) / b); }
-template <> __device__ inline double quotient(double a, double b) { return b == 0 ? a / b : rint((a - rest(a, b)) / b); }
-template <class T> __device__ bool opposed(T a, T b) { return (a < 0 && b > 0) || (a > 0 && b < 0); }
-template <class T> __device__ T floor_divide(T a, T b) { return quotient(a, b) - (T)opposed(rest(a, b), b); }
-template <class T> __device__ T remainder(T a, T b) { return opposed(rest(a, b), b) ? rest(a, b) + b : rest(a, b); }
-
-__device__ inline u64 mix(u64 bits, int shift) { return bits ^ (bits >> shift); }
-
-// The first failure stands: later ones may only follow from it. The kernel goes on with a value that is safe.
-template <class T> __device__ T check_nonzero(T x, int* status, int code) {
-  if (x == 0) atomicCAS(status, 0, code);
-  return x;
-}
-
-__device__ inline i64 check_index(i64 index, i64 length, int* status, int code) {
-  if (index >= -length && index < length) return index < 0 ? index + length : index;
-  atomicCAS(status, 0, code);
-  return 0;
-}
+// The first failure stands: later ones may only follow from it.
+INLINE void report_failure(int* status, int code) { atomicCAS(status, 0, code); }
 
 template <class T> __device__ void atomic_add(T* place, T x) { atomicAdd(place, x); }
 template <class T> __device__ void atomic_maximum(T* place, T x) { atomicMax(place, x); }
@@ -81,5 +41,3 @@ template <class T, T (*combine)(T, T)> __device__ T across(T value, int lane, in
   }
   return value;
 }
-
-}  // namespace op

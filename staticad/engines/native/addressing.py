@@ -15,7 +15,7 @@ from staticad.engines.native.assembly import I64, POINTER, Function, Index, Type
 from staticad.engines.native.lanes import Header
 from staticad.ir import Dim, sizes
 
-_HEADER, _WORKSPACE, _CONSTANTS, _FIRST_ARGUMENT = range(4)
+HEADER, WORKSPACE, CONSTANTS, FIRST_ARGUMENT = range(4)
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ class Site:
 
     @property
     def header(self) -> Value:
-        return Header.field(self.pointers, _HEADER, POINTER)
+        return Header.field(self.pointers, HEADER, POINTER)
 
     @property
     def workspace(self) -> Value:
         """It starts with the run's status."""
-        return Header.field(self.pointers, _WORKSPACE, POINTER)
+        return Header.field(self.pointers, WORKSPACE, POINTER)
 
     def size(self, dim: Dim) -> Index:
         """`dim` may be linear in the positions of the tile and of loops. All else comes from the header."""
@@ -58,14 +58,10 @@ class Site:
                 position[name] = self.address(counter).load(I64)
             if sizes.mentions(dim, parity_of(name)):
                 position[parity_of(name)] = self.address(counter).load(I64) & 1
-        if not position:
-            return self.table.read(self.header, dim)
-        origin = dict.fromkeys(position, 0)
-        fixed = sizes.substitute(dim, origin)
+        fixed, slopes = sizes.affine_parts(dim, position)
         value = self.table.read(self.header, fixed)
-        for name, amount in position.items():
-            if (slope := sizes.substitute(dim, origin | {name: 1}) - fixed) != 0:
-                value = value + amount * self.table.read(self.header, slope)
+        for name, slope in slopes.items():
+            value = value + position[name] * self.table.read(self.header, slope)
         return value
 
     def address(self, view: View) -> Value:
@@ -79,7 +75,7 @@ class Site:
             return self._argument(buffer).at(self.size(offset))
         if buffer.space is Space.SCRATCH:
             return self.in_scratch(buffer.place + offset)
-        base = Header.field(self.pointers, _CONSTANTS, POINTER) if buffer.space is Space.CONSTANTS else self.workspace
+        base = Header.field(self.pointers, CONSTANTS, POINTER) if buffer.space is Space.CONSTANTS else self.workspace
         return base.at(self.size(buffer.place + offset))
 
     def in_scratch(self, place: Dim) -> Value:
@@ -90,7 +86,7 @@ class Site:
         return self.address(view).load(Type("i8")).differs(0)
 
     def start_of(self, argument: Buffer) -> Value:
-        return Header.field(self.pointers, _FIRST_ARGUMENT + sizes.evaluate(argument.place, {}), POINTER)
+        return Header.field(self.pointers, FIRST_ARGUMENT + sizes.evaluate(argument.place, {}), POINTER)
 
     def sends(self, stream: Stream) -> Value:
         """Whether this tile of a result is made in scratch, and then streamed out."""

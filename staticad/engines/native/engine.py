@@ -98,7 +98,7 @@ class NativeExecutable(Loaded):
                 job if isinstance(job, Relocation) else Callback.of(job) for job in program.kernels.on_host
             ),
         )
-        code = machine_code(program.source, processor, ENTRY)
+        code = machine_code(str(program.module), processor, ENTRY)
         super().__init__(code, needs, schedule.constants, failures_of(graph), processor)
         if timed:
             self.timed_calls, self._alone = program.timed_calls or [], Pool(1, 0)

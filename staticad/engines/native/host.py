@@ -145,6 +145,12 @@ def machine_code(source: str, processor: Processor, *exported: str) -> MachineCo
         return code
 
 
+def unshared_code(source: str, processor: Processor, *exported: str) -> MachineCode:
+    """For a text with addresses in it, which no cache could use again."""
+    with LOADING:
+        return MachineCode("", _object_code(source, processor), processor, *exported)
+
+
 def known_code(name: str, processor: Processor, *exported: str) -> MachineCode | None:
     """The code of that `MachineCode.name`, if it is still in memory or on disk."""
     with LOADING:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from staticad import prims
 from staticad.compiler.kernels import LONG_ROUTINE, Apply, Element, Load, Map, Prefetch, Store, Within
 from staticad.compiler.memory import CACHE_LINE
+from staticad.compiler.stores import StoreTimes
 from staticad.compiler.views import TILE_ROWS
 from staticad.engines.failures import status_of
 from staticad.engines.native import status
@@ -39,14 +39,11 @@ class MapEmitter:
         )
         self._paces = {hint.operand: self._pace(hint) for hint in kernel.prefetches}
         self._interior = Interior(code, kernel)
-        self._opening: defaultdict[int, list[Store]] = defaultdict(list)
-        for store in kernel.stores:
-            self._opening[self._opening_depth(store)].append(store)
-        self._due = self._stores_by_entry(self._opening[len(self._order)])
+        self._times = StoreTimes(kernel, self._order)
 
     def emit(self) -> None:
         for store in self._kernel.stores:
-            if not store.accumulate and self._revisits(store):
+            if not store.accumulate and self._times.revisits(store):
                 self._clear(store)
         self._nest(0, [0] * len(self._kernel.operands), Lanes(self._width), None, {})
 
@@ -55,14 +52,6 @@ class MapEmitter:
 
     def _lane_stride(self, operand: int) -> Index:
         return 0 if self._lane_axis is None else self._code.strides[operand][self._lane_axis]
-
-    def _stores_by_entry(self, stores: Sequence[Store]) -> Mapping[int, list[Store]]:
-        """Each is made as soon as it can be, which frees its register."""
-        last_load = {(x.operand, x.offset): i for i, x in enumerate(self._kernel.body) if isinstance(x, Load)}
-        due = defaultdict(list)
-        for store in stores:
-            due[max(store.value, store.mask or 0, last_load.get((store.operand, store.offset), 0))].append(store)
-        return due
 
     def _pace(self, hint: Prefetch) -> int:
         """How many lines each pass through the body asks for. The operand's strides are set to move by as many."""
@@ -73,23 +62,12 @@ class MapEmitter:
             self._code.strides[hint.operand][axis] = pace * CACHE_LINE * math.prod(trips[depth + 1 :]) // step
         return pace
 
-    def _opening_depth(self, store: Store) -> int:
-        """From this depth on, the loops do not move the store's address."""
-        if store.indirection or store.mask is not None:
-            return len(self._order)
-        moving = [depth for depth, axis in enumerate(self._order, 1) if self._strides(store)[axis] != 0]
-        return max(moving, default=0)
-
-    def _revisits(self, store: Store) -> bool:
-        outer = self._order[: self._opening_depth(store)]
-        return store.reduction is not None and any(self._strides(store)[axis] == 0 for axis in outer)
-
     def _running_dtype(self, store: Store) -> DType:
         """Of its sum in registers. That needs no float64 where the lanes share a long sum out into short ones."""
         dtype, entry = self._kernel.operands[store.operand].dtype, self._kernel.body[store.value]
         if dtype != FLOAT64 or isinstance(entry, Literal | Within):
             return dtype
-        inner = self._order[self._opening_depth(store) :]
+        inner = self._order[self._times.depth(store) :]
         most = _TERMS_PER_LANE * self._width if self._lane_axis in inner else _TERMS_PER_LANE
         if not sizes.at_most(sizes.product(self._kernel.extents[axis] for axis in inner), most):
             return dtype
@@ -130,7 +108,7 @@ class MapEmitter:
         if depth == len(self._order):
             return self._point(offsets, lanes, counted, sums)
 
-        opened = self._opening[depth]
+        opened = self._times.by_depth[depth]
         state = sums | {store: self._identity(store, self._width) for store in opened}
         axis = self._order[depth]
 
@@ -247,7 +225,7 @@ class MapEmitter:
                     store, value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half))
                 )
             lanes = Lanes(1)
-        if store.accumulate or self._revisits(store):
+        if store.accumulate or self._times.revisits(store):
             value = self._combine(store, self._code.load(store.operand, offset, stride, lanes), value)
         self._code.store(store.operand, offset, stride, lanes, value)
 
@@ -305,7 +283,7 @@ class MapEmitter:
                 case Literal():
                     value = self._f.constant(Type.of(entry.array.dtype, lanes.width), entry.array.item())
             values.append(value)
-            for store in self._due.get(position, ()):
+            for store in self._times.after_entry.get(position, ()):
                 self._write(store, self._term(store, values, counted), offsets, used(store))
         return values
 

@@ -23,6 +23,7 @@ from staticad.engines.native.map_kernel import MapEmitter
 from staticad.engines.native.regions import are_long, emit_region
 from staticad.engines.native.scalar_loops import buffer_uses, emit_scalar_loop, is_scalar, is_scalar_loop
 from staticad.engines.relocation import Relocation
+from staticad.engines.standalone import TOO_MANY_STEPS
 from staticad.ir import sizes
 from staticad.ir.caching import cached_property
 
@@ -31,19 +32,22 @@ _CALLS_PER_BLOCK = 32  # LLVM's time grows faster than the length of a basic blo
 
 
 class ProgramCode:
-    def __init__(self, schedule: Schedule, processor: Processor, *, timed: bool = False) -> None:
-        """If `timed`, each of `timed_calls` adds its clock ticks to its own element of the header's array."""
+    def __init__(self, schedule: Schedule, processor: Processor, *, timed: bool = False, alone: bool = False) -> None:
+        """If `timed`, each of `timed_calls` adds its clock ticks to its own element of the header's array.
+
+        Code that runs `alone` asks Python for neither signals nor a longer tape.
+        """
+        self._is_alone = alone
         self.timed_calls: list[Call] | None = [] if timed else None
         self.header = Header()
         self._schedule = schedule
         self.has_regions = False
-        self._processor, self._module = processor, processor.new_module()
-        self.kernels = KernelSet(self._module, processor)
-        site = Site(self._module.function(ENTRY, I32, [POINTER]), self.header)
+        self._processor, self.module = processor, processor.new_module()
+        self.kernels = KernelSet(self.module, processor)
+        site = Site(self.module.function(ENTRY, I32, [POINTER]), self.header)
         status.clear(site.workspace)
         self._steps(site, schedule.steps)
         site.f.finish(site.workspace.load(I32))
-        self.source = str(self._module)
 
     @cached_property
     def _buffer_uses(self) -> Mapping[Buffer, int]:
@@ -73,7 +77,7 @@ class ProgramCode:
     def _apart(self, site: Site, steps: Sequence[Step]) -> None:
         """In a function of their own, which takes the tile's state as parameters."""
         state = [site.pointers, site.scratch or site.pointers, *map(site.f.index, (site.rows, *site.position.values()))]
-        part = self._module.function(f"part{len(self._module.functions)}", VOID, [value.type for value in state])
+        part = self.module.function(f"part{len(self.module.functions)}", VOID, [value.type for value in state])
         part.is_rough = site.f.is_rough or are_long(steps, site.tiled.tile if site.tiled else 0)
         _, scratch, rows, *amounts = part.parameters
         position = dict(zip(site.position, amounts, strict=True))
@@ -114,7 +118,7 @@ class ProgramCode:
         counters = {**site.counters, loop.position: loop.counter}
         inside = replace(site, counters=counters, is_adaptive=site.is_adaptive or loop.go is not None)
         callback = len(self.kernels.on_host)
-        if loop.tape is not None:
+        if loop.tape is not None and not self._is_alone:
             self.kernels.on_host.append(Relocation.of(self._schedule.steps, loop))
 
         def goes_on(done: Value) -> Value:
@@ -122,7 +126,11 @@ class ProgramCode:
             if loop.go is not None:
                 wanted = wanted & site.is_true(loop.go)
             if loop.tape is not None:
-                emit_growth(site, callback, wanted & (done >= site.size(sizes.symbol(loop.tape))))
+                is_full = wanted & (done >= site.size(sizes.symbol(loop.tape)))
+                if self._is_alone:
+                    status.report(site.workspace, TOO_MANY_STEPS, is_full)
+                else:
+                    emit_growth(site, callback, is_full)
             return wanted & status.is_clear(site.workspace)
 
         def step(state: list[Value]) -> list[Value]:
@@ -130,7 +138,8 @@ class ProgramCode:
             read_again(site, [loop])
             site.address(loop.counter).store(count - 1 - done if loop.reverse else done)
             self._steps(inside, loop.steps)
-            status.spend(site.workspace, site.tank or site.workspace, site.size(loop.work))
+            if not self._is_alone:
+                status.spend(site.workspace, site.tank or site.workspace, site.size(loop.work))
             return [goes_on(done + 1), done + 1]
 
         def run() -> None:

@@ -67,6 +67,11 @@ class Link(NamedTuple):
         shape = tuple(sizes.substitute(n, {ROWS: 1}) for n in kernel.extents[-2:])
         return cls(kernel.op.twin.name, kernel.operands[-1].dtype, shape, kernel.side_by_side)
 
+    def at_any_size(self) -> Link:
+        """With a fixed shape, whose method serves all the shapes that this one stands for."""
+        unknown = 1 if self.side_by_side else sizes.estimate(sizes.symbol("n"))
+        return self._replace(shape=tuple(n if isinstance(n, int) else unknown for n in self.shape))
+
 
 def linked(code: KernelCode, row: int) -> tuple[Value, Value]:
     """The function in that row of the table, and the address of the rest of the row."""

@@ -26,7 +26,7 @@ from staticad.ir import FLOAT64, Array, Body, Node, Shape, placeholder, sizes
 from staticad.ops import shapes
 from staticad.runtime.code import Constants
 from staticad.runtime.patterns import pattern_of
-from staticad.runtime.staging import as_array, compiled_for, example_of, traced_alone
+from staticad.runtime.staging import as_array, compiled_for, example_of
 from staticad.transforms import requests
 from staticad.transforms.lower import rolled_for_derivatives
 from staticad.transforms.requests import Operands
@@ -72,7 +72,8 @@ class Functions:
                 return [trace.new_handle(Value(y, Kind.ARRAY)) for y in nodes]
 
         given = [np.zeros(unknowns.size), *leaves]
-        traced = traced_alone("nlp", both, [example_of(leaf, as_array("nlp", leaf)) for leaf in given])
+        trace, examples = Trace(), [example_of(leaf, as_array("nlp", leaf)) for leaf in given]
+        traced = Traced.of(trace, functools.partial(both, trace), examples, "nlp")
         if traced.written or any(isinstance(cell, RandomKey) for cell in traced.cells.values()):
             with at_user_line("nlp"):
                 raise ValueError("the functions must not write states or draw random numbers; pass draws in args")

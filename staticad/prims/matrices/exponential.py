@@ -6,7 +6,7 @@ Its derivative along `e` is the upper right block of the exponential of `[[a, e]
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,15 @@ TAYLOR_DEGREE = 20  # Enough for float64 up to a norm of one.
 _POWERS = 4  # That are computed, so that Horner's rule takes as many terms at a step.
 
 
-def _exp_less_identity(a: Array) -> Any:
+def exp_less_identity(a: Any, product: Callable[[Any, Any], Any]) -> Any:
+    """Of arrays or of nodes."""
     powers = [a]
     while len(powers) < _POWERS:
-        powers.append(powers[-1] @ a)
+        powers.append(product(powers[-1], a))
     total = None
     for first in reversed(range(1, TAYLOR_DEGREE, _POWERS)):
         terms = sum(power * (1 / math.factorial(first + i)) for i, power in enumerate(powers))
-        total = terms if total is None else terms + powers[-1] @ total
+        total = terms if total is None else terms + product(powers[-1], total)
     return total
 
 
@@ -40,7 +41,7 @@ def _exp_kernel(a: Array) -> Any:
     n = a.shape[-1]
     stack = a.reshape(math.prod(a.shape[:-2]), n, n).astype(np.float64)
     squarings = np.maximum(np.frexp(np.abs(stack).sum(1).max(1, initial=0))[1], 0)
-    rest, ones = _exp_less_identity(np.ldexp(stack, -squarings[:, None, None])), np.ones(stack.shape[:2])
+    rest, ones = exp_less_identity(np.ldexp(stack, -squarings[:, None, None]), np.matmul), np.ones(stack.shape[:2])
     diagonal = np.arange(n)
     for done in range(squarings.max(initial=0)):
         active = squarings > done
@@ -88,8 +89,10 @@ class _ExpSlope(MatrixFunction):
     on_host = False
 
     def spelling(self, node: Node) -> Node | None:
-        a, e = node.inputs
-        return _corner(matrix_exp(_blocks(a, e / _scale(e))), a) * _scale(e)
+        return self.in_terms_of(matrix_exp, *node.inputs)
+
+    def in_terms_of(self, exponential: Callable[[Node], Node], a: Node, e: Node) -> Node:
+        return _corner(exponential(_blocks(a, e / _scale(e))), a) * _scale(e)
 
     def linear_in(self, node: Node) -> Sequence[Collection[int]]:
         return [(1,)]

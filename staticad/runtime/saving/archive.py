@@ -53,7 +53,7 @@ def write(path: PathLike, format: str, content: Mapping[str, Any], arrays: Mappi
     limits.MANIFEST.check(len(manifest))
     target = _file_named(path)
     is_stream = target.exists() and not target.is_file()
-    with _sending_to(target) if is_stream else _replacing(target) as file:
+    with _sending_to(target) if is_stream else replacing(target) as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.comment = _SEAL + bytes(_DIGITS)
             # A bare ZipInfo has a fixed date, so equal contents give equal files.
@@ -87,7 +87,7 @@ def _sending_to(target: Path) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
+def replacing(target: Path) -> Iterator[IO[bytes]]:
     target = target.resolve()  # A link is written through.
     if target.exists() and not os.access(target, os.W_OK):  # A rename would ignore the protection.
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))

@@ -51,11 +51,7 @@ def save_inference_model(
     """
     require_defaults("save_inference_model", kwargs, _SAVE_OPTIONS)
     path = archive.with_suffix(path_prefix, _SUFFIX)
-    feeds, fetches = _handles("feed_vars", feed_vars), _handles("fetch_vars", fetch_vars)
-    if program is None:
-        program = next((x._frame.trace for x in (*fetches, *feeds) if x._frame), default_main_program())  # type: ignore[assignment]
-    if not isinstance(program, Program):
-        raise TypeError(f"expected a Program, got {type(program).__name__}")
+    program, feeds, fetches = selected(program, feed_vars, fetch_vars)
     try:
         inputs, outputs = list(map(program.own, feeds)), list(map(program.own, fetches))
         if others := [x.name for x in feeds if program.inputs.get(x.name) is not x._node or inputs.count(x._node) > 1]:
@@ -78,6 +74,16 @@ def load_inference_model(path_prefix: PathLike, executor: Any = None, **kwargs: 
         graph = Reader(content, arrays.take)
     program = _assembled(graph)
     return [program, [graph.variables[x] for x in graph.feeds], [program.frames[0].handles[y] for y in graph.fetches]]
+
+
+def selected(program: Any, feed_vars: Any, fetch_vars: Any) -> tuple[Program, list[Handle], list[Handle]]:
+    """Without a `program`, that of the Variables."""
+    feeds, fetches = _handles("feed_vars", feed_vars), _handles("fetch_vars", fetch_vars)
+    if program is None:
+        program = next((x._frame.trace for x in (*fetches, *feeds) if x._frame), default_main_program())
+    if not isinstance(program, Program):
+        raise TypeError(f"expected a Program, got {type(program).__name__}")
+    return program, feeds, fetches
 
 
 def _handles(name: str, given: Any) -> list[Handle]:

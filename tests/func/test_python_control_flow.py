@@ -1,0 +1,139 @@
+"""Python's own `if` and `while` on values, under the derivatives that are not within `jit`."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import assert_close, random
+
+import staticad as sd
+from staticad import func
+from staticad.runtime.peeking import Peeker
+
+
+def root(a):
+    x = a if a > 1 else 1 + 0 * a
+    while abs(x * x - a) > 1e-14:
+        x = (x + a / x) / 2
+    return x
+
+
+@pytest.mark.parametrize("a", [4.0, 0.25])
+@pytest.mark.usefixtures("func_engine")
+def test_every_derivative_follows_the_path_taken(a):
+    first, second = 0.5 * a**-0.5, -0.25 * a**-1.5
+    got = [func.grad(root)(a), func.jacfwd(root)(a), func.jvp(root, (a,), (1.0,))[1], func.vjp(root, a)[1](1.0)[0]]
+    assert_close([*got, func.linearize(root, a)[1](1.0)], [first] * 5, 1e-9)
+    got = [func.grad(func.grad(root))(a), func.hessian(root)(a), func.jet(root, (a,), ([1.0, 0.0],))[1][1]]
+    assert_close(got, [second] * 3, 1e-9)
+
+
+def test_builtins_that_compare_or_count():
+    def f(x):
+        weights, order = [2, 3, 5], sorted(x)
+        return max(x) * weights[np.argmin(x)] + order[1] ** int(x[0]) + sum(x[i] for i in range(np.sum(x > 1)))
+
+    assert_close(func.grad(f)(np.array([2.5, 0.5, 4.0])), [5 + 1, 1, 3])
+
+
+def test_a_test_sees_writes_and_views():
+    def f(x):
+        y = x.copy()
+        view = y[1:]
+        y[1] = -x[0]
+        return view[0] ** 2 if view[0] < 0 and not np.isnan(y).any() else y[0]
+
+    assert_close(func.grad(f)(np.array([3.0, 1])), [6, 0])
+
+
+def test_a_loop_that_tests_a_derivative():
+    def lowest(a):
+        slope, x = func.grad(lambda x: np.exp(x) - a * x), 0.0 * a
+        while abs(slope(x)) > 1e-13:
+            x = x - slope(x) / func.grad(slope)(x)
+        return x
+
+    assert_close(func.grad(lowest)(3.0), 1 / 3, 1e-9)
+
+
+def test_a_derivative_through_values_that_were_tested_before():
+    def f(a):
+        def cube(x):
+            square = x * x
+            return square * x if square * x > 0 else x
+
+        return a * a if func.grad(cube)(a) > 11 else a
+
+    assert [func.grad(f)(a) for a in (2.0, 1.5)] == [4, 1]
+
+
+def test_a_test_of_compiled_parts():
+    def f(x):
+        total = sd.scan(lambda c, row: (c + row, None), 0.0, func.jit(np.square)(x))[0]
+        inner = func.checkpoint(lambda t: t if t > 1 else -t)
+        return inner(total + func.vmap(np.sin)(x).sum() * 0)
+
+    assert_close(func.grad(f)(np.ones(2)), [2, 2])
+    assert_close(func.grad(f)(np.full(2, 0.5)), [-1, -1])
+
+
+@pytest.mark.parametrize("slope", [func.grad, lambda f: lambda x: func.vjp(f, x)[1](1.0)[0]])
+def test_the_run_has_the_draws_that_were_tested(slope):
+    def f(x):
+        draw = sd.randn([], "float64")
+        return x * draw if draw > 0 else -x * draw
+
+    slopes = [float(slope(f)(1.0)) for _ in range(12)]
+    assert min(slopes) > 0
+    assert len(set(slopes)) == len(slopes)
+
+
+def test_a_state_is_tested_as_it_is_then_and_written_once():
+    count = sd.nn.State(0.0)
+
+    def f(x):
+        count.value += 1
+        return x * x if count.value > 1 else x
+
+    assert [func.grad(f)(3.0) for _ in range(2)] == [1, 6]
+    assert count.numpy() == 2
+
+
+def test_each_test_of_a_loop_computes_one_step(monkeypatch):
+    counts, needed = [], Peeker._needed
+    monkeypatch.setattr(Peeker, "_needed", lambda *given: counts.append(len(needed(*given)[0])) or needed(*given))
+
+    def f(x):
+        while x.sum() > 1e-3:
+            x = 0.9 * x
+        return x.sum()
+
+    assert_close(func.grad(f)(np.ones(2)), np.full(2, 0.9**73))
+    assert max(counts) < 12
+
+
+def branching(x):
+    return x if x > 0 else -x
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: func.jit(func.grad(branching))(1.0),
+        lambda: func.grad(func.jit(branching))(1.0),
+        lambda: func.grad(lambda a: func.jit(lambda x: x if a > 0 else -x)(a))(1.0),
+        lambda: func.vmap(func.grad(branching))(random(2)),
+        lambda: func.grad(lambda a: sd.scan(lambda c, _: (branching(c), None), a, length=2)[0])(1.0),
+    ],
+)
+def test_where_one_trace_serves_many_values_it_is_an_error(call):
+    with pytest.raises(TypeError, match=r"(?s)cond.*while_loop.*test_python_control_flow"):
+        call()
+
+
+def test_what_would_drop_a_derivative_stays_an_error():
+    for f in (float, math.sin):
+        with pytest.raises(TypeError, match="no value"):
+            func.grad(f)(1.0)
+    with pytest.raises(ValueError, match="ambiguous"):
+        func.grad(lambda x: x[0] if x > 0 else x[1])(np.ones(2))
