@@ -26,7 +26,7 @@ ways = pytest.mark.parametrize("way", [FromSource, FromMemory])
 
 def network(x):
     u = sd.static.nn.fc(sd.tanh(sd.static.nn.fc(x, 8)), 1)
-    return [u, ad.laplacian(u, x), *ad.grad(sd.sum(u * u), sd.default_main_program().all_parameters())]
+    return [u, ad.laplacian(u, x), *ad.grad(sd.sum(u * u), sd.static.default_main_program().all_parameters())]
 
 
 def loops(x):
