@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from staticad import prims
+from staticad.compiler.internal import hosted
 from staticad.compiler.kernels import Access, Apply, Call, Entry, HostKernel, Load, Map, Schedule, Store, all_steps
 from staticad.engines.failures import check_lines, status_of
-from staticad.ir import BOOL, FLOAT64, INT64, Dim, DType, Graph, Literal, Node, Requirement, sizes
+from staticad.ir import BOOL, FLOAT64, INT64, Dim, DType, Graph, Literal, Requirement, Source, sizes
 
 BAD_SIZES, TOO_MANY_STEPS = -2, -3
 LONGEST = 2**31 - 1
@@ -56,20 +57,20 @@ def statuses_of(program: Standalone) -> dict[int, Status]:
     return found
 
 
-def refusal(node: Node, reason: str) -> ValueError:
-    """By the name that the user called, and by the primitive's."""
-    op = node.op
-    name = node.attrs["function"] if op.name.startswith("hosted") else op.twin.name if hasattr(op, "twin") else op.name
-    if node.source is None:
+def refusal(name: str, source: Source | None, reason: str) -> ValueError:
+    """Of the primitive `name`. It also names what the user called."""
+    if source is None:
         return ValueError(f"{name} cannot leave Python: {reason}")
-    within = f", in {node.source.role}," if node.source.role not in ("", name) else ""
-    return ValueError(f"{name}{within} cannot leave Python: {reason}\n  {node.source}")
+    within = f", in {source.role}," if source.role not in ("", name) else ""
+    return ValueError(f"{name}{within} cannot leave Python: {reason}\n  {source}")
 
 
 def require_no_callbacks(schedule: Schedule) -> None:
     for step in all_steps(schedule.steps):
         if isinstance(step, Call) and isinstance(step.kernel, HostKernel):
-            raise refusal(step.origins[0], "compiled code calls back into Python for it")
+            op, node = step.kernel.op, step.origins[0]
+            name = node.attrs["function"] if op is hosted else op.twin.name
+            raise refusal(name, node.source, "compiled code calls back into Python for it")
 
 
 def sizing_kernel(program: Standalone, dims: Sequence[Dim]) -> Map:

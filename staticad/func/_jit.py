@@ -36,7 +36,6 @@ from staticad.runtime.staging import (
     example_of,
     gpu_among,
     task_for,
-    traced_alone,
 )
 
 _REMEMBERED = 1024
@@ -233,7 +232,7 @@ class Jitted(Transformed):
         call = Call(args, kwargs, *self._static)
         arrays = [as_argument("jit", x) for x in call.leaves]
         examples = list(map(example_of, call.leaves, arrays))
-        return traced_alone("jit", lambda _, *xs: call.apply(self._recipe.f, xs), examples), arrays
+        return Traced.of(Trace(), lambda *xs: call.apply(self._recipe.f, xs), examples, "jit"), arrays
 
 
 @transform

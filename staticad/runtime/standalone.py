@@ -67,7 +67,7 @@ def standalone(program: Program, given: Sequence[str], fetches: Sequence[Node], 
     others = _equals(lengths, binder.aliases) | dict.fromkeys(tapes, operator.index(max_steps))
     for name in sorted(binder.owners(symbols - {*lengths, *others})):
         raise _not_given(name)
-    needs = [Requirement(*(sizes.substitute(n, others) for n in need[:2]), need.equal) for need in task.needs]
+    needs = [Requirement(sizes.substitute(a, others), sizes.substitute(b, others), equal) for a, b, equal in task.needs]
     needs = [need for need in needs if sizes.symbols(need[:2]) <= {*lengths} and need.left != need.right]
     return Standalone(graph, lengths, others, needs, max_steps if tapes else None)
 
@@ -84,7 +84,8 @@ def _not_given(name: str) -> ValueError:
 def _require_closed(graph: Graph, keys: Collection[Node]) -> None:
     for node in graph.nodes:
         if any(x in keys for x in node.inputs):
-            raise refusal(node, "new draws at each call would take a state; feed them, or a key for staticad.random")
+            reason = "a new one at each call would take a state; feed the draws, or a key for staticad.random"
+            raise refusal("a random draw", node.source, reason)
     for node in graph.nodes:
         if node.op is INPUT and node not in graph.inputs:
             raise _not_given(node.attrs["name"])

@@ -18,13 +18,15 @@ ad = sd.autograd
 FIRST, SECOND = "first_order_grad", "second_order_grad"
 ROWS = range(len(CASES))
 SMOOTH_ROWS = [row for row in ROWS if CASES[row].smooth]
+NOT_EXPORTED = {"eig", "eigvals", "uniform", "rand", "randn", "standard_normal", "normal", "randint", "bernoulli"}
+NOT_EXPORTED.add("batch_norm")  # The others are refused. This row is in training mode, which export turns off.
 
 
 def matrix(rows, dtypes, wanted):
     """A test for each `wanted` combination, named so that `-k "softmax and float32"` selects."""
     combinations = []
     for row, dtype, (place, engine), prim in itertools.product(rows, dtypes, TARGETS, MATRIX["prim"]):
-        if wanted(dtype, engine, prim):
+        if wanted(dtype, engine, prim) and not (engine == "c" and CASES[row].op in NOT_EXPORTED):
             parts = [CASES[row].op, str(row), dtype, type(place).__name__, engine, "prim" if prim else "orig"]
             combinations.append(pytest.param(row, dtype, place, engine, prim, id="-".join(parts)))
     return pytest.mark.parametrize(("row", "dtype", "place", "engine", "prim"), combinations)

@@ -37,8 +37,13 @@ _LIBRARY = """
 """
 _RESERVED = {*_KEYWORDS.split(), *_LIBRARY.split(), *(name + end for name in _MATH.split() for end in ("", "f", "l"))}
 _SHOWN_TYPES = {
-    "float32": "float", "float64": "double", "int32": "int32_t", "int64": "int64_t", "bool": "uint8_t",
-    "complex64": "float _Complex", "complex128": "double _Complex",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int32_t",
+    "int64": "int64_t",
+    "bool": "uint8_t",
+    "complex64": "float _Complex",
+    "complex128": "double _Complex",
 }
 
 

@@ -82,7 +82,7 @@ class Source:
         for node in program.graph.all_nodes():
             op = node.op
             if isinstance(op, prims.special.Special) and op.is_called and op.libm is None:
-                raise refusal(node, "SciPy computes it, and C's math library has no such function")
+                raise refusal(op.twin.name, node.source, "SciPy computes it, and C's math library has no such function")
         schedule = make_schedule(program.graph, _MACHINE)
         require_no_callbacks(schedule)
         self._program, self._data = program, schedule.constants
