@@ -181,7 +181,7 @@ CASES = [
     *(factors("qr", np.linalg.qr, x) for x in (WIDE, WIDE.T)),
     *(factors("svd", lambda x: np.linalg.svd(x, full_matrices=False), x) for x in (WIDE, WIDE.T, WIDE[:, :3])),
     case("eig", lambda x: abs(np.linalg.eigvals(x)).sum(), TALL[:2], call=lambda x: sd.abs(sd.linalg.eig(x)[0]).sum()),
-    case("eigvals", np.trace, TALL[:2], call=lambda x: sd.real(sd.linalg.eigvals(x).sum())),
+    case("eigvals", lambda x: np.trace(x @ x), TALL[:2], call=lambda x: sd.real((sd.linalg.eigvals(x) ** 2).sum())),
     case("svdvals", np.linalg.svdvals, WIDE),
     *(case("norm", lambda x, p=p: np.linalg.norm(x, p), WIDE, p=p, axis=[0, 1]) for p in ("nuc", 2, -1, np.inf)),
     case("cholesky_solve", lambda b, a: scipy.linalg.cho_solve((a, True), b), COLUMN, np.tril(SQUARE)),

@@ -263,11 +263,6 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         """Nested lists of what stands for Python numbers."""
         return [row.tolist() for row in self] if self.ndim else self.item()
 
-    def __index__(self) -> int:
-        if self.dtype.kind != "i" or self.ndim:
-            raise TypeError(f"{self._node.type} cannot be interpreted as an integer")
-        return int(self)
-
     def __round__(self, ndigits: int | None = None) -> Any:
         return python_numbers.integer_in(self.round()) if ndigits is None else self.round(ndigits)
 

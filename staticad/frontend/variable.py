@@ -136,11 +136,6 @@ class Tensor(Handle, Dispatching):
         trace = trace_for([self])
         return None if trace is None else trace.value_now(self)
 
-    def __int__(self) -> int:
-        """Unlike `float`, it drops no derivative."""
-        value = self._value_now()
-        return int(Variable.numpy(self) if value is None else value)
-
     def __bool__(self) -> bool:
         if (value := self._value_now()) is not None:
             return bool(value)
@@ -303,4 +298,13 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
 
-    __float__ = __index__ = __complex__ = item = tolist = numpy
+    def __int__(self) -> int:
+        """Unlike `float`, it drops no derivative."""
+        value = self._value_now()
+        return int(self.numpy() if value is None else value)
+
+    def __index__(self) -> int:
+        value = self._value_now() if self.dtype.kind == "i" and not self.ndim else None
+        return int(self.numpy() if value is None else value)
+
+    __float__ = __complex__ = item = tolist = numpy

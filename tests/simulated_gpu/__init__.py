@@ -43,7 +43,7 @@ class Builder:
         return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
 
     def add(self, source):
-        kernels = source.removeprefix(translation_unit([]))
+        kernels = source[source.index('extern "C"') :]  # What comes before them is written anew for each build.
         self.sources.append(kernels)
         self._waiting.append(kernels)
 
