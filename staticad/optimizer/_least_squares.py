@@ -24,6 +24,7 @@ _FIRST_DAMPING = 1.0
 _LEAST_DAMPING = 1e-15
 _EASING, _STIFFENING = 3.0, 2.0
 _CORRECTIONS = 3
+_WORTH_THREADS = 1e10  # Operations in a step. Below that, BLAS's threads cost more than they gain on a busy machine.
 
 
 class _Point(NamedTuple):
@@ -52,6 +53,8 @@ class _Descent:
 
     def _evaluated(self, x: Array) -> _Point:
         x = joined(self._search.parts(x))  # Rounded, if the parameters are float32.
+        if self._search.ranks is not None:  # Their solves may round differently.
+            x = self._search.ranks.from_first(x)
         residual = self._residuals.at(x)
         loss = self._residuals.over_ranks(np.array(np.square(residual).sum())).item()
         self._search.note(x, loss)
@@ -105,6 +108,13 @@ class _Descent:
         return best
 
 
+def _blas_threads(problem: Residuals) -> int:
+    rows, columns = problem.over_ranks(np.array(problem.rows)).item(), problem.columns
+    if rows * columns * min(rows, columns) < _WORTH_THREADS:
+        return 1
+    return min(problem.search.blas_threads, thread_count())  # The ranks on one machine share its cores.
+
+
 def minimize_least_squares(
     residuals: Any,
     executor: Executor,
@@ -133,7 +143,6 @@ def minimize_least_squares(
             raise ValueError(f"tolerance must be at least 0 and less than 1, got {tolerance!r}")
     problem = Residuals(residuals, executor, feed, parameters, data_parallel)
     search = problem.search
-    search.blas_threads = min(search.blas_threads, thread_count())  # The ranks on one machine share its cores.
 
     def minimize(report: Callable[[Any], None]) -> Any:
         def result(steps: int, **outcome: Any) -> Any:
@@ -148,5 +157,5 @@ def minimize_least_squares(
             report(result(step + 1))
         return result(max_steps, success=False, message="The loss was still falling after `max_steps`.")
 
-    with search.blas.limit(limits=search.blas_threads):
+    with search.blas.limit(limits=_blas_threads(problem)):
         return search.run(minimize, callback, max_steps, progress)
