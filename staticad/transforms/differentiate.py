@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 
 from staticad import prims
 from staticad.ir import Graph, Node, SharingBuilder, building, derive_from, pack, toposort
+from staticad.ir.caching import cached_property
 from staticad.transforms import blocks, control
 from staticad.transforms.decompose import decompose
-from staticad.transforms.expand import expand
-from staticad.transforms.requests import Operands, Request, vjp
+from staticad.transforms.expand import expand, large_jacobian
+from staticad.transforms.requests import Operands, Request, jacobian, vjp
 from staticad.transforms.simplify import simplify
 from staticad.transforms.taylor import DriftDoesNotPay, Family, OrderMatters, Planner, Refused, families_of
 
@@ -57,6 +58,11 @@ class _Expansion:
         self._pinned = Counter([*kept, *(x for operands in roles for x in (*operands.inputs, *operands.cuts))])
         self._planner, self._tapes = planner, map(control.new_tape, itertools.count())
         self._planned: list[Node] = []
+        self._is_final = not kept
+
+    @cached_property
+    def _differentiated(self) -> set[Node]:
+        return set(toposort(x for node in self._graph.nodes if isinstance(node.op, Request) for x in node.inputs))
 
     def result(self) -> Graph:
         outputs = tuple(self._planner.resolved(self._graph.rewritten(self._visit).outputs))
@@ -90,6 +96,9 @@ class _Expansion:
             roles = Operands.of(operands, node.attrs)
             if op is vjp and self._optimize:
                 roles = self._without_spent_marks(roles)
+            is_last = op is jacobian and self._optimize and self._is_final and node not in self._differentiated
+            if is_last and (matrix := large_jacobian(roles, node.attrs, note)) is not None:
+                return pack.bind(matrix)
             return pack.bind(*expand(op, roles, node.attrs, note, literal=not self._optimize))
         attrs = {"tape": next(self._tapes)} if op is blocks.while_loop else op.shown(node)
         return pack.bind(*op.lower(*blocks.parts_of(operands, node.attrs), **attrs))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from staticad import prims
-from staticad.ir import BOOL, FLOAT64, INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes
+from staticad.ir import BOOL, FLOAT64, INT64, Attrs, Body, Node, Op, TensorType, placeholder, sizes, toposort
 from staticad.ops.indexing import Span, take
 from staticad.prims import Flows, Masked, NotLinearError
 from staticad.transforms import requests
@@ -15,9 +15,12 @@ from staticad.transforms.independence import rows_are_apart
 from staticad.transforms.linear import LinearMap, deferred, linearize
 from staticad.transforms.requests import Operands
 from staticad.transforms.row_by_row import NOTE, on_rows, row_by_row
+from staticad.transforms.sequencing import communicates
 from staticad.transforms.sweep import Sweep
 
 _DIRECTIONS_AT_A_TIME = 16  # Each holds all the intermediates of a whole batch.
+_FEWEST_ELEMENTS = 64  # Of outputs and of inputs. With fewer, a sweep has little to waste.
+_BY_ELEMENTS = "reverse mode, for each element on its own row"
 
 
 def expand(request: Op, operands: Operands, attrs: Attrs, note: Callable[[str], None], *, literal: bool) -> list[Node]:
@@ -114,11 +117,33 @@ def _jacobian(
     return matrix(None) if apart else row_by_row([sweep.map], lambda seeded: [matrix(seeded)])[0]
 
 
+def large_jacobian(operands: Operands, attrs: Attrs, note: Callable[[str], None]) -> Node | None:
+    """A whole Jacobian by the gradients of its elements, where that saves work. It must not be differentiated."""
+    rows, columns = (sizes.total(sizes.product(x.shape) for x in side) for side in operands[:2])
+    if not (isinstance(rows, int) and isinstance(columns, int)) or min(rows, columns) < _FEWEST_ELEMENTS:
+        return None
+    is_whole = (attrs["rows"], attrs["columns"]) == (Span(0, rows), Span(0, columns))
+    if not is_whole or attrs["batched"] or attrs.get("chunk") or any(map(communicates, toposort(operands.outputs))):
+        return None
+    from staticad.transforms.row_gradients import row_gradients
+
+    blocks = []
+    for y in operands.outputs:
+        own = Operands([y], operands.inputs, [prims.iota(sizes.product(y.shape))], operands.cuts)
+        # With more rows than columns, a forward sweep does shared work less often.
+        block = None if 0 in y.shape else row_gradients(own, operands.widest_input.dtype, may_share=rows < columns)
+        if block is None:
+            return None
+        blocks.append(block)
+    note(_BY_ELEMENTS)
+    return prims.concat(blocks, 0)
+
+
 def _jacobian_rows(operands: Operands, note: Callable[[str], None], forward: bool) -> Node:
     from staticad.transforms.row_gradients import row_gradients  # Few programs need it.
 
-    if (matrix := row_gradients(operands)) is not None:
-        note("reverse mode, for each element on its own row")
+    if (matrix := row_gradients(operands, FLOAT64)) is not None:
+        note(_BY_ELEMENTS)
         return matrix
     [y], inputs, [positions], cuts = operands
     chosen = take(prims.reshape(y, [sizes.product(y.shape)]), positions, 0)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from staticad import prims
-from staticad.ir import FLOAT64, INT64, Body, Node, TensorType, depending_on, placeholder, sizes, toposort
+from staticad.ir import INT64, Body, DType, Node, TensorType, depending_on, placeholder, sizes, toposort
 from staticad.prims import Masked, NotLinearError
 from staticad.transforms import control
 from staticad.transforms.blocks import vmap
@@ -18,8 +18,11 @@ from staticad.transforms.requests import Operands
 from staticad.transforms.sequencing import communicates
 
 
-def row_gradients(operands: Operands) -> Node | None:
-    """What `jacobian_rows` asks for, or None if each gradient would have to visit the whole batch."""
+def row_gradients(operands: Operands, dtype: DType, *, may_share: bool = True) -> Node | None:
+    """What `jacobian_rows` asks for, or None if each gradient would have to visit the whole batch.
+
+    Unless they `may_share`, it is also None if all gradients would go through the same arithmetic on the inputs.
+    """
     [y], inputs, [positions], cuts = operands.outputs, operands.inputs, operands.seeds, set(operands.cuts)
     position = placeholder(TensorType((), INT64))
     one = element(y, position, set(inputs), cuts)
@@ -30,12 +33,14 @@ def row_gradients(operands: Operands) -> Node | None:
     lengths = [sizes.product(type.shape) for node in shared for type in node.types]
     if any(node.op is control.loop for node in shared) or not all(sizes.at_most(n, columns) for n in lengths):
         return None
+    if not may_share and not all(node.op is prims.mark or isinstance(node.op, prims.View) for node in shared):
+        return None
     try:
         flows = linearize([one], inputs, cuts).transposed([one.type]).apply([Masked(prims.full((), 1, one.dtype))])
     except NotLinearError:  # A custom rule may serve forward mode alone.
         return None
     gradients = [flow.value if flow else prims.zeros_like(x) for flow, x in zip(flows, inputs, strict=True)]
-    row = prims.concat([prims.cast(prims.reshape(g, [sizes.product(g.shape)]), FLOAT64) for g in gradients], 0)
+    row = prims.concat([prims.cast(prims.reshape(g, [sizes.product(g.shape)]), dtype) for g in gradients], 0)
     return vmap.lower([positions], [Body([position], [row])], [True], None, None, None)[0]
 
 
