@@ -10,6 +10,7 @@ from numpy import dtype, finfo, iinfo, newaxis
 
 from staticad import autograd, base, device, fft, fluid, incubate, linalg, static, tree, utils
 from staticad.autograd import Hessian, Jacobian, jvp, vjp
+from staticad.autograd._products import dynamic_grad as grad
 from staticad.device import get_device, is_compiled_with_cuda, set_device
 from staticad.frontend import further_arguments as _further
 from staticad.frontend import tensor_names as _names
@@ -67,6 +68,7 @@ __all__ = [
     "func",
     "get_default_dtype",
     "get_device",
+    "grad",
     "iinfo",
     "in_dynamic_mode",
     "incubate",

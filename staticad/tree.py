@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "register_dataclass", "unflatten"]
+__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "reduce", "register_dataclass", "structure", "unflatten"]
 
 _NAMESPACE = "staticad"
 _T = TypeVar("_T")
@@ -32,6 +33,18 @@ def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
 def leaves(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]:
     """The leaves of `tree`, in the order of `flatten`."""
     return flatten(tree, is_leaf)[0]
+
+
+def structure(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
+    """The structure that `flatten` gives. Those of two trees can be compared."""
+    return flatten(tree, is_leaf)[1]
+
+
+def reduce(
+    function: Callable[[Any, Any], Any], tree: Any, initializer: Any = ..., is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
+    """`functools.reduce` over the leaves of `tree`, from `initializer` on if one is given."""
+    return functools.reduce(function, [*([] if initializer is ... else [initializer]), *leaves(tree, is_leaf)])
 
 
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""The names that Paddle 3.3 has and staticad lacks, and what to write in their place."""
+"""The names that Paddle 3.3 or JAX has and staticad lacks, and what to write in their place."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ NAMES = {
         argwhere audio autocast batch bfloat16 bincount callbacks check_shape dataset disable_compat
         disable_signal_handler distribution enable_compat enable_grad float float16 float8_e4m3fn float8_e5m2 flops
         from_dlpack geometric get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype get_cuda_rng_state
-        get_flags get_rng_state grad half hub inference int16 int8 io is_autocast_enabled is_compiled_with_rocm
+        get_flags get_rng_state half hub inference int16 int8 io is_autocast_enabled is_compiled_with_rocm
         is_compiled_with_xpu is_grad_enabled jit masked_select metric no_grad nonzero onnx pstring quantization range
         raw set_cuda_rng_state set_flags set_grad_enabled set_printoptions set_rng_state signal sparse special summary
         tensor text to_dlpack uint16 uint32 uint64 uint8 unique unique_consecutive vision
@@ -111,6 +111,10 @@ _REMEDIES = {
     "DataParallel": "use an optimizer's data_parallel, or func.pmap",
     "Model": "build a Program, and train it with an optimizer's minimize",
     "io": "feed NumPy's arrays",
+    "metric accuracy": "for an accuracy, write (logits.argmax(-1) == labels.squeeze(-1)).astype('float32').mean()",
+    "optimizer": "use staticad.optimizer, whose minimize_scipy has BFGS and L-BFGS",
+    "BatchNorm": "use nn.BatchNorm1D, BatchNorm2D or BatchNorm3D",
+    "LayerDict ParameterDict": "a plain dict among a Layer's attributes does the same",
     "case switch_case": "use static.nn.cond or func.switch",
     "Module": "use nn.Layer",
     "ModuleList": "use nn.LayerList",
@@ -121,14 +125,35 @@ _REMEDIES = {
     "svd_lowrank pca_lowrank": "use linalg.svd",
 }
 
+# What is asked of `func` by a script that has it in the place of `jax` or `jax.lax`.
+_FOR_JAX = {
+    "numpy scipy random tree": "use staticad.{name}",
+    "lax": "its loops and branches are in func itself, and the rest in staticad.numpy",
+    "tree_util": "use staticad.tree, whose names lack the prefix tree_",
+    "nn": "use staticad.nn.functional",
+    "config": "leave it out: arrays keep their dtypes, so float64 needs no switch",
+    "block_until_ready": "leave it out: results are finished when they are returned",
+    "debug": "use static.Print, or jit's check_nan",
+    "Array": "use numpy.ndarray",
+    "make_jaxpr": "use func.make_program",
+    "remat": "use func.checkpoint",
+    "pure_callback": "use static.py_func",
+    "select": "use staticad.numpy.where",
+    "map": "use func.vmap with a chunk_size, or func.scan",
+    "dynamic_slice dynamic_slice_in_dim": "write x[i : i + size], after clipping i if it may be out of range",
+    "dynamic_update_slice": "write x.at[i : i + size].set(update), after clipping i if it may be out of range",
+}
+
 
 def complaint(namespace: str, name: str) -> str:
     """The message of the AttributeError for `name` in one of staticad's namespaces."""
     path = namespace.partition(".")[2]
+    if path == "func" and (remedies := [remedy for names, remedy in _FOR_JAX.items() if name in names.split()]):
+        return f"JAX has {name}, but staticad.func does not: {remedies[0].format(name=name)}"
     if name not in NAMES.get(path, "").split():
         return f"module {namespace!r} has no attribute {name!r}"
     remedies = [remedy for names, remedy in _REMEDIES.items() if name in names.split()]
     if path == "static.nn" and not remedies:
-        remedies = ["use the Layer or the function for it in nn, if there is one"]
+        remedies = ["use the Layer or the function for it in nn, such as nn.Conv2D or nn.BatchNorm2D"]
     full_name = ".".join(filter(None, ["paddle", path, name]))
     return ": ".join([f"Paddle has {full_name}, but staticad does not", *remedies])

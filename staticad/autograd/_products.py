@@ -40,6 +40,33 @@ def gradients(
     return [g if derivative.reaches(i) and id(x) not in left_out else None for i, (x, g) in pairs]
 
 
+def dynamic_grad(
+    outputs: Any,
+    inputs: Any = None,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Any = None,
+) -> list[Variable | None]:
+    """`static.gradients`, as Paddle's dynamic mode spells it. The graph is always retained.
+
+    Without `create_graph`, the results are constants to later derivatives. An input that no path reaches is a
+    ValueError, or with `allow_unused` gets None.
+    """
+    with at_user_line("grad"):
+        if not are_handles(outputs):
+            raise TypeError("there is no tape; use func.grad on a function, or call this on a Program's Variables")
+        if not only_inputs:
+            raise ValueError("only_inputs must be true")
+    slopes = gradients(outputs, inputs, grad_outputs, None if no_grad_vars is None else as_list(no_grad_vars))
+    with at_user_line("grad"):
+        if not allow_unused and (unused := [i for i, slope in enumerate(slopes) if slope is None]):
+            raise ValueError(f"the outputs do not depend on input {unused[0]}; pass allow_unused=True to get None")
+    return slopes if create_graph else [None if slope is None else slope.detach() for slope in slopes]
+
+
 def vjp(func: Callable[..., Any], xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`func(*xs)`, and the product of `v` with its Jacobian, shaped like `xs`. `v` defaults to ones."""
     if not are_handles(xs):

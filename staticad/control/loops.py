@@ -119,11 +119,12 @@ def _length(shapes: Sequence[Sequence[Dim]], length: Any) -> Dim:
     return lengths[0]
 
 
-def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any = None, length: Any = None, reverse: bool = False) -> Any:
+def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any = None, length: Any = None, reverse: bool = False, unroll: int | bool = 1) -> Any:
     """Apply `carry, y = step(carry, x)` to each `x` along the first axis of `xs`; give the last carry and the ys.
 
     All three are trees, and `xs` and `y` may be None. Without `xs`, `length` is the number of steps. With `reverse`
     the steps run from the end, and the ys stay in the order of `xs`. `step` is traced once, whatever the length.
+    `unroll` is JAX's, and changes nothing: the compiler decides what to write out.
     """
     with at_user_line("scan"):
         checked_function(step)

@@ -17,7 +17,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.frontend.values import Kind, Value
-from staticad.frontend.variable import Variable
+from staticad.frontend.variable import Variable, with_masks_now
 from staticad.frontend.windows import distance, is_traced_slice
 from staticad.ir import Node, real_dtype, sizes
 from staticad.ops import Original, arithmetic, indexing, shapes, updating
@@ -116,6 +116,9 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
             other._doubt = "" if other is array else _LAYOUT_IN_DOUBT
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            with at_user_line("getitem"):
+                raise TypeError(f"an array has no column {index!r}; to keep a table's names, pass it as dict(table)")
         part = super().__getitem__(index)
         items = index if isinstance(index, tuple) else (index,)
         if not all(map(_is_basic, items)) or not (part.ndim or any(item is ... for item in items)):
@@ -129,7 +132,11 @@ class TracedArray(Variable, kinds=(Kind.ARRAY, Kind.SCALAR, Kind.NUMBER)):
         )
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._store(as_numpy(updating.setitem, self, index, value))
+        try:
+            written = as_numpy(updating.setitem, self, index, value)
+        except (TypeError, ValueError):  # Only now, since a plain mask is compiled in, and a computed one is not.
+            written = None
+        self._store(as_numpy(updating.setitem, self, with_masks_now(index), value) if written is None else written)
         if self._root._on_assignment is not None:
             self._root._on_assignment(self._root)
 

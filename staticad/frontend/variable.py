@@ -129,7 +129,7 @@ class Tensor(Handle, Dispatching):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return apply(indexing.getitem, self, index, dialect=self._dialect)
+        return apply(indexing.getitem, self, with_masks_now(index), dialect=self._dialect)
 
     def _value_now(self) -> Array | None:
         self._require_open(TypeError)
@@ -181,6 +181,14 @@ class Tensor(Handle, Dispatching):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+
+
+def with_masks_now(index: Any) -> Any:
+    """The index with its computed masks as plain ones, where they have values: under a derivative alone."""
+    if type(index) is tuple:
+        return tuple(map(with_masks_now, index))
+    is_mask = isinstance(index, Variable) and index.dtype.kind == "b" and index.ndim
+    return index if not is_mask or (value := index._value_now()) is None else value
 
 
 _signature = functools.cache(inspect.signature)
@@ -276,9 +284,11 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
         trace.declare(self)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        if (deferral := deferral_of_scipy()) is None:
-            self.numpy()
-        return deferral
+        if (deferral := deferral_of_scipy()) is not None:
+            return deferral
+        if self.dtype.kind in "ib" and (value := self._value_now()) is not None:  # These have no derivative to drop.
+            return np.array(value, *args[:1])
+        self.numpy()
 
     def numpy(self, *args: Any, **kwargs: Any) -> NoReturn:
         """An error, since it has no value yet."""
@@ -296,7 +306,21 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
             if len(self._frame.trace.frames) > 1
             else "fetch it with Executor.run"
         )
+        if self.dtype.kind == "i" and len(self._frame.trace.frames) > 1:
+            remedy = (
+                "to index a list, or an array that was made outside the function, write to_tensor(array)[index];"
+                " for range or a shape, use func.fori_loop or make the argument static; and import staticad.numpy and"
+                " staticad.scipy in place of NumPy, SciPy and math"
+            )
         raise TypeError(f"{self.name!r} has no value until the program runs; {remedy}\n  {user_line()}")
+
+    def __format__(self, spec: str) -> str:
+        """Text drops no derivative, so it shows the value where there is one."""
+        if self._frame.is_open and (value := self._value_now()) is not None:
+            return format(value[()], spec)
+        if spec:
+            raise TypeError(f"{self.name!r} has no value until the program runs; use static.Print\n  {user_line()}")
+        return repr(self)
 
     def __int__(self) -> int:
         """Unlike `float`, it drops no derivative."""

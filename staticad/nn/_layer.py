@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import Counter, UserDict, UserList, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import unique_name
 from staticad.frontend.states import Holder, Parameter, State, convert, is_tracing, set_values
 from staticad.ir import as_dtype, complex_dtype
+from staticad.nn._buffers import Buffer, saved
 from staticad.nn._parameters import new_parameter
 from staticad.nn.initializer import Initializer
 from staticad.runtime.places import CPUPlace, CUDAPlace
@@ -31,6 +32,10 @@ def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, list | tuple | deque | UserList):
         return enumerate(value)
     return ()
+
+
+def _joined(prefix: str, path: str) -> str:
+    return f"{prefix}.{path}" if prefix and path else prefix or path
 
 
 class Layer(Holder):
@@ -52,6 +57,17 @@ class Layer(Holder):
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
         return self.forward(*inputs, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(held := vars(self).get(name), Buffer) and not isinstance(value, State | None):
+            held.value = value
+        else:
+            super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        parts = list(self._own_members())
+        lines = (f"({path}): {member!r}".replace("\n", "\n  ") for path, member in parts)
+        return type(self).__name__ + "(" + "".join(f"\n  {line}" for line in lines) + ("\n)" if parts else ")")
 
     def create_parameter(
         self,
@@ -93,6 +109,14 @@ class Layer(Holder):
         setattr(self, name, sublayer)
         return sublayer
 
+    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
+        """Keep `tensor` under `name` as a state that is not trained. Assigning to that attribute then writes to it.
+
+        A Variable is computed now, once. Without `persistable`, it is left out of `state_dict`.
+        """
+        with at_user_line("register_buffer"):
+            super().__setattr__(name, None if tensor is None else Buffer(tensor, is_saved=persistable))
+
     def _members(self) -> Iterator[tuple[str, State | Layer]]:
         """This layer, and each state and layer inside it once, with its dotted path."""
         seen: set[int] = set()
@@ -113,6 +137,14 @@ class Layer(Holder):
 
         return walk("", self)
 
+    def _own_members(self) -> Iterator[tuple[str, State | Layer]]:
+        """Those that are inside it, but inside no other layer there."""
+        inner = None
+        for path, member in self._members():
+            if path and not (inner and path.startswith(inner)):
+                inner = f"{path}."
+                yield path, member
+
     def states(self, *kinds: type[State]) -> dict[str, State]:
         """Each state once, parameters included, by its dotted path; or those of `kinds`, such as `ParamState`."""
         return {path: member for path, member in self._members() if isinstance(member, kinds or State)}
@@ -120,6 +152,30 @@ class Layer(Holder):
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         """The layers inside this one, at any depth."""
         return [member for path, member in self._members() if isinstance(member, Layer) and (path or include_self)]
+
+    def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, Layer]]:
+        """The `sublayers`, each with its dotted path after `prefix`."""
+        return ((_joined(prefix, path), x) for path, x in self._members() if isinstance(x, Layer) and (path or include_self))
+
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
+        """The layers directly inside this one, with their paths."""
+        return ((path, member) for path, member in self._own_members() if isinstance(member, Layer))
+
+    def children(self) -> Iterator[Layer]:
+        """The layers directly inside this one."""
+        return (layer for _, layer in self.named_children())
+
+    def apply(self, fn: Callable[[Layer], Any]) -> Self:
+        """Call `fn` once on each layer, on the inner ones first and on this one last, and return it."""
+        enclosing: list[tuple[str, Layer]] = []
+        for path, layer in list(self.named_sublayers()):
+            while enclosing and not path.startswith(f"{enclosing[-1][0]}."):
+                fn(enclosing.pop()[1])
+            enclosing.append((path, layer))
+        for _, layer in reversed(enclosing):
+            fn(layer)
+        fn(self)
+        return self
 
     def train(self) -> None:
         """Make later calls of this layer and those inside it drop out and use batch statistics. It is the default."""
@@ -163,23 +219,42 @@ class Layer(Holder):
         """`to(dtype=dtype)`."""
         return self.to(dtype=dtype)
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, with its dotted path."""
-        return ((path, member) for path, member in self._members() if isinstance(member, Parameter))
+    def _named_states(self, prefix: str, include_sublayers: bool) -> Iterator[tuple[str, State]]:
+        members = self._members() if include_sublayers else self._own_members()
+        return ((_joined(prefix, path), member) for path, member in members if isinstance(member, State))
 
-    def parameters(self) -> list[Parameter]:
+    def named_parameters(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its dotted path after `prefix`."""
+        return ((path, x) for path, x in self._named_states(prefix, include_sublayers) if isinstance(x, Parameter))
+
+    def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         """The parameters of this layer and of those inside it."""
-        return [parameter for _, parameter in self.named_parameters()]
+        named = self.named_parameters() if include_sublayers else self.named_parameters(include_sublayers=False)
+        return [parameter for _, parameter in named]
+
+    def named_buffers(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, State]]:
+        """Each state that is no parameter, with its dotted path after `prefix`."""
+        return ((path, x) for path, x in self._named_states(prefix, include_sublayers) if not isinstance(x, Parameter))
+
+    def buffers(self, include_sublayers: bool = True) -> list[State]:
+        """The states that are no parameters."""
+        return [state for _, state in self.named_buffers("", include_sublayers)]
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of each state's value, by its path."""
-        states = self.states()
+        states = saved(self.states())
         arrays = cells.read([state._cell for state in states.values()])
         return {path: array.copy() for path, array in zip(states, arrays, strict=True)}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Set every state from a `state_dict`. If one is missing or does not fit, none is changed."""
-        stored = self.states()
+        stored = saved(self.states())
         if absent := [path for path in stored if path not in state_dict]:
             raise KeyError(f"the state dict has no value for {', '.join(absent)}")
         set_values([(state, state_dict[path]) for path, state in stored.items()])
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Paddle's other name for `set_state_dict`."""
+        self.set_state_dict(state_dict)
+
+    load_dict = set_dict

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import generator
+from staticad.frontend.states import State, is_tracing
 from staticad.ir import Array
 from staticad.lazy import lacking as _lacking
 
@@ -31,6 +33,14 @@ __all__ = [
 
 class Initializer:
     """The base of all initializers."""
+
+    def __call__(self, param: State) -> None:
+        """Give `param` a new initial value, which it takes now and whenever the startup program runs."""
+        with at_user_line(type(self).__name__):
+            if not isinstance(param, State) or is_tracing():
+                raise TypeError(f"expected a parameter, outside any traced function, got {type(param).__name__}")
+            param.set_value(self._sample(tuple(param.shape)).astype(param.dtype))
+        param._cell.initial = param._cell.array
 
     def _sample(self, shape: tuple[int, ...]) -> Array:
         raise NotImplementedError

@@ -154,6 +154,8 @@ def mish(x: Node) -> Node:
 @original(namespaces=_FUNCTIONAL)
 def one_hot(x: Positions, num_classes: int) -> Node:
     """float32 rows of `num_classes` elements, with a one at each position in `x`."""
-    shape = (*x.shape, integer(num_classes, "num_classes"))
+    if integer(num_classes, "num_classes") < 0:
+        raise ValueError("give num_classes, since without it the shape would depend on data")
+    shape = (*x.shape, num_classes)
     positions = prims.unreduce(prims.check_index(x, num_classes), shape, [x.ndim])
     return prims.cast(prims.equal(positions, prims.iota(num_classes)), FLOAT32)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from staticad.frontend.lines import at_user_line
+from staticad.frontend.program import trace_for
+from staticad.frontend.states import Parameter, is_tracing
 from staticad.frontend.tensor_names import ALIASES, HOMES, IN_PLACE
 from staticad.frontend.trace import Handle
 from staticad.frontend.variable import Variable
@@ -39,6 +41,21 @@ def written(what: str, x: Any, result: Any) -> Any:
             raise TypeError(f"{result.dtype} cannot be stored in an array of {x.dtype}; write `x = ...` for it")
         x[...] = result
     return x
+
+
+def _refuse_as_initializer(what: str, x: Any) -> None:
+    if isinstance(x, Parameter) and x.trainable and trace_for() is not None and not is_tracing():
+        with at_user_line(what):
+            raise TypeError(
+                f"in a Program this would overwrite {x.name!r} in every run, so it could not be trained; to initialize"
+                " it, call one of nn.initializer on it, as in nn.initializer.Normal(0, 0.1)(parameter)"
+            )
+
+
+def filled(what: str, x: Any, result: Any) -> Any:
+    """`written`, for a result that does not depend on what `x` held."""
+    _refuse_as_initializer(what, x)
+    return written(what, x, result)
 
 
 def _rebound(name: str, x: Any, result: Any) -> Any:
@@ -87,6 +104,7 @@ def increment(x: Any, value: float = 1.0, name: str | None = None) -> Any:
 
 def fill_(x: Any, value: Any) -> Any:
     """Set every element to `value`."""
+    _refuse_as_initializer("fill_", x)
     x[...] = value
     return x
 

@@ -12,7 +12,7 @@ from staticad.frontend.calls import apply
 from staticad.numpy._mirror import Either, Traced, as_traced
 from staticad.ops import auxiliary
 from staticad.tensors.calls import Floats, op, tensor_function
-from staticad.tensors.in_place import written
+from staticad.tensors.in_place import filled
 from staticad.tensors.ordering import searchsorted
 
 
@@ -96,7 +96,7 @@ def _fractions_like(x: Traced) -> Any:
 
 def uniform_(x: Any, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Any:
     """Fill `x` with what `uniform` draws, and return it."""
-    return written("uniform_", x, _uniform_like(x, min, max, seed))
+    return filled("uniform_", x, _uniform_like(x, min, max, seed))
 
 
 @tensor_function
@@ -106,29 +106,29 @@ def _uniform_like(x: Traced, low: float, high: float, seed: int) -> Any:
 
 def normal_(x: Any, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Any:
     """Fill `x` with normal random numbers, and return it."""
-    return written("normal_", x, randn_like(x) * std + mean)
+    return filled("normal_", x, randn_like(x) * std + mean)
 
 
 def log_normal_(x: Any, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Any:
     """Fill `x` with the exponentials of normal random numbers, and return it."""
-    return written("log_normal_", x, op.exp(randn_like(x) * std + mean))
+    return filled("log_normal_", x, op.exp(randn_like(x) * std + mean))
 
 
 def bernoulli_(x: Any, p: Any = 0.5, name: str | None = None) -> Any:
     """Fill `x` with ones at the probability `p` and else with zeros, and return it."""
-    return written("bernoulli_", x, op.less_equal(_fractions_like(x), p))
+    return filled("bernoulli_", x, op.less_equal(_fractions_like(x), p))
 
 
 def exponential_(x: Any, lam: float = 1.0, name: str | None = None) -> Any:
     """Fill `x` with exponential random numbers of the rate `lam`, and return it."""
-    return written("exponential_", x, -op.log(_fractions_like(x)) / lam)
+    return filled("exponential_", x, -op.log(_fractions_like(x)) / lam)
 
 
 def geometric_(x: Any, probs: Any, name: str | None = None) -> Any:
     """Fill `x` with `log(u) / log(1 - probs)` for uniform `u`, and return it. As in Paddle, that is not rounded."""
-    return written("geometric_", x, op.log(_fractions_like(x)) / op.log1p(op.neg(probs)))
+    return filled("geometric_", x, op.log(_fractions_like(x)) / op.log1p(op.neg(probs)))
 
 
 def cauchy_(x: Any, loc: Any = 0, scale: Any = 1, name: str | None = None) -> Any:
     """Fill `x` with numbers from Cauchy's distribution, and return it."""
-    return written("cauchy_", x, op.tan(math.pi * (_fractions_like(x) - 0.5)) * scale + loc)
+    return filled("cauchy_", x, op.tan(math.pi * (_fractions_like(x) - 0.5)) * scale + loc)

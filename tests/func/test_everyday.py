@@ -342,3 +342,28 @@ MISTAKES = [
 def test_a_mistake_says_what_to_do(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_trees_are_reduced_and_compared():
+    tree = {"b": [2, 3], "a": 1, "c": None}
+    assert sd.tree.reduce(operator.sub, tree) == -4 and sd.tree.reduce(operator.sub, tree, 10) == 4
+    assert sd.tree.structure(tree) == sd.tree.structure(sd.tree.map(str, tree)) != sd.tree.structure([1, 2, 3])
+
+
+def test_scan_takes_jaxs_unroll():
+    assert func.scan(lambda total, x: (total + x, None), 0, np.arange(5), unroll=2)[0] == 10
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "remedy"),
+    [
+        (lambda: func.random, AttributeError, r"use staticad\.random"),
+        (lambda: func.dynamic_slice, AttributeError, r"x\[i : i \+ size\]"),
+        (lambda: func.jit(lambda i: np.ones(2)[i])(1), TypeError, r"runs; to index a list"),
+        (lambda: func.jit(lambda table: table["t"])(np.ones(2)), TypeError, r"dict\(table\)"),
+        (lambda: func.jit(lambda x: x.at[5].get(mode="fill", fill_value=0))(np.ones(2)), TypeError, "clip the index"),
+    ],
+)
+def test_a_habit_that_does_not_carry_over_says_what_to_write(mistake, error, remedy):
+    with pytest.raises(error, match=remedy):
+        mistake()

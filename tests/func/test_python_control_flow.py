@@ -137,3 +137,41 @@ def test_what_would_drop_a_derivative_stays_an_error():
             func.grad(f)(1.0)
     with pytest.raises(ValueError, match="ambiguous"):
         func.grad(lambda x: x[0] if x > 0 else x[1])(np.ones(2))
+
+
+def piecewise(x):
+    y, positive = 0 * x, x > 0
+    y[positive] = np.log(x[positive])
+    y[~positive] += x[~positive] ** 2
+    return y.sum()
+
+
+TABLE = np.array([5.0, 6, 7])
+
+
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (piecewise, lambda x: np.where(x > 0, 1 / x, 2 * x)),
+        (lambda x: TABLE[x > 0] @ x[x > 0], lambda x: TABLE * (x > 0)),
+        (lambda x: np.outer(x, TABLE)[x > 0, 1:].sum(), lambda x: 13 * (x > 0)),
+        (lambda x: TABLE[np.argsort(x)] @ x, lambda x: TABLE[np.argsort(x)]),
+    ],
+)
+def test_masks_and_positions_have_values(f, slope):
+    for x in np.array([[1.0, -2, 3], [-1, 4, 2], [-3, -1, -2]]):
+        assert_close(func.grad(f)(x), slope(x))
+    with pytest.raises(TypeError, match=r"where\(mask|to_tensor\(array\)|has no value"):
+        func.jit(func.grad(f))(x)
+
+
+def test_text_shows_a_value_where_there_is_one():
+    shown = []
+
+    def f(x):
+        shown.append(f"{x * x:.2f}")
+        return x * x
+
+    assert func.grad(f)(1.5) == 3 and shown == ["2.25"]
+    with pytest.raises(TypeError, match=r"use static\.Print"):
+        func.jit(f)(1.5)

@@ -222,3 +222,17 @@ assert not {"paddle", "staticad.numpy"} & sys.modules.keys()
     assert no_grad.startswith("Paddle has paddle.no_grad, but staticad does not: there is no tape")
     assert backward.startswith("Paddle has paddle.Tensor.backward") and "autograd.grad" in backward
     assert nothing == "module 'staticad.static' has no attribute 'nothing'"
+
+
+def test_the_gradient_of_dynamic_mode_works_in_a_program():
+    with sd.program_guard(main := sd.Program()):
+        x, unused = sd.data("x", [3], "float64"), sd.data("unused", [1], "float64")
+        x.stop_gradient = unused.stop_gradient = False
+        [slope], [constant] = sd.grad(x**3, x, create_graph=True), sd.grad([x**3], [x], 2 * sd.ones_like(x))
+        fetches = [slope, *sd.grad(slope, x), *sd.grad(constant * x, x)]
+        assert sd.grad(x**2, [x, unused], allow_unused=True)[1] is None
+        with pytest.raises(ValueError, match="input 1; pass allow_unused"):
+            sd.grad(x**2, [x, unused])
+    assert_close(sd.Executor().run(main, {"x": X}, fetches), [3 * X**2, 6 * X, 6 * X**2])
+    with pytest.raises(TypeError, match=r"use func\.grad on a function"):
+        sd.grad(np.sin)
