@@ -119,7 +119,14 @@ def _length(shapes: Sequence[Sequence[Dim]], length: Any) -> Dim:
     return lengths[0]
 
 
-def scan(step: Callable[[Any, Any], Any], init: Any, xs: Any = None, length: Any = None, reverse: bool = False, unroll: int | bool = 1) -> Any:
+def scan(
+    step: Callable[[Any, Any], Any],
+    init: Any,
+    xs: Any = None,
+    length: Any = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> Any:
     """Apply `carry, y = step(carry, x)` to each `x` along the first axis of `xs`; give the last carry and the ys.
 
     All three are trees, and `xs` and `y` may be None. Without `xs`, `length` is the number of steps. With `reverse`

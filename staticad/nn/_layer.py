@@ -155,7 +155,9 @@ class Layer(Holder):
 
     def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, Layer]]:
         """The `sublayers`, each with its dotted path after `prefix`."""
-        return ((_joined(prefix, path), x) for path, x in self._members() if isinstance(x, Layer) and (path or include_self))
+        return (
+            (_joined(prefix, path), x) for path, x in self._members() if isinstance(x, Layer) and (path or include_self)
+        )
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
         """The layers directly inside this one, with their paths."""

@@ -95,7 +95,9 @@ _update = Mirror(_plain_update, _traced_update)
 _update.__name__ = "at"
 
 
-def _check_options(mode: str | None = None, indices_are_sorted: bool = False, unique_indices: bool = False, fill_value: Any = None) -> None:
+def _check_options(
+    mode: str | None = None, indices_are_sorted: bool = False, unique_indices: bool = False, fill_value: Any = None
+) -> None:
     """The two flags are promises, which change no result. `fill_value` serves only a mode that is refused."""
     if mode not in (None, "promise_in_bounds"):
         raise TypeError(f"at: mode={mode!r} is not built, and an index out of range is an error; clip the index first")

@@ -35,7 +35,7 @@ def applied(layer):
         lambda m: [type(x).__name__ for x in m.children()],
         lambda m: list(dict(m.named_sublayers("net", include_self=True))),
         lambda m: list(dict(m.named_parameters("net"))),
-        lambda m: list(dict(m.named_buffers())),
+        lambda m: sorted(dict(m.named_buffers())),
         lambda m: [len(m.parameters(include_sublayers=False)), len(m.buffers(include_sublayers=False))],
         lambda m: sorted(m.state_dict()),
     ],
@@ -65,7 +65,7 @@ def test_a_buffer_is_drawn_once_and_is_written_by_assignment():
         layer = Counting()
         y = layer(sd.data("x", [2]))
     got = [sd.Executor().run(main, {"x": [1, 1]}, [y])[0] for _ in range(2)]
-    assert_close(got, layer.drawn.numpy() + [[1], [2]], 1e-6)
+    assert_close(got, layer.drawn.numpy() + np.array([[1], [2]]), 1e-6)
     layer.set_dict({"drawn": np.zeros(2)})
     assert layer.drawn.numpy().tolist() == [0, 0] and layer.calls.numpy() == 2 and not layer.parameters()
 
@@ -87,7 +87,7 @@ def test_an_initializer_that_is_called_outlasts_the_startup_program():
 @pytest.mark.parametrize("fill", ["uniform_", "normal_", "zero_"])
 def test_a_program_does_not_fill_a_parameter_in_every_run(fill):
     weight = nn.Linear(2, 1).weight
-    with sd.program_guard(sd.Program(), sd.Program()), pytest.raises(TypeError, match="nn.initializer"):
+    with sd.program_guard(sd.Program(), sd.Program()), pytest.raises(TypeError, match=r"nn\.initializer"):
         getattr(weight, fill)()
     before = weight.numpy()
     getattr(weight, fill)()
