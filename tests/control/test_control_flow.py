@@ -105,6 +105,7 @@ def test_value_gradient_and_hessian(f, prim, engine):
 
 @pytest.mark.usefixtures("func_engine")
 @functions
+@pytest.mark.sampled()
 def test_every_mix_of_modes_agrees(f):
     want = func.hessian(f)(X)
     for outer, inner in [(func.jacrev, func.jacrev), (func.jacrev, func.jacfwd), (func.jacfwd, func.jacfwd)]:
@@ -112,6 +113,7 @@ def test_every_mix_of_modes_agrees(f):
 
 
 @pytest.mark.parametrize("f", [swapping, newton, branching], ids=lambda f: f.__name__)
+@pytest.mark.sampled()
 def test_third_order(f):
     assert_matches_differences(func.jacrev(func.jacrev(func.grad(f)))(X).reshape(9, 3), func.jit(func.hessian(f)), X)
 

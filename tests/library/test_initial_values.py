@@ -24,6 +24,7 @@ def last(slope, end, start=ONE, **options):
 
 
 @methods
+@pytest.mark.sampled()
 def test_samples_and_their_derivatives_by_rate_start_and_times(method):
     def sampled(p):
         times = p[2] + np.array([0, 0.3, 0.31, 1.5]) * p[3]
@@ -134,6 +135,7 @@ SWITCHES = {
 @pytest.mark.parametrize(
     "name", ["lag", "equal lags", "map", *(pytest.param(name, marks=slow) for name in list(SWITCHES)[1:])]
 )
+@pytest.mark.sampled()
 def test_the_time_of_a_switch_has_its_derivative(name):
     slope, exact = SWITCHES[name]
     p = np.array([0.65, 0.65])

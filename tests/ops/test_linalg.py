@@ -13,6 +13,7 @@ ad, linalg = sd.autograd, sd.linalg
 
 @engines
 @pytest.mark.parametrize(("n", "rank"), [(3, 0), (4, 2), (6, 6), (6, 5), (6, 4), (6, 3), (7, 0)])
+@pytest.mark.sampled("n")
 def test_a_determinant_to_third_order_at_any_rank(n, rank, engine):
     a, direction = random(n, rank, low=-1) @ random(rank, n, low=-1), random(n, n, seed=1, low=-1)
 

@@ -73,9 +73,8 @@ def test_the_vocabulary_only_grows():
 
 
 def test_every_block_and_request_has_a_name():
-    assert {op for module in (blocks, requests) for op in vars(module).values() if isinstance(op, Op)} <= {
-        *vocabulary.names()
-    }
+    ops = {op for module in (blocks, requests) for op in vars(module).values() if isinstance(op, Op)}
+    assert ops - {*vocabulary.names()} == {requests.jacobian_rows}  # Only a search makes it, in a copy of the Program.
 
 
 def test_every_op_comes_back(tmp_path):

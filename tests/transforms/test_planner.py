@@ -83,6 +83,7 @@ def test_partials_to_third_order_and_a_gradient_through_them(name, prim):
 
 
 @pytest.mark.parametrize("name", FIELDS)
+@pytest.mark.sampled()
 def test_a_wide_weighted_laplacian_beside_its_gradient(name):
     def f(x):
         u = FIELDS[name](x)
