@@ -23,7 +23,8 @@ def _folder_of(package: str) -> str:
 
 
 _FOREIGN = (_folder_of("numpy"), _folder_of("scipy"))
-_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, functools.__file__, *_FOREIGN)
+_OWN = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARY = (_OWN, contextlib.__file__, functools.__file__, *_FOREIGN)
 
 
 def user_line(called: str = "") -> Source | None:
@@ -31,6 +32,10 @@ def user_line(called: str = "") -> Source | None:
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY):
         frame = frame.f_back
     return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno, called)
+
+
+def is_own(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_OWN)
 
 
 def foreign_caller() -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from staticad import prims
 from staticad.frontend.cells import Cell, RandomKey
+from staticad.frontend.peeked import Peeked
 from staticad.frontend.settings import SETTINGS
 from staticad.frontend.values import Kind, Value
 from staticad.ir import INPUT, Array, Dim, Node, Requirement, sizes
@@ -38,6 +39,7 @@ class Frame:
     index: Node | None = None  # The number of the step or the row, which sets its random draws apart.
     axis: Axis | None = None
     is_plain: bool = False  # Whether it always runs, and on outer values alone, so that its own hold outside too.
+    is_one_call: bool = False  # Whether it is of a custom function or its rule, which get this call's arguments alone.
     is_open: bool = True
     checks_nan: bool = False  # Of an isolated one: whether a NaN or inf in its results fails the run.
     handles: dict[Node, Handle] = field(default_factory=dict)
@@ -106,7 +108,8 @@ class Trace:
         self.steps: dict[Cell, tuple[Node, ...]] = {}  # The values that optimizers wrote.
         self.assumed: dict[Requirement, Node] = {}  # What Python code was told of unknown sizes.
         self.watcher: Watcher | None = None
-        self.peek: Callable[[Node], Array] | None = None  # Gives values, if it is made for one call and then run.
+        self.peek: Callable[[Node], Array | None] | None = None  # Gives values, if it is made for one call and then run.
+        self.peeked = Peeked()
         self.transposed: dict[Node, bool] = {}  # Whether NumPy might lay a value out in another order than C's.
         self.ranks: prims.Ranks | None = None  # Those that share its batch, once it has been said that some do.
         self.narrowings = 0  # How often a weak value has taken a narrower dtype.
@@ -151,10 +154,11 @@ class Trace:
         return handle._operand() if handle._cell is None else Value(self.read(handle._cell), self.kind)
 
     def value_now(self, handle: Handle) -> Array | None:
-        """None if it has no one value: in a Program, or within `jit`, a map, a loop, a branch or a custom rule."""
+        """None if it has no one value: in a Program, or within `jit`, a map, a loop or a branch, or as a tangent."""
         inner = self.frames[2:]  # After the top level comes the call itself.
-        if self.peek is None or not all(frame.is_plain for frame in inner):
+        if self.peek is None or not all(frame.is_plain or frame.is_one_call for frame in inner):
             return None
+        self.peeked.count += 1
         return self.peek(self.value_of(handle).node)
 
     def versions_of(self, handle: Handle) -> list[Node]:

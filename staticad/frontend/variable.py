@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -14,7 +15,7 @@ from staticad import ops
 from staticad.frontend import further_arguments, tensor_names
 from staticad.frontend.array_methods import METHODS
 from staticad.frontend.calls import apply, lift
-from staticad.frontend.lines import at_user_line, foreign_caller, user_line
+from staticad.frontend.lines import at_user_line, foreign_caller, is_own, user_line
 from staticad.frontend.program import trace_for
 from staticad.frontend.protocols import Dispatching, deferral_of_scipy, is_sparse, mirror_of, sparse_operation
 from staticad.frontend.shapes import ShapeList, shown_length
@@ -137,7 +138,9 @@ class Tensor(Handle, Dispatching):
         return None if trace is None else trace.value_now(self)
 
     def __bool__(self) -> bool:
-        if (value := self._value_now()) is not None:
+        self._require_open(TypeError)
+        # Our own functions test their options for shortcuts, as at `gamma == 0`, which would drop the derivative by one.
+        if not is_own(sys._getframe(1)) and (value := self._value_now()) is not None:
             return bool(value)
         raise TypeError(
             f"{self.name!r} has no value until the program runs, so Python's if, while, and, or and not cannot"

@@ -33,7 +33,21 @@ class _Definition(NamedTuple):
     arguments: Values
     token: Node
     outputs: Values
-    types: Sequence[TensorType]
+    body: Body
+    other_calls: list[Values]  # The arguments of those that are not at the rule's own primals.
+
+    @property
+    def types(self) -> tuple[TensorType, ...]:
+        return tuple(y.type for y in self.body.outputs)
+
+    def again(self, trace: Trace, arguments: Values) -> Any:
+        nodes, origin = results(recur.bind(*arguments.nodes, self.token, types=self.types)), trace.peeked.origin
+        if all(origin(x) is origin(own) for x, own in zip(arguments.nodes, self.arguments.nodes, strict=True)):
+            trace.peeked.stand_ins.update(zip(nodes, self.body.outputs, strict=True))
+        else:
+            trace.peeked.stand_ins.update(dict.fromkeys(nodes))
+            self.other_calls.append(arguments)
+        return self.outputs.holding(nodes).handles(trace)
 
     def covers(self, function: _Custom, static: Sequence[Any], arguments: Values) -> bool:
         same = all(
@@ -44,6 +58,12 @@ class _Definition(NamedTuple):
 
 
 _open_rules: ContextVar[tuple[_Definition, ...]] = ContextVar("open_rules", default=())
+
+
+def _standing_in(trace: Trace, arguments: Values) -> Values:
+    binders = binders_like(arguments)
+    trace.peeked.stand_ins.update(zip(binders.nodes, arguments.nodes, strict=True))
+    return binders
 
 
 class _Custom:
@@ -74,9 +94,12 @@ class _Custom:
             arguments = Values.of(trace, tuple(x for n, x in enumerate(args) if n not in self._static))
             for known in reversed(_open_rules.get()):
                 if known.covers(self, static, arguments):
-                    nodes = results(recur.bind(*arguments.nodes, known.token, types=tuple(known.types)))
-                    return known.outputs.holding(nodes).handles(trace)
-        return self._record(trace, static, arguments) if arguments.leaves else self._f(*args)
+                    return known.again(trace, arguments)
+        if not arguments.leaves:
+            return self._f(*args)
+        recording = Recording(trace, is_one_call=True)
+        with trace.peeked.from_node(recording.token):
+            return self._record(recording, static, arguments)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -96,8 +119,9 @@ class _Custom:
             merged.insert(n, x)
         return merged
 
-    def _record(self, trace: Trace, static: Sequence[Any], arguments: Values) -> Any:
-        what, recording, binders = self._block.name, Recording(trace), binders_like(arguments)
+    def _record(self, recording: Recording, static: Sequence[Any], arguments: Values) -> Any:
+        what, trace = self._block.name, recording.trace
+        binders, peeks = _standing_in(trace, arguments), trace.peeked.count
         outputs = recording.call(what, lambda xs: self._f(*self._merged(static, xs)), binders, parse=Values.of)
         with at_user_line(what):
             bodies = [Body(binders.nodes, recording.outputs([*outputs.nodes, *recording.written()]))]
@@ -107,17 +131,25 @@ class _Custom:
         elif len(_open_rules.get()) >= _DEEPEST_RULE:
             missing = f"is reached through rules that call new functions {_DEEPEST_RULE} deep, which is the limit"
         else:
-            primals = binders_like(arguments)
-            call = _Definition(self, static, primals, primals.nodes[0], outputs, result_types)
+            primals = _standing_in(trace, arguments)
+            call = _Definition(self, static, primals, primals.nodes[0], outputs, bodies[0], [])
             bodies.append(self._rule_body(trace, call, recording.frame))
+            if call.other_calls and trace.peeked.count > peeks:
+                with at_user_line(what):
+                    raise TypeError(
+                        f"{self._name} or its rule tests a value with Python's if or while, so the rule may call it"
+                        " only with the primals that it got; use where, cond or while_loop"
+                    )
         with at_user_line(what):
             nodes = self._block(arguments.nodes, bodies, result_types, name=self._name, missing=missing)
             return recording.finish(outputs, nodes)
 
     def _rule_body(self, trace: Trace, call: _Definition, function: Frame) -> Body:
         """A rule may repeat what the `function` did: it draws the same numbers, and its writes have been made."""
-        recording, is_forward = Recording(trace, replayed=iter(function.keys)), self._block is blocks.custom_jvp
+        recording = Recording(trace, is_one_call=True, replayed=iter(function.keys))
+        is_forward = self._block is blocks.custom_jvp
         seeds = [placeholder(type) for type in ([x.type for x in call.arguments.nodes] if is_forward else call.types)]
+        trace.peeked.stand_ins.update(dict.fromkeys(seeds))
         reset = _open_rules.set((*_open_rules.get(), call))
         try:
             with recording.open():

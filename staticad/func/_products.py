@@ -124,7 +124,8 @@ def linear_transpose(f: Callable[..., Any], *primals: Any) -> Callable[[Any], An
 
     def build(trace: Trace, cotangent: Any) -> Any:
         with at_user_line(what):
-            zeros = (creation.zeros.record({"shape": x.node.shape, "dtype": x.node.dtype}) for x in likes)
+            zeros = [creation.zeros.record({"shape": x.node.shape, "dtype": x.node.dtype}) for x in likes]
+            trace.peeked.stand_ins.update(dict.fromkeys(zeros))  # An `if` on them would hide that `f` is not linear.
             origin = Values(structure, likes).holding(zeros).handles(trace)
         applied = Application(what, trace, f, origin, has_aux=False)
         lowered = expanded_operands(Operands(applied.outputs.nodes, applied.inputs.nodes, (), ()))

@@ -10,7 +10,7 @@ from staticad import prims
 from staticad.engines import get_engine
 from staticad.engines.standalone import LONGEST, Standalone, refusal
 from staticad.frontend import cells
-from staticad.frontend.cells import RandomKey
+from staticad.frontend.cells import PRINTED, RandomKey
 from staticad.frontend.program import Program
 from staticad.ir import (
     INPUT,
@@ -26,6 +26,7 @@ from staticad.ir import (
     building,
     sizes,
     substituted,
+    toposort,
 )
 from staticad.prims.complex import viewed_as_real
 from staticad.runtime.feeds import SizeBinder
@@ -41,6 +42,9 @@ def standalone(program: Program, given: Sequence[str], fetches: Sequence[Node], 
     """`given` names the inputs."""
     if not 0 < operator.index(max_steps) <= LONGEST:
         raise ValueError(f"max_steps must be from 1 to {LONGEST}, got {max_steps}")
+    if PRINTED in program.updates:
+        lines = (x.source for x in toposort([program.updates[PRINTED]]) if x.source and x.source.role == "Print")
+        raise refusal("Print", next(lines, None), "compiled code calls back into Python for it; remove it")
     if program.updates:
         raise ValueError(
             f"a C function keeps no state, but the program changes {next(iter(program.updates)).name!r};"

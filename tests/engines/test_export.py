@@ -227,6 +227,8 @@ def calls_python(x):
     ("f", "name"),
     [
         (calls_python, "py_func"),
+        (lambda x: sd.static.Print(x), r"(?s)Print cannot leave.*test_export"),
+        (lambda x: sd.random.gamma(sd.random.key(0), x), "gammaincinv"),
         (lambda x: sd.fft.fft(sd.tile(x, [4099])), "fft"),
         (lambda x: special.k0(x), "k0"),
         (lambda x: sd.linalg.eigvals(sd.diag(x)), "eig"),

@@ -175,3 +175,69 @@ def test_text_shows_a_value_where_there_is_one():
     assert func.grad(f)(1.5) == 3 and shown == ["2.25"]
     with pytest.raises(TypeError, match=r"use static\.Print"):
         func.jit(f)(1.5)
+
+
+def test_no_function_of_ours_takes_a_shortcut_at_a_traced_option():
+    with pytest.raises(TypeError, match="sigmoid_focal_loss"):
+        func.grad(lambda gamma: sd.nn.functional.sigmoid_focal_loss(random(2, 2), np.eye(2), gamma=gamma))(0.0)
+
+
+def test_a_transpose_cannot_test_its_argument():
+    with pytest.raises(TypeError, match="no value"):
+        func.linear_transpose(branching, 1.0)(1.0)
+    scaled = func.grad(lambda a: func.linear_transpose(lambda x: x * branching(a), 1.0)(a)[0])
+    assert scaled(-3.0) == 6
+
+
+@func.custom_jvp
+def forward_root(a):
+    return root(a)
+
+
+@forward_root.defjvp
+def _(primals, tangents):
+    y = forward_root(*primals)
+    return y, (tangents[0] / (2 * y) if y > 1 else 7 * y * tangents[0])
+
+
+@func.custom_vjp
+def reverse_root(a):
+    return root(a)
+
+
+reverse_root.defvjp(lambda a: (reverse_root(a),) * 2, lambda y, g: (g / (2 * y) if y > 1 else 7 * y * g,))
+
+
+@pytest.mark.parametrize("f", [forward_root, reverse_root])
+def test_a_custom_function_and_its_rule_test_their_primals(f):
+    assert_close([func.grad(f)(4.0), func.grad(f)(0.25), func.vjp(f, 4.0)[1](1.0)[0]], [0.25, 3.5, 0.25], 1e-9)
+    assert_close([func.grad(func.grad(f))(a) for a in (4.0, 0.25)], [-1 / 32, 24.5], 1e-9)
+    assert_close(func.grad(lambda a: f(f(a)))(16.0), 1 / 32, 1e-9)
+    # Afterwards, what was seen inside must not pass for constants.
+    assert [func.grad(lambda a: a * a if func.grad(func.grad(f))(a) > 24 else a)(a) for a in (4.0, 0.25)] == [1, 0.5]
+    for served_by_one_trace in (func.jit(f), lambda a: func.vmap(f)(a * np.ones(2))[0]):
+        with pytest.raises(TypeError, match="no value"):
+            func.grad(served_by_one_trace)(4.0)
+
+
+def test_rules_that_call_each_other_test_their_primals():
+    sin, cos = func.custom_jvp(lambda x: np.sin(x) if x else x), func.custom_jvp(lambda x: np.cos(x))
+    sin.defjvps(lambda t, y, x: t * cos(x) if cos(x) > 0 else 0 * t)
+    cos.defjvps(lambda t, y, x: -t * sin(x) if sin(x) > 0 else 0 * t)
+    assert_close([func.grad(sin)(1.0), func.grad(sin)(2.0), func.hessian(sin)(1.0)], [np.cos(1), 0, -np.sin(1)])
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (lambda f, x, t: branching(t), "no value"),
+        (lambda f, x, t: t * f(-x), "only with the primals"),
+        (lambda f, x, t: t * branching(f(-x)), "no value"),
+        (lambda f, x, t: t * branching(func.grad(f)(x)), "no value"),
+    ],
+)
+def test_a_rule_cannot_test_what_this_call_does_not_fix(rule, message):
+    f = func.custom_jvp(branching)
+    f.defjvps(lambda t, y, x: rule(f, x, t))
+    with pytest.raises(TypeError, match=message):
+        func.grad(f)(1.0)
