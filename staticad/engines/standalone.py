@@ -15,10 +15,17 @@ from staticad.compiler.internal import hosted
 from staticad.compiler.kernels import Access, Apply, Call, Entry, HostKernel, Load, Map, Schedule, Store, all_steps
 from staticad.engines.failures import check_lines, status_of
 from staticad.ir import BOOL, FLOAT64, INT64, Dim, DType, Graph, Literal, Requirement, Source, sizes
+from staticad.prims.matrices import bands, sparse
 
 BAD_SIZES, TOO_MANY_STEPS = -2, -3
 LONGEST = 2**31 - 1
 _LARGEST_PRODUCT = 2.0**56  # Sums of such terms still fit in 64 bits.
+_REMEDIES: dict[object, str] = {
+    **dict.fromkeys(
+        (prims.dft, prims.dft_of_real, prims.dft_to_real), "; give it a fixed length with no prime factor above 31"
+    ),
+    **dict.fromkeys((bands.band_lu, bands.band_lu_solve, sparse.sparse_solve), " at this size; use cg or gmres"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ def refusal(name: str, source: Source | None, reason: str) -> ValueError:
     """Of the primitive `name`. It also names what the user called."""
     if source is None:
         return ValueError(f"{name} cannot leave Python: {reason}")
-    within = f", in {source.role}," if source.role not in ("", name) else ""
+    within = f", in {source.role}," if source.role not in ("", "special", name) else ""
     return ValueError(f"{name}{within} cannot leave Python: {reason}\n  {source}")
 
 
@@ -70,7 +77,7 @@ def require_no_callbacks(schedule: Schedule) -> None:
         if isinstance(step, Call) and isinstance(step.kernel, HostKernel):
             op, node = step.kernel.op, step.origins[0]
             name = node.attrs["function"] if op is hosted else op.twin.name
-            raise refusal(name, node.source, "compiled code calls back into Python for it")
+            raise refusal(name, node.source, f"compiled code calls back into Python for it{_REMEDIES.get(op, '')}")
 
 
 def sizing_kernel(program: Standalone, dims: Sequence[Dim]) -> Map:

@@ -38,7 +38,9 @@ def _leaf(what: str, path: Sequence[Any], value: Any) -> Leaf:
     array = value if hasattr(value, "dtype") else np.asarray(value)
     with at_user_line(what):
         if array.dtype.kind not in "fc":
-            raise TypeError(f"parameters must be floats, but {name or 'this one'} is {array.dtype}; pass 3.0 for 3")
+            is_layer = hasattr(value, "named_parameters")
+            found = "a Layer; pass dict(layer.named_parameters())" if is_layer else f"{array.dtype}; pass 3.0 for 3"
+            raise TypeError(f"parameters must be floats, but {name or 'this one'} is {found}")
         # The array that an update gives for it would lose them.
         if isinstance(value, Parameter) and (option := _own_option(value)):
             raise ValueError(

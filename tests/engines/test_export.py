@@ -219,6 +219,25 @@ def test_parameters_are_as_they_were_and_nothing_drops_out(program):
         assert_close(compiled(np.ones((2, 3)))[0], [1, 3, 5])
 
 
+def test_a_state_that_runs_change_does_not_silently_stand_still(program):
+    x, integral, calls = sd.data("x", [], "float64"), sd.nn.State(1.0), sd.nn.State(0)
+    integral.value += x
+    calls.value += 1
+    with pytest.raises(ValueError, match=f"depend on {integral.name!r}.*an input and an output"):
+        Unoptimized().compile(program, [x], [y := integral.value * 2])
+    assert Unoptimized().run(program.clone(for_test=True), {"x": 2.0}, [y]) == [6]
+    assert Unoptimized().run(program, {"x": 2.0}, [x * 2]) == [4]
+
+
+def test_a_loaded_model(program, tmp_path):
+    x, weights = sd.data("x", [None, 30], "float64"), random(30, 70)
+    sd.static.save_inference_model(tmp_path / "saved", [x], [x @ weights], sd.Executor())
+    loaded, names, outputs = sd.static.load_inference_model(tmp_path / "saved", sd.Executor())
+    sd.static.export_c(tmp_path / "model", names, outputs)
+    assert "double[sizes[0]][30], 'x'" in (tmp_path / "model.h").read_text()
+    assert_close(Unoptimized().run(loaded, {"x": np.eye(30)}, outputs)[0], weights)
+
+
 def calls_python(x):
     return sd.static.py_func(np.sin, x, x)
 
@@ -229,7 +248,7 @@ def calls_python(x):
         (calls_python, "py_func"),
         (lambda x: sd.static.Print(x), r"(?s)Print cannot leave.*test_export"),
         (lambda x: sd.random.gamma(sd.random.key(0), x), "gammaincinv"),
-        (lambda x: sd.fft.fft(sd.tile(x, [4099])), "fft"),
+        (lambda x: sd.fft.fft(sd.tile(x, [4099])), "fft.*no prime factor above 31"),
         (lambda x: special.k0(x), "k0"),
         (lambda x: sd.linalg.eigvals(sd.diag(x)), "eig"),
         (lambda x: x + sd.rand([3], "float64"), "rand"),
@@ -243,6 +262,12 @@ def test_a_refusal_names_the_cause_and_leaves_earlier_files(f, name, program, tm
     with pytest.raises(ValueError, match=name):
         sd.static.export_c(tmp_path / "model", x, f(x))
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_refusal_has_its_line_behind_a_complex_input(program, tmp_path):
+    z = sd.data("z", [6, 6], "complex128")
+    with pytest.raises(ValueError, match=r"(?s)in det.*test_export"):
+        sd.static.export_c(tmp_path / "model", z, sd.linalg.det(z))
 
 
 def test_neither_file_changes_if_one_cannot(program, tmp_path):

@@ -267,6 +267,7 @@ def update(optimizer, grads=START, state=None, params=START):
         ("update(Adam(), state=START)", TypeError, r"\(grads, state, params\)"),
         ("update(Adam(), state=Adam().init(GRADS))", ValueError, "does not fit"),
         ("update(SGD(), 1.0, params=3)", TypeError, "pass 3.0"),
+        ("SGD().init(nn.Linear(2, 2))", TypeError, "a Layer; pass dict"),
     ],
 )
 def test_mistakes(text, kind, words):

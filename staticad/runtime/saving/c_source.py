@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from staticad.engines.c.program import Source, array_definition
 from staticad.frontend.collecting import with_fewer_collections
 from staticad.frontend.program import Program
 from staticad.frontend.trace import Handle
+from staticad.ir import Node, toposort
 from staticad.ops import auxiliary
 from staticad.runtime.saving import archive
 from staticad.runtime.saving.archive import PathLike
@@ -38,6 +39,7 @@ def export_c(
     require_identifier(name)
     program, feeds, fetches = selected(program, feed_vars, fetch_vars)
     given, nodes = input_names(program, feeds), nodes_of(program, fetches)
+    _require_no_memory(program, nodes)
     exported = standalone(program.clone(for_test=True), given, nodes, max_steps)
     source, inputs, outputs = Source(exported), list(map(_argument, feeds)), list(map(_argument, fetches))
     require_identifier(name, source.taken_names)
@@ -48,6 +50,17 @@ def export_c(
             path.with_suffix(".h"): header(name, exported, inputs, outputs, source.workspace_bytes),
         }
     )
+
+
+def _require_no_memory(program: Program, fetches: Sequence[Node]) -> None:
+    """A state that each run changes, as a controller's integral, would stand still in C. Training is meant to."""
+    read = set(toposort(fetches))
+    for cell in program.updates:
+        if cell.node in read and cell not in program.steps:
+            raise ValueError(
+                f"a C function keeps no state, but the outputs depend on {cell.name!r}, which each run changes; make it"
+                " an input and an output, or pass program=program.clone(for_test=True) to keep its present value"
+            )
 
 
 def _argument(handle: Handle) -> Argument:

@@ -77,13 +77,15 @@ def load_inference_model(path_prefix: PathLike, executor: Any = None, **kwargs: 
 
 
 def selected(program: Any, feed_vars: Any, fetch_vars: Any) -> tuple[Program, list[Handle], list[Handle]]:
-    """Without a `program`, that of the Variables."""
-    feeds, fetches = _handles("feed_vars", feed_vars), _handles("fetch_vars", fetch_vars)
+    """Without a `program`, that of the Variables. Feeds may be names, as `load_inference_model` gives them."""
+    given = list(feed_vars) if isinstance(feed_vars, list | tuple) else [feed_vars]
+    feeds = _handles("feed_vars", [x for x in given if not isinstance(x, str)])
+    fetches = _handles("fetch_vars", fetch_vars)
     if program is None:
         program = next((x._frame.trace for x in (*fetches, *feeds) if x._frame), default_main_program())
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, got {type(program).__name__}")
-    return program, feeds, fetches
+    return program, [program.named(x) if isinstance(x, str) else x for x in given], fetches
 
 
 def _handles(name: str, given: Any) -> list[Handle]:

@@ -200,4 +200,5 @@ def without_complex_ends(graph: Graph) -> Graph:
     inputs = {z: placeholder(_interleaved(z.type), z.attrs["name"]) for z in graph.inputs if _is_complex(z)}
     views = {node: inputs[node.inputs[0]] for node in graph.nodes if node.op is prims.as_real}
     outputs = [y.inputs[0] if y.op is prims.as_complex else y for y in graph.outputs]
-    return Graph(tuple(inputs.get(x, x) for x in graph.inputs), tuple(substituted(outputs, views)))
+    with building(Builder()):  # It keeps the user's lines.
+        return Graph(tuple(inputs.get(x, x) for x in graph.inputs), tuple(substituted(outputs, views)))
