@@ -108,7 +108,9 @@ class Trace:
         self.steps: dict[Cell, tuple[Node, ...]] = {}  # The values that optimizers wrote.
         self.assumed: dict[Requirement, Node] = {}  # What Python code was told of unknown sizes.
         self.watcher: Watcher | None = None
-        self.peek: Callable[[Node], Array | None] | None = None  # Gives values, if it is made for one call and then run.
+        self.peek: Callable[[Node], Array | None] | None = (
+            None  # Gives values, if it is made for one call and then run.
+        )
         self.peeked = Peeked()
         self.transposed: dict[Node, bool] = {}  # Whether NumPy might lay a value out in another order than C's.
         self.ranks: prims.Ranks | None = None  # Those that share its batch, once it has been said that some do.

@@ -139,7 +139,7 @@ class Tensor(Handle, Dispatching):
 
     def __bool__(self) -> bool:
         self._require_open(TypeError)
-        # Our own functions test their options for shortcuts, as at `gamma == 0`, which would drop the derivative by one.
+        # Our own functions take shortcuts, as at `gamma == 0`, which would drop the derivative by a traced option.
         if not is_own(sys._getframe(1)) and (value := self._value_now()) is not None:
             return bool(value)
         raise TypeError(

@@ -64,7 +64,9 @@ _ROUNDED_PRODUCTS = """\
 def array_definition(head: str, array: Array) -> str:
     """C has no empty arrays."""
     items = array.ravel() if array.size else np.zeros(1, array.dtype)
-    lines = (", ".join(map(literal, items[i : i + _ITEMS_PER_LINE])) + "," for i in range(0, len(items), _ITEMS_PER_LINE))
+    lines = (
+        ", ".join(map(literal, items[i : i + _ITEMS_PER_LINE])) + "," for i in range(0, len(items), _ITEMS_PER_LINE)
+    )
     return "\n".join(block(f"{head}[] =", lines)) + ";"
 
 
