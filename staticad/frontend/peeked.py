@@ -16,7 +16,7 @@ class Peeked:
     def __init__(self) -> None:
         self.values: dict[Node, Array] = {}
         self.stand_ins: dict[Node, Node | None] = {}
-        self.count = 0  # How often Python has asked.
+        self.count = 0  # How often Python has asked for a value that may steer it.
 
     @contextmanager
     def from_node(self, first: Node) -> Iterator[None]:

@@ -155,12 +155,12 @@ class Trace:
         self.own(handle)
         return handle._operand() if handle._cell is None else Value(self.read(handle._cell), self.kind)
 
-    def value_now(self, handle: Handle) -> Array | None:
+    def value_now(self, handle: Handle, *, steers: bool = True) -> Array | None:
         """None if it has no one value: in a Program, or within `jit`, a map, a loop or a branch, or as a tangent."""
         inner = self.frames[2:]  # After the top level comes the call itself.
         if self.peek is None or not all(frame.is_plain or frame.is_one_call for frame in inner):
             return None
-        self.peeked.count += 1
+        self.peeked.count += steers
         return self.peek(self.value_of(handle).node)
 
     def versions_of(self, handle: Handle) -> list[Node]:

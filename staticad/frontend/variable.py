@@ -132,10 +132,10 @@ class Tensor(Handle, Dispatching):
     def __getitem__(self, index: Any) -> Any:
         return apply(indexing.getitem, self, with_masks_now(index), dialect=self._dialect)
 
-    def _value_now(self) -> Array | None:
+    def _value_now(self, *, steers: bool = True) -> Array | None:
         self._require_open(TypeError)
         trace = trace_for([self])
-        return None if trace is None else trace.value_now(self)
+        return None if trace is None else trace.value_now(self, steers=steers)
 
     def __bool__(self) -> bool:
         self._require_open(TypeError)
@@ -319,7 +319,7 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
 
     def __format__(self, spec: str) -> str:
         """Text drops no derivative, so it shows the value where there is one."""
-        if self._frame.is_open and (value := self._value_now()) is not None:
+        if self._frame.is_open and (value := self._value_now(steers=False)) is not None:
             return format(value[()], spec)
         if spec:
             raise TypeError(f"{self.name!r} has no value until the program runs; use static.Print\n  {user_line()}")

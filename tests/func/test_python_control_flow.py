@@ -241,3 +241,10 @@ def test_a_rule_cannot_test_what_this_call_does_not_fix(rule, message):
     f.defjvps(lambda t, y, x: rule(f, x, t))
     with pytest.raises(TypeError, match=message):
         func.grad(f)(1.0)
+
+
+def test_text_is_no_test_of_a_value():
+    shown = []
+    double = func.custom_jvp(lambda x: shown.append(f"{x}") or 2 * x)
+    double.defjvps(lambda t, y, x: double(t))
+    assert func.grad(double)(1.5) == 2 and shown == ["1.5"]
