@@ -291,7 +291,7 @@ class Variable(Tensor, kinds=(Kind.VARIABLE,)):
             return deferral
         if self.dtype.kind in "ib" and (value := self._value_now()) is not None:  # These have no derivative to drop.
             return np.array(value, *args[:1])
-        self.numpy()
+        return self.numpy()
 
     def numpy(self, *args: Any, **kwargs: Any) -> NoReturn:
         """An error, since it has no value yet."""

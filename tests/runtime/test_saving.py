@@ -232,7 +232,8 @@ def test_mistaken_arguments(tmp_path, program):
     for call, kind, words in [
         (lambda: static.save_inference_model(path, [y], [y]), ValueError, "made by data"),
         (lambda: static.save_inference_model(path, [x, x], [y]), ValueError, "distinct"),
-        (lambda: static.save_inference_model(path, ["x"], [y]), TypeError, "feed_vars"),
+        (lambda: static.save_inference_model(path, [0], [y]), TypeError, "feed_vars"),
+        (lambda: static.save_inference_model(path, ["z"], [y]), ValueError, "no variable called"),
         (lambda: static.save_inference_model(path, x, y, program=sd.Program()), ValueError, "another Program"),
         (lambda: static.save_inference_model(f"{tmp_path}/", x, y), ValueError, "name of a file"),
         (lambda: static.save_inference_model(path, x, y, legacy_format=True), NotImplementedError, "legacy_format"),
