@@ -29,11 +29,13 @@ _MATH = """
     trunc y0 y1 yn
 """
 _LIBRARY = """
-    abort access accept alarm assert atexit bind bsearch calloc clock close complex connect ctype div errno exit
-    features fenv fork free getc getchar gets index kill limits link listen locale main malloc math memcmp memcpy
-    memmove memset offsetof open pause pipe poll printf putc putchar puts qsort raise rand random read realloc remove
-    rename rewind scanf select send signal sleep socket srand stat stdarg stdbool stddef stdint stdio stdlib string
-    strcmp strcpy strlen sync system time times unix linux wait write INFINITY NAN NULL SIZE_MAX
+    abort accept access alarm alloca assert atexit atof atoi atol bcopy bind bsearch bzero calloc clock close complex
+    connect ctype div errno exit features fenv ffs fork fprintf fputs free fwrite getc getchar gets imaxabs index
+    INFINITY isalpha isdigit kill labs limits link linux listen llabs locale main malloc math memchr memcmp memcpy
+    memmove memset NAN NULL offsetof open pause pipe poll printf putc putchar puts qsort raise rand random read
+    realloc remove rename rewind rindex scanf select send signal SIZE_MAX sleep snprintf socket sprintf srand stat
+    stdarg stdbool stddef stdint stdio stdlib strcat strchr strcmp strcpy strdup string strlen strncmp strstr sync
+    system time times tolower toupper unix wait write
 """
 _RESERVED = {*_KEYWORDS.split(), *_LIBRARY.split(), *(name + end for name in _MATH.split() for end in ("", "f", "l"))}
 _SHOWN_TYPES = {

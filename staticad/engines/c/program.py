@@ -40,6 +40,7 @@ _OPENING = """\
 #ifdef __GNUC__
 #define REUSED __attribute__((may_alias))  // The workspace holds now one type, and now another.
 #define APART static __attribute__((noinline))
+#pragma GCC diagnostic ignored "-Wtautological-compare"  // A program may compare an integer with itself.
 #else
 #define REUSED
 #define APART static
