@@ -25,7 +25,20 @@ from staticad.static import Executor, Program, data, program_guard
 from staticad.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from staticad import distributed, func, interop, nn, numpy, optimizer, random, regularizer, scipy, testing
+    from staticad import (
+        distributed,
+        func,
+        interop,
+        io,
+        metric,
+        nn,
+        numpy,
+        optimizer,
+        random,
+        regularizer,
+        scipy,
+        testing,
+    )
     from staticad.control import scan
     from staticad.nn._parameters import ParamAttr, create_parameter
     from staticad.runtime.saving.state import load, save
@@ -76,11 +89,13 @@ __all__ = [
     "int32",
     "int64",
     "interop",
+    "io",
     "is_compiled_with_cuda",
     "jvp",
     "linalg",
     "load",
     "manual_seed",
+    "metric",
     "nan",
     "newaxis",
     "nn",

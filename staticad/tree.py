@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import functools
 import itertools
@@ -10,7 +11,18 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-__all__ = ["dataclass", "flatten", "leaves", "map", "ravel", "reduce", "register_dataclass", "structure", "unflatten"]
+__all__ = [
+    "all",
+    "dataclass",
+    "flatten",
+    "leaves",
+    "map",
+    "ravel",
+    "reduce",
+    "register_dataclass",
+    "structure",
+    "unflatten",
+]
 
 _NAMESPACE = "staticad"
 _T = TypeVar("_T")
@@ -47,6 +59,11 @@ def reduce(
     return functools.reduce(function, [*([] if initializer is ... else [initializer]), *leaves(tree, is_leaf)])
 
 
+def all(tree: Any, *, is_leaf: Callable[[Any], bool] | None = None) -> bool:
+    """Whether every leaf of `tree` is true."""
+    return builtins.all(leaves(tree, is_leaf))
+
+
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
     """The tree of `f(leaf, *others)`, where the others are at the same place in the trees `rest`."""
     own, structure = flatten(tree, is_leaf)
@@ -71,7 +88,7 @@ def ravel(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     def unravel(vector: Any) -> Any:
         if not hasattr(vector, "__array_function__"):
             vector = np.asarray(vector)
-        are_known = all(isinstance(n, int) for n in (*vector.shape, edges[-1]))
+        are_known = builtins.all(isinstance(n, int) for n in (*vector.shape, edges[-1]))
         if vector.ndim != 1 or (are_known and len(vector) != edges[-1]):
             raise ValueError(f"the tree is rebuilt from a vector of {edges[-1]} elements, got shape {vector.shape}")
         rebuilt = []

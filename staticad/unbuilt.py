@@ -10,9 +10,9 @@ NAMES = {
         argwhere audio autocast batch bfloat16 bincount callbacks check_shape dataset disable_compat
         disable_signal_handler distribution enable_compat enable_grad float float16 float8_e4m3fn float8_e5m2 flops
         from_dlpack geometric get_autocast_cpu_dtype get_autocast_dtype get_autocast_gpu_dtype get_cuda_rng_state
-        get_flags get_rng_state half hub inference int16 int8 io is_autocast_enabled is_compiled_with_rocm
-        is_compiled_with_xpu is_grad_enabled jit masked_select metric no_grad nonzero onnx pstring quantization range
-        raw set_cuda_rng_state set_flags set_grad_enabled set_printoptions set_rng_state signal sparse special summary
+        get_flags get_rng_state half hub inference int16 int8 is_autocast_enabled is_compiled_with_rocm
+        is_compiled_with_xpu is_grad_enabled jit masked_select no_grad nonzero onnx pstring quantization range raw
+        set_cuda_rng_state set_flags set_grad_enabled set_printoptions set_rng_state signal sparse special summary
         tensor text to_dlpack uint16 uint32 uint64 uint8 unique unique_consecutive vision
     """,
     "autograd": "Function PyLayer PyLayerContext backward hessian jacobian saved_tensors_hooks",
@@ -46,11 +46,16 @@ NAMES = {
         inference nn optimizer segment_max segment_mean segment_min segment_sum softmax_mask_fuse
         softmax_mask_fuse_upper_triangle
     """,
+    "io": """
+        ChainDataset ComposeDataset ConcatDataset DistributedBatchSampler RandomSampler Sampler SequenceSampler
+        SubsetRandomSampler WeightedRandomSampler get_worker_info random_split
+    """,
     "linalg": "fp8_fp8_half_gemm_fused householder_product ormqr pca_lowrank svd_lowrank",
+    "metric": "Accuracy Auc Metric Precision Recall",
     "nn": """
-        AdaptiveLogSoftmaxWithLoss AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d BatchNorm BeamSearchDecoder
-        CTCLoss CircularPad1D CircularPad1d CircularPad2D CircularPad2d CircularPad3D CircularPad3d ConstantPad1D
-        ConstantPad1d ConstantPad2D ConstantPad2d ConstantPad3D ConstantPad3d Conv1d Conv2d Conv3d FractionalMaxPool2D
+        AdaptiveLogSoftmaxWithLoss AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d BeamSearchDecoder CTCLoss
+        CircularPad1D CircularPad1d CircularPad2D CircularPad2d CircularPad3D CircularPad3d ConstantPad1D ConstantPad1d
+        ConstantPad2D ConstantPad2d ConstantPad3D ConstantPad3d Conv1d Conv2d Conv3d FractionalMaxPool2D
         FractionalMaxPool3D HSigmoidLoss LPPool1D LPPool1d LPPool2D LPPool2d LayerDict Module ModuleDict ModuleList
         MultiLabelMarginLoss Parameter ParameterDict RNNTLoss ReflectionPad1D ReflectionPad1d ReflectionPad2D
         ReflectionPad2d ReflectionPad3D ReflectionPad3d ReplicationPad1D ReplicationPad1d ReplicationPad2D
@@ -66,15 +71,14 @@ NAMES = {
     """,
     "nn.initializer": "Bilinear set_global_initializer",
     "static": """
-        BuildStrategy ExponentialMovingAverage InputSpec IpuCompiledProgram IpuStrategy WeightNormParamAttr accuracy auc
+        BuildStrategy ExponentialMovingAverage InputSpec IpuCompiledProgram IpuStrategy WeightNormParamAttr auc
         ctr_metric_bundle deserialize_persistables deserialize_program device_guard ipu_shard_guard load_from_file
         load_program_state normalize_program save_to_file scope_guard serialize_persistables serialize_program
         set_ipu_shard set_program_state xpu_places
     """,
     "static.nn": """
-        batch_norm bilinear_tensor_product case conv2d conv2d_transpose conv3d conv3d_transpose deform_conv2d embedding
-        group_norm instance_norm layer_norm nce prelu row_conv sequence_conv sequence_expand sequence_first_step
-        sequence_last_step sequence_pool sequence_softmax sparse_embedding spectral_norm static_pylayer switch_case
+        bilinear_tensor_product deform_conv2d nce row_conv sequence_conv sequence_expand sequence_first_step
+        sequence_last_step sequence_pool sequence_softmax sparse_embedding spectral_norm static_pylayer
     """,
     "utils": "deprecated require_version run_check try_import",
     "Tensor": """
@@ -110,12 +114,15 @@ _REMEDIES = {
     "special": "use staticad.scipy.special",
     "DataParallel": "use an optimizer's data_parallel, or func.pmap",
     "Model": "build a Program, and train it with an optimizer's minimize",
-    "io": "feed NumPy's arrays",
-    "metric accuracy": "for an accuracy, write (logits.argmax(-1) == labels.squeeze(-1)).astype('float32').mean()",
     "optimizer": "use staticad.optimizer, whose minimize_scipy has BFGS and L-BFGS",
-    "BatchNorm": "use nn.BatchNorm1D, BatchNorm2D or BatchNorm3D",
     "LayerDict ParameterDict": "a plain dict among a Layer's attributes does the same",
-    "case switch_case": "use static.nn.cond or func.switch",
+    "Accuracy": "use metric.accuracy",
+    "random_split": "use io.Subset with parts of a permutation",
+    "Sampler RandomSampler SequenceSampler SubsetRandomSampler WeightedRandomSampler": (
+        "give io.BatchSampler any iterable of indices as its sampler"
+    ),
+    "scope_guard": "a parameter holds its own value, so leave it out, and give each model its own startup program",
+    "bilinear_tensor_product": "use nn.Bilinear",
     "Module": "use nn.Layer",
     "ModuleList": "use nn.LayerList",
     "Parameter": "use create_parameter or nn.ParamState",
@@ -125,6 +132,14 @@ _REMEDIES = {
     "svd_lowrank pca_lowrank": "use linalg.svd",
 }
 
+# What is asked of `nn.functional` by a script that has it in the place of `jax.nn`.
+_FOR_JAX_NN = {
+    "logsumexp": "use staticad.scipy.special.logsumexp",
+    "initializers": "draw with staticad.random, or give a Layer one of nn.initializer",
+    "standardize": "use layer_norm",
+    "dot_product_attention": "use scaled_dot_product_attention",
+}
+
 # What is asked of `func` by a script that has it in the place of `jax` or `jax.lax`.
 _FOR_JAX = {
     "numpy scipy random tree": "use staticad.{name}",
@@ -132,28 +147,23 @@ _FOR_JAX = {
     "tree_util": "use staticad.tree, whose names lack the prefix tree_",
     "nn": "use staticad.nn.functional",
     "config": "leave it out: arrays keep their dtypes, so float64 needs no switch",
-    "block_until_ready": "leave it out: results are finished when they are returned",
     "debug": "use static.Print, or jit's check_nan",
     "Array": "use numpy.ndarray",
     "make_jaxpr": "use func.make_program",
     "remat": "use func.checkpoint",
     "pure_callback": "use static.py_func",
     "select": "use staticad.numpy.where",
-    "map": "use func.vmap with a chunk_size, or func.scan",
-    "dynamic_slice dynamic_slice_in_dim": "write x[i : i + size], after clipping i if it may be out of range",
-    "dynamic_update_slice": "write x.at[i : i + size].set(update), after clipping i if it may be out of range",
 }
 
 
 def complaint(namespace: str, name: str) -> str:
     """The message of the AttributeError for `name` in one of staticad's namespaces."""
     path = namespace.partition(".")[2]
-    if path == "func" and (remedies := [remedy for names, remedy in _FOR_JAX.items() if name in names.split()]):
-        return f"JAX has {name}, but staticad.func does not: {remedies[0].format(name=name)}"
+    for_jax = {"func": _FOR_JAX, "nn.functional": _FOR_JAX_NN}.get(path, {})
+    if remedies := [remedy for names, remedy in for_jax.items() if name in names.split()]:
+        return f"JAX has {name}, but {namespace} does not: {remedies[0].format(name=name)}"
     if name not in NAMES.get(path, "").split():
         return f"module {namespace!r} has no attribute {name!r}"
     remedies = [remedy for names, remedy in _REMEDIES.items() if name in names.split()]
-    if path == "static.nn" and not remedies:
-        remedies = ["use the Layer or the function for it in nn, such as nn.Conv2D or nn.BatchNorm2D"]
     full_name = ".".join(filter(None, ["paddle", path, name]))
     return ": ".join([f"Paddle has {full_name}, but staticad does not", *remedies])

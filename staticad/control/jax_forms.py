@@ -18,6 +18,7 @@ from staticad.frontend.trace import Handle
 from staticad.frontend.trees import Values
 from staticad.frontend.ufuncs import kind_of
 from staticad.func._arguments import checked_function
+from staticad.func._mapping import vmap
 from staticad.ir import sizes
 
 
@@ -50,7 +51,7 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """`branches[index](*operands)`. Only that runs. As in JAX, an index out of range takes the first or the last."""
     with at_user_line("switch"):
-        functions, index = list(map(checked_function, branches)), _integer("the index", index)
+        functions, index = [checked_function(f) for f in branches], _integer("the index", index)
         if not functions:
             raise ValueError("there must be at least one branch")
     position = index._traced() if isinstance(index, UnknownSize) else index
@@ -94,3 +95,12 @@ def fori_loop(
         return while_loop(lambda state: state[0] < upper, step, (lower, init_val))[1]
     count = sizes.maximum(plain(upper) - plain(lower), 0)
     return loops.scan(lambda state, _: (step(state), None), (lower, init_val), length=count)[0][1]
+
+
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """`f` of each row of the tree `xs`, stacked. A loop takes one row at a time, or `batch_size` of them."""
+    with at_user_line("map"):
+        checked_function(f)
+    if batch_size is not None:
+        return vmap(f, chunk_size=batch_size)(xs)
+    return loops.scan(lambda _, x: (None, f(x)), None, xs)[1]

@@ -29,6 +29,7 @@ class Program(Trace):
 
     kind = Kind.VARIABLE
     alive: ClassVar[weakref.WeakSet[Program]] = weakref.WeakSet()
+    compute: ClassVar[Callable[[Program, Handle], Any]]  # Set by the Executor's file, which sits above this one.
     num_blocks = 1
     _random_seed = 0
 
@@ -53,6 +54,11 @@ class Program(Trace):
 
     def named(self, name: str) -> Any:
         """The Variable or the state called `name`."""
+        if name.endswith("@GRAD") and name not in self.names:
+            raise ValueError(
+                f"a gradient has no name such as {name!r}; fetch the Variable that static.gradients or"
+                " static.append_backward returns"
+            )
         return self.names[name] if name in self.names else super().named(name)
 
     def latest(self, cell: Cell) -> Node:

@@ -11,7 +11,7 @@ import numpy as np
 
 from staticad.frontend import cells
 from staticad.frontend.arrays import cast_within_kind, numeric
-from staticad.frontend.cells import GLOBAL_SCOPE, Cell
+from staticad.frontend.cells import GLOBAL_SCOPE, Cell, RandomKey
 from staticad.frontend.conversion import value_of
 from staticad.frontend.lines import at_user_line, is_in_assignment_target
 from staticad.frontend.program import Program, default_startup_program, setting, trace_for
@@ -20,7 +20,7 @@ from staticad.frontend.settings import SETTINGS, unique_name
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
 from staticad.frontend.variable import Tensor
-from staticad.ir import Array, DType
+from staticad.ir import Array, DType, toposort
 from staticad.transforms.requests import copy_of
 
 
@@ -50,7 +50,7 @@ class State(Tensor):
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         name = name or unique_name("state")
-        self._hold(value if isinstance(value, Cell) else Cell(name, numeric(value)), name)
+        self._hold(value if isinstance(value, Cell) else Cell(name, numeric(computed_now(value))), name)
         default_startup_program().resets.add(self._cell)
         GLOBAL_SCOPE[self._cell] = None
 
@@ -137,7 +137,7 @@ class State(Tensor):
         return np.asarray(self.numpy(), dtype)
 
     def set_value(self, value: Any) -> None:
-        """Replace the current value by one of the same shape."""
+        """Replace the current value by one of the same shape. A Variable of constants is computed now, once."""
         set_values([(self, value)])
 
 
@@ -147,7 +147,24 @@ def set_values(pairs: Sequence[tuple[State, Any]]) -> None:
         for state, value in pairs:
             state.value = value
     else:
-        cells.assign({state._cell: state._cell.checked(value) for state, value in pairs})
+        cells.assign({state._cell: state._cell.checked(computed_now(value)) for state, value in pairs})
+
+
+def computed_now(value: Any, *, reads_states: bool = False) -> Any:
+    """The array of a Program's Variable that is made of constants and random draws. Any other value stays as it is."""
+    frame = value._frame if isinstance(value, Handle) else None
+    if frame is None or not isinstance(program := frame.trace, Program) or frame is not program.frames[0]:
+        return value
+    for node in toposort([value._node]):
+        cell = program.cells.get(node)
+        is_state = cell is not None and not isinstance(cell, RandomKey)
+        if node in program.inputs.values() or (is_state and not reads_states):
+            with at_user_line(f"the value of {value.name!r}"):
+                raise TypeError(
+                    f"it depends on {program.frames[0].handles[node].name!r}, so it has no value until the program"
+                    " runs; fetch it with Executor.run, or write `state.value = x` to assign it in every run"
+                )
+    return program.compute(value)
 
 
 def convert(pairs: Sequence[tuple[State, DType]]) -> None:

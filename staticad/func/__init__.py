@@ -5,13 +5,19 @@ from staticad.func._checkpoint import checkpoint
 from staticad.func._collectives import all_gather, axis_index, pmax, pmean, psum
 from staticad.func._custom import custom_jvp, custom_vjp
 from staticad.func._derivatives import grad, hessian, jacfwd, jacobian, jacrev, value_and_grad, vector_grad
-from staticad.func._devices import device_get, device_put, devices
+from staticad.func._devices import block_until_ready, device_get, device_put, devices
 from staticad.func._functional import functional_call
 from staticad.func._implicit import custom_linear_solve, custom_root
 from staticad.func._inspection import ShapeDtypeStruct, eval_shape, make_program
 from staticad.func._jit import jit
 from staticad.func._mapping import pmap, vmap
 from staticad.func._products import jet, jvp, linear_transpose, linearize, stop_gradient, vjp
+from staticad.func._slicing import (
+    dynamic_slice,
+    dynamic_slice_in_dim,
+    dynamic_update_slice,
+    dynamic_update_slice_in_dim,
+)
 from staticad.func._switches import disable_jit
 from staticad.lazy import on_demand as _on_demand
 
@@ -21,6 +27,7 @@ __all__ = [
     "axis_index",
     "batched_gradient",
     "batched_jacobian",
+    "block_until_ready",
     "checkpoint",
     "cond",
     "custom_jvp",
@@ -31,6 +38,10 @@ __all__ = [
     "device_put",
     "devices",
     "disable_jit",
+    "dynamic_slice",
+    "dynamic_slice_in_dim",
+    "dynamic_update_slice",
+    "dynamic_update_slice_in_dim",
     "eval_shape",
     "fori_loop",
     "functional_call",
@@ -45,6 +56,7 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "make_program",
+    "map",
     "pmap",
     "pmax",
     "pmean",
@@ -64,6 +76,6 @@ __getattr__, __dir__ = _on_demand(
     __name__,
     {
         "scan": "staticad.control",
-        **dict.fromkeys(["cond", "fori_loop", "switch", "while_loop"], "staticad.control.jax_forms"),
+        **dict.fromkeys(["cond", "fori_loop", "map", "switch", "while_loop"], "staticad.control.jax_forms"),
     },
 )

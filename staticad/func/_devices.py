@@ -49,3 +49,8 @@ def device_put(x: Any, device: Any = None) -> Any:
 def device_get(x: Any) -> Any:
     """The tree `x` with NumPy arrays for its arrays."""
     return tree.map(lambda leaf: as_array("device_get", leaf).copy() if hasattr(leaf, "shape") else leaf, x)
+
+
+def block_until_ready(x: Any) -> Any:
+    """The tree `x` itself, since results are finished when they are returned."""
+    return x

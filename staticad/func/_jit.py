@@ -241,6 +241,8 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
     *,
+    donate_argnums: int | Iterable[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
     check_nan: bool = False,
 ) -> Jitted:
     """`f`, traced once for each signature and compiled. It has the methods `explain` and `profile`.
@@ -249,7 +251,7 @@ def jit(
     `f` is traced again when a name that it reads is bound to something else. States are read and written at every call.
 
     With `check_nan`, a NaN or inf that reaches a result or a state is a FloatingPointError, which names the op that
-    made it and its line.
+    made it and its line. `donate_argnums` and `donate_argnames` are JAX's, and change nothing: arguments stay usable.
     """
     with at_user_line("jit"):
         static = static_parameters(checked_function(f), static_argnums, static_argnames)

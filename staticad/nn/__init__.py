@@ -61,6 +61,7 @@ from staticad.nn._recurrent import GRU, LSTM, RNN, BiRNN, SimpleRNN
 from staticad.nn._recurrent_cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from staticad.nn._regularizing import (
     AlphaDropout,
+    BatchNorm,
     BatchNorm1D,
     BatchNorm2D,
     BatchNorm3D,

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from staticad.frontend.program import Program
 from staticad.frontend.settings import unique_name
-from staticad.frontend.states import State, is_tracing
-from staticad.frontend.variable import Variable
-from staticad.runtime.executor import Executor
+from staticad.frontend.states import State, computed_now, is_tracing
 
 
 class Buffer(State):
@@ -18,8 +15,7 @@ class Buffer(State):
     def __init__(self, value: Any, *, is_saved: bool) -> None:
         if is_tracing([value]):
             raise TypeError("a buffer cannot be made in a traced function; register it in the layer's __init__")
-        if isinstance(value, Variable) and isinstance(program := value._frame.trace, Program):
-            [value] = Executor().run(program.clone(for_test=True), {}, [value])
+        value = computed_now(value, reads_states=True)
         super().__init__(value.numpy() if isinstance(value, State) else value, unique_name("buffer"))
         self.is_saved = is_saved
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from staticad.frontend.calls import apply
 from staticad.nn import functional
+from staticad.nn._activation_names import activation_named
 from staticad.nn._batch_norm import batch_norm
 from staticad.nn._function_layer import FunctionLayer
 from staticad.nn._layer import Layer
@@ -144,6 +145,35 @@ class BatchNorm2D(_BatchNorm):
 
 class BatchNorm3D(_BatchNorm):
     """`functional.batch_norm` of volumes, with a weight, a bias and running statistics of its own."""
+
+
+class BatchNorm(_BatchNorm):
+    """Paddle's older spelling of the batch normalizations. It ends with the function that `act` names."""
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: Any = None,
+        bias_attr: Any = None,
+        dtype: Any = None,
+        data_layout: str = "NCHW",
+        *,
+        use_global_stats: bool = False,
+    ) -> None:
+        activation_named(act)
+        by_running = True if is_test or use_global_stats else None
+        super().__init__(num_channels, momentum, epsilon, param_attr, bias_attr, data_layout, by_running)
+        self._act = act
+        if dtype is not None:
+            self.to(dtype=dtype)
+
+    def forward(self, input: Any) -> Any:
+        """Normalize `input`, and apply the activation."""
+        return activation_named(self._act)(super().forward(input))
 
 
 class Dropout(Layer):

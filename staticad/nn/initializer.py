@@ -10,7 +10,7 @@ import numpy as np
 
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.settings import generator
-from staticad.frontend.states import State, is_tracing
+from staticad.frontend.states import State, computed_now, is_tracing
 from staticad.ir import Array
 from staticad.lazy import lacking as _lacking
 
@@ -63,9 +63,10 @@ class Assign(Initializer):
     value: Any
 
     def _sample(self, shape: tuple[int, ...]) -> Array:
-        if np.shape(self.value) != shape:
-            raise ValueError(f"cannot initialize shape {list(shape)} from shape {list(np.shape(self.value))}")
-        return np.array(self.value)
+        array = np.array(computed_now(self.value, reads_states=True))
+        if array.shape != shape:
+            raise ValueError(f"cannot initialize shape {list(shape)} from shape {list(array.shape)}")
+        return array
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Executor:
     def run(
         self,
         program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
+        feed: Mapping[str, Any] | list[dict[str, Any]] | None = None,
         fetch_list: Any = None,
         *,
         return_numpy: bool = True,
@@ -148,6 +148,8 @@ def _compile(
 
 def _parted(program: Program, feed: Any) -> tuple[dict[str, Any], dict[Cell, Array]]:
     """The arrays for inputs, and those for states. As in Paddle, a name that the program lacks is ignored."""
+    if isinstance(feed, list) and len(feed) == 1 and isinstance(feed[0], Mapping):  # A DataLoader's, for one place.
+        [feed] = feed
     if not isinstance(feed, Mapping | None):
         raise TypeError(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
     inputs, stored = {}, {}
@@ -163,3 +165,13 @@ def _parted(program: Program, feed: Any) -> tuple[dict[str, Any], dict[Cell, Arr
                 )
             stored[cell] = cell.checked(array, copy=False)
     return inputs, stored
+
+
+def _compute(program: Program, variable: Any) -> Any:
+    """Run a copy that stores nothing, so that the program takes no step."""
+    copy = program.clone()
+    copy.updates.clear()
+    return Executor().run(copy, {}, [variable])[0]
+
+
+Program.compute = _compute

@@ -12,6 +12,7 @@ from staticad.static._scope import global_scope
 
 if TYPE_CHECKING:
     from staticad.control import py_func
+    from staticad.metric import accuracy
     from staticad.nn._parameters import create_parameter
     from staticad.runtime.saving.c_source import export_c
     from staticad.runtime.saving.checkpoints import load, save
@@ -33,6 +34,7 @@ __all__ = [
     "Print",
     "Program",
     "Variable",
+    "accuracy",
     "append_backward",
     "cpu_places",
     "create_global_var",
@@ -57,6 +59,7 @@ __all__ = [
 __getattr__, __dir__ = _on_demand(
     __name__,
     {
+        "accuracy": "staticad.metric",
         "export_c": "staticad.runtime.saving.c_source",
         "py_func": "staticad.control",
         "Print": "staticad.static._printing",

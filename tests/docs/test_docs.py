@@ -12,7 +12,7 @@ import staticad as sd
 from examples import burgers
 
 NAMESPACES = [
-    *(sd, sd.autograd, sd.device, sd.fft, sd.interop, sd.linalg, sd.testing),
+    *(sd, sd.autograd, sd.device, sd.fft, sd.interop, sd.io, sd.linalg, sd.metric, sd.testing),
     *(sd.distributed, sd.func, sd.random, sd.tree),
     *(sd.base, sd.base.core, sd.base.framework, sd.fluid),
     *(sd.nn, sd.nn.functional, sd.nn.initializer),

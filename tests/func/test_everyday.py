@@ -358,7 +358,7 @@ def test_scan_takes_jaxs_unroll():
     ("mistake", "error", "remedy"),
     [
         (lambda: func.random, AttributeError, r"use staticad\.random"),
-        (lambda: func.dynamic_slice, AttributeError, r"x\[i : i \+ size\]"),
+        (lambda: sd.nn.functional.logsumexp, AttributeError, r"use staticad\.scipy\.special"),
         (lambda: func.jit(lambda i: np.ones(2)[i])(1), TypeError, r"runs; to index a list"),
         (lambda: func.jit(lambda table: table["t"])(np.ones(2)), TypeError, r"dict\(table\)"),
         (lambda: func.jit(lambda x: x.at[5].get(mode="fill", fill_value=0))(np.ones(2)), TypeError, "clip the index"),
