@@ -15,9 +15,9 @@ from staticad.frontend.lines import at_user_line, user_line
 from staticad.frontend.program import recording_in, trace_for
 from staticad.frontend.shapes import UnknownSize, shown_length
 from staticad.frontend.sparse import handle_for, require_room_for_dense, sparse_jacobian
+from staticad.frontend.tensor import Tensor
 from staticad.frontend.trace import Handle
 from staticad.frontend.values import Value
-from staticad.frontend.variable import Tensor
 from staticad.ir import Shape, show_shape, sizes
 from staticad.ir.caching import cached_property
 from staticad.ops.auxiliary import fit_shape

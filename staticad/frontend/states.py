@@ -17,9 +17,9 @@ from staticad.frontend.lines import at_user_line, is_in_assignment_target
 from staticad.frontend.program import Program, default_startup_program, setting, trace_for
 from staticad.frontend.protocols import deferral_of_scipy
 from staticad.frontend.settings import SETTINGS, unique_name
+from staticad.frontend.tensor import Tensor
 from staticad.frontend.trace import Handle, Trace
 from staticad.frontend.values import Kind, Value, constant
-from staticad.frontend.variable import Tensor
 from staticad.ir import Array, DType, toposort
 from staticad.transforms.requests import copy_of
 

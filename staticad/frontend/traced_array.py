@@ -14,10 +14,11 @@ from staticad.frontend.conversion import plain
 from staticad.frontend.flat import Flat
 from staticad.frontend.layouts import can_reshape, long_axes, may_be_transposed
 from staticad.frontend.lines import at_user_line
+from staticad.frontend.tensor import with_masks_now
 from staticad.frontend.trace import Handle
 from staticad.frontend.ufuncs import UFUNCS, as_numpy, kind_of
 from staticad.frontend.values import Kind, Value
-from staticad.frontend.variable import Variable, with_masks_now
+from staticad.frontend.variable import Variable
 from staticad.frontend.windows import distance, is_traced_slice
 from staticad.ir import Node, real_dtype, sizes
 from staticad.ops import Original, arithmetic, indexing, shapes, updating

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from staticad.frontend.arrays import cast_within_kind
-from staticad.frontend.variable import Tensor
+from staticad.frontend.tensor import Tensor
 from staticad.ir import Array, DType, as_dtype
 
 

@@ -13,8 +13,9 @@ from staticad.frontend.inputs import data
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.program import Program, program_guard, trace_for
 from staticad.frontend.settings import unique_name
+from staticad.frontend.tensor import Tensor
 from staticad.frontend.values import Value
-from staticad.frontend.variable import Tensor, Variable
+from staticad.frontend.variable import Variable
 from staticad.ir import Array, Node
 from staticad.ops import shapes
 from staticad.optimizer._search import Search, joined, whole_program

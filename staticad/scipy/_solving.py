@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from staticad import func, tree
+from staticad.frontend.tensor import Tensor
 from staticad.frontend.trace import Handle
-from staticad.frontend.variable import Tensor
 
 
 class Result(OptimizeResult):  # type: ignore[misc]

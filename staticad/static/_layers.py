@@ -10,7 +10,7 @@ from typing import Any
 from staticad.frontend.lines import at_user_line
 from staticad.frontend.options import counted, one_of, require_defaults
 from staticad.frontend.settings import unique_name
-from staticad.frontend.variable import Tensor
+from staticad.frontend.tensor import Tensor
 from staticad.nn import functional
 from staticad.nn._activation_names import activation_named
 from staticad.nn._composing import channel_axis, equal_part, op
