@@ -12,6 +12,7 @@ from tools.bench.race import agree
 from tools.bench.workloads.robots import LINKS, Arm
 
 DYNAMICS = {"inverse": Arm.torques, "forward": Arm.accelerations}
+_TURNS = 12  # The two are close, so they take turns on a noisy machine.
 _CALLS = {
     "staticad": """
         #include "model.h"
@@ -65,14 +66,15 @@ def _export_theirs(dynamics):
 
 def times(dynamics, optimization):
     """For us and then CasADi: the seconds of a call, and of compiling. None if the results differ."""
-    figures, results = [], []
+    compiling, calls, results = {}, {name: [] for name in _CALLS}, {}
     for name, export in (("staticad", _export_ours), ("casadi", _export_theirs)):
         export(dynamics)
         Path("main.c").write_text(f"#define LINKS {LINKS}\n{_CALLS[name]}{_MAIN}")
         start = time.perf_counter()
-        subprocess.run(["cc", optimization, "-march=native", "main.c", "model.c", "-o", "main", "-lm"], check=True)
-        compiling = time.perf_counter() - start
-        call, *values = map(float, subprocess.run(["./main"], check=True, stdout=subprocess.PIPE).stdout.split())
-        figures.append((call, compiling))
-        results.append([np.array(values)])
-    return figures if agree(*results) else None
+        subprocess.run(["cc", optimization, "-march=native", "main.c", "model.c", "-o", name, "-lm"], check=True)
+        compiling[name] = time.perf_counter() - start
+    for name in [*_CALLS] * _TURNS:
+        call, *values = map(float, subprocess.run([f"./{name}"], check=True, stdout=subprocess.PIPE).stdout.split())
+        calls[name].append(call)
+        results[name] = [np.array(values)]
+    return [(min(calls[name]), compiling[name]) for name in _CALLS] if agree(*results.values()) else None

@@ -12,7 +12,7 @@ from staticad.ir import Array, Node
 from staticad.prims.axes import reshape
 from staticad.prims.base import Tangents
 from staticad.prims.elementwise import add_all
-from staticad.prims.matrices import bands, superlu
+from staticad.prims.matrices import bands
 from staticad.prims.matrices.algebra import swapped
 from staticad.prims.matrices.lu import lu
 from staticad.prims.matrices.patterns import Pattern, added_up, dense, product, taken
@@ -45,6 +45,8 @@ class _SparseSolve(System):
 
 
 def _kernel(values: Array, b: Array, *, transposed: bool, **attrs: Any) -> Array:
+    from staticad.prims.matrices import superlu  # Its threads are slow to import.
+
     pattern, x = Pattern(**attrs), np.empty(b.shape, b.dtype)
     for at in np.ndindex(*b.shape[:-2]) if b.size else ():
         x[at] = superlu.solved(pattern, values[at][0], b[at], transposed=transposed)
