@@ -11,6 +11,7 @@ import staticad as sd
 from staticad import func
 from staticad.autograd import forward_grad, grad, laplacian
 from staticad.ir import Graph
+from staticad.transforms import expand
 from staticad.transforms.lower import lower
 
 F = sd.nn.functional
@@ -197,10 +198,11 @@ def test_a_laplacian_of_an_unknown_width_or_through_a_loop(program):
 
 
 @pytest.mark.parametrize("index", [np.s_[:], np.s_[:, ::-1], np.s_[:, 1:]])
-def test_a_whole_jacobians_seed_is_never_multiplied(index):
+def test_a_whole_jacobians_seed_is_never_multiplied(index, monkeypatch):
     def f(x, m):
         return sd.Jacobian(lambda x: sd.sin(m @ x), x)[index]
 
+    monkeypatch.setattr(expand, "_FEWEST_ELEMENTS", 100)  # By the gradients of its elements, it would have no seed.
     x, m = random(70), random(80, 70)
     products = [node for node in plan(f, x, m)[1].nodes if node.op.name == "dot_p"]
     assert len(products) == (1 if index == np.s_[:] else 2)
