@@ -266,6 +266,11 @@ class Region:
     def steps(self) -> list[Step]:
         return [*self.per_chunk, *self.per_tile, *self.runs.calls]
 
+    @property
+    def has_loops(self) -> bool:
+        """Then it has to run one tile even on no rows, as a loop may divide an empty sum by zero."""
+        return any(isinstance(step, Repeat) for step in self.per_tile)
+
     def buffers(self) -> Iterator[Buffer]:
         yield self.scratch
         for step in all_steps(self.steps):

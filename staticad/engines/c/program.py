@@ -99,8 +99,9 @@ class Source:
         needed = self._size(_Site(), self.workspace_bytes)
         self._sizing = self._call_of_sizing() if program.lengths else None
         self._workspace = [f"return (u64){needed} <= SIZE_MAX ? (size_t){needed} : 0;"]
-        self._definitions = [*self._constant_definitions(), *self._function_definitions()]
-        self._library = definitions_for("\n".join([*self._function_definitions(), *self._steps]), *_FILES)
+        functions = list(self._function_definitions())
+        self._definitions = [*self._constant_definitions(), *functions]
+        self._library = definitions_for("\n".join([*functions, *self._steps]), *_FILES)
 
     @property
     def taken_names(self) -> set[str]:
@@ -210,7 +211,7 @@ class Source:
 
     def _region(self, site: _Site, region: Region) -> list[str]:
         tiles = sizes.ceil_div(region.rows, region.tile)
-        if any(isinstance(step, Repeat) for step in region.per_tile):  # They may have to divide an empty sum by zero.
+        if region.has_loops:
             tiles = sizes.maximum(tiles, 1)
         rows, tile, count, chunks = (self._size(site, n) for n in (region.rows, region.tile, tiles, region.chunks))
         site = replace(site, positions={**site.positions, CHUNK: "chunk"})

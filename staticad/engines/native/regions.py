@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from staticad.compiler.kernels import Call, Map, Product, Region, Repeat, Step
+from staticad.compiler.kernels import Call, Map, Product, Region, Step
 from staticad.compiler.views import CHUNK, FIRST_ROW, ROWS
 from staticad.engines.native import status, streaming
 from staticad.engines.native.addressing import Site
@@ -46,8 +46,7 @@ def emit_region(
     rows, tiles, chunks = (
         f.index(site.size(dim)) for dim in (region.rows, sizes.ceil_div(region.rows, region.tile), region.chunks)
     )
-    has_loops = any(isinstance(step, Repeat) for step in region.per_tile)
-    if has_loops:  # They have to run on no rows too, as they may divide an empty sum by zero.
+    if region.has_loops:
         tiles = tiles.intrinsic("smax", 1)
     tile_rows = site.size(region.tile)
     start, stop = (tiles * edge // chunks * tile_rows for edge in (chunk, chunk + 1))
@@ -77,7 +76,7 @@ def emit_region(
 
     emit_steps(site, region.per_chunk)
     if_several_runs(region.runs.opening)
-    with status.fuelled(site.workspace, scratch, polls=thread.equals(0)) if has_loops else nullcontext():
+    with status.fuelled(site.workspace, scratch, polls=thread.equals(0)) if region.has_loops else nullcontext():
         if region.runs.after_each:
             f.loop(start, stop, run_rows, run)
         else:
