@@ -157,6 +157,10 @@ def _closed(op: prims.Structured) -> Callable[..., list[Node]]:
     return lambda operands, bodies, **attrs: results(op.close(operands, bodies, **attrs))
 
 
+def _written_out_before(operands: Sequence[Node], bodies: Sequence[Body], **attrs: Any) -> list[Node]:
+    raise AssertionError("`for_asked_orders` leaves no such block")
+
+
 def varying(body: Body, name: Hashable) -> set[Node]:
     """The nodes of a mapped `body` that may differ along the axis `name`."""
     found = set(body.binders)
@@ -173,5 +177,8 @@ vmap = Block("vmap", _vmap)
 cond = Block("cond", _closed(control.cond))
 checkpoint = Block("checkpoint", _closed(control.checkpoint))
 implicit = Block("implicit", _closed(control.implicit))
+# Its body takes an order and the carries, and gives new ones. It runs for each order from `first` to at most `last`
+# that is below the highest derivative which goes through the block, or below the `usual` one if none does.
+lower_orders = Block("lower_orders", _written_out_before)
 custom_jvp = Block("custom_jvp", _closed(control.custom_jvp))
 custom_vjp = Block("custom_vjp", _closed(control.custom_vjp))

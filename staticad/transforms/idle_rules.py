@@ -7,28 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from staticad.ir import Builder, Node, building, depending_on, pack, rewritten, substituted, toposort
+from staticad.ir import Builder, Node, building, pack, rewritten, substituted, toposort
 from staticad.transforms import blocks
-from staticad.transforms.requests import Operands, Request, copy_of
-
-
-def _differentiated(nodes: Sequence[Node]) -> set[Node]:
-    """Those that a request goes through, and all that is in the blocks among them."""
-    found: set[Node] = set()
-    for request in (node for node in nodes if isinstance(node.op, Request)):
-        own = Operands.of(request.inputs, request.attrs)
-        found.update(depending_on(own.inputs, own.outputs))
-    for node in reversed(nodes):  # A block comes after those inside it.
-        if node in found and isinstance(node.op, blocks.Block):
-            found.update(depending_on(blocks.binders_of([node]), [node]))
-    return found
+from staticad.transforms.orders import differentiated_by
+from staticad.transforms.requests import Request, copy_of
 
 
 def without_idle_rules(outputs: Sequence[Node]) -> Sequence[Node]:
     nodes = toposort(outputs)
     if not any(node.op is blocks.implicit for node in nodes):
         return outputs
-    idle = {node for node in nodes if node.op in (blocks.implicit, blocks.custom_jvp)} - _differentiated(nodes)
+    idle = {node for node in nodes if node.op in (blocks.implicit, blocks.custom_jvp)}
+    idle.difference_update(*(differentiated_by(node) for node in nodes if isinstance(node.op, Request)))
 
     def visit(node: Node, operands: list[Node]) -> Node:
         if node in idle:

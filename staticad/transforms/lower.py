@@ -13,6 +13,7 @@ from staticad.transforms.decompose import decompose
 from staticad.transforms.differentiate import differentiated
 from staticad.transforms.factoring import factored
 from staticad.transforms.idle_rules import without_idle_rules
+from staticad.transforms.orders import for_asked_orders
 from staticad.transforms.pruning import pruned
 from staticad.transforms.recursion import recur, unrolled
 from staticad.transforms.requests import Operands, Request, jvp
@@ -38,7 +39,7 @@ def lower(
     was expanded. With `optimize` and `roll`, the passes of long Python loops are written once.
     """
     prepare = _prepared if optimize and roll else stabilized
-    reals = Reals(without_idle_rules(unrolled(outputs)))
+    reals = Reals(without_idle_rules(unrolled(for_asked_orders(outputs))))
     graph, notes = Graph.of(prepare(reals.outputs)), {} if notes is None else notes
     prim = prim or any(node.attrs["prim"] for node in graph.nodes if isinstance(node.op, Request))
     if any(node.attrs.get("ranks") and "turn" not in node.attrs for node in graph.nodes):
@@ -55,7 +56,7 @@ def expanded_operands(operands: Operands) -> Operands:
     counts = {"counts": tuple(map(len, operands[:3]))}
     first_input, first_seed, first_cut = itertools.accumulate(counts["counts"])
     named = [*range(first_input, first_seed), *range(first_cut, len(nodes))]
-    written_out = unrolled(nodes, beyond=1)
+    written_out = unrolled(for_asked_orders(nodes, beyond=1), beyond=1)
     graph = Graph.of(_prepared(Reals(written_out, {written_out[i] for i in named}).outputs, named, scans=False))
     kept = Operands.of(graph.outputs, counts)
     return Operands.of(differentiated(graph, True, True, {}, [*kept.inputs, *kept.cuts]).outputs, counts)

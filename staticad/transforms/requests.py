@@ -129,6 +129,7 @@ laplacian = _Laplacian("laplacian")
 sparse_jacobian = _SparseJacobian("sparse_jacobian")
 vjp = _Pull("vjp")
 jvp = _Push("jvp")
+repeated_jvp = _Push("repeated_jvp")  # As often as a further seed says, which is the order of a `lower_orders` block.
 jacobian = _Jacobian("jacobian")
 jacobian_rows = _JacobianRows("jacobian_rows")
 

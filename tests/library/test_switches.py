@@ -94,7 +94,7 @@ UNLOCATED = {
     "call": (lambda t, y, p: in_python(lambda x: 1.0 * (x > 0), np.zeros_like)(t - p), 2 - P),
     "loop": (lambda t, y, p: periods(t, p), 4 - 3 * P),
     "loop in a comparison": (lambda t, y, p: 1.0 * (periods(t, p) + t / 10 > 1.5), 2 - 2 * P),
-    "small jump in a rule": (lambda t, y, p: step(t - p) / 20 + np.cos(3 * t), (2 - P) / 20 + np.sin(6) / 3),
+    "small jump in a rule": (lambda t, y, p: step(t - p) / 250 + np.cos(t), (2 - P) / 250 + np.sin(2)),
     "many gradients": (lambda t, y, p: func.grad(lambda x: np.maximum(x - p * LAGS, 0).mean())(t), 2 - P),
     "direction": (lambda t, y, p: (t - p) / np.linalg.norm(np.stack([t - p, 0 * t])), 2 - 2 * P),
 }
@@ -186,18 +186,6 @@ def test_a_program_with_switches_and_a_root_is_saved(tmp_path, monkeypatch):
     sd.static.save_inference_model(path, [p], [slope], executor, program=program)
     loaded, _, fetches = sd.static.load_inference_model(path, executor)
     assert executor.run(loaded, {"p": P}, fetches)[0] == pytest.approx(1)
-
-
-@slow
-@pytest.mark.parametrize(("max_kinks", "third"), [(100, -2), (64, np.nan)])
-def test_a_jump_of_the_curvature_gives_the_third_derivative_or_nan(max_kinks, third):
-    def area(lag):
-        def slope(t, y):
-            return (np.maximum(t - np.full(100, 1.0) * lag, 0) ** 2).mean()
-
-        return solve_ivp(slope, (0, 2), [0.0], rtol=1e-9, atol=1e-12, max_kinks=max_kinks).y[0, -1]
-
-    np.testing.assert_allclose(func.grad(func.grad(func.grad(area)))(0.5), third)  # Of (2 - lag) ** 3 / 3.
 
 
 @pytest.mark.parametrize("method", ["RK45", pytest.param("DOP853", marks=slow), pytest.param("Radau", marks=slow)])

@@ -71,6 +71,11 @@ def jvp(operands: Sequence[Node], attrs: Attrs) -> None:
     match("its seeds", types_of(own.seeds), types_of(own.inputs))
 
 
+def repeated_jvp(operands: Sequence[Node], attrs: Attrs) -> None:
+    own = request(operands, attrs)
+    match("its seeds", types_of(own.seeds), [*types_of(own.inputs), _INDEX])
+
+
 def jacobian(operands: Sequence[Node], attrs: Attrs) -> None:
     own = request(operands, attrs)
     require(own.outputs and own.inputs and not own.seeds, "it takes outputs and inputs, and no seeds")
@@ -176,6 +181,13 @@ def implicit(operands: Sequence[Node], attrs: Attrs) -> None:
     for body in bodies:
         match("its binders", types_of(body.binders), types_of(own))
         match("the outputs of a body", types_of(body.outputs), types_of(own))
+
+
+def lower_orders(operands: Sequence[Node], attrs: Attrs) -> None:
+    own, [body] = _block(operands, attrs, 1)
+    match("its binders", types_of(body.binders), [_INDEX, *types_of(own)])
+    match("the carries that leave its body", types_of(body.outputs), types_of(own))
+    match("its types", attrs["types"], types_of(own))
 
 
 def custom(operands: Sequence[Node], attrs: Attrs, *, backward: bool) -> None:

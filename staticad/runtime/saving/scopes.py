@@ -9,7 +9,7 @@ from staticad import prims
 from staticad.ir import Body, Node
 from staticad.runtime.saving import limits
 from staticad.runtime.saving.checks import match, require, types_of
-from staticad.transforms import blocks
+from staticad.transforms import blocks, requests
 from staticad.transforms.recursion import recur
 
 _GATED = (blocks.cond, blocks.checkpoint)
@@ -78,6 +78,10 @@ class Scopes:
                 raise ValueError("its last operand must be the first binder of a rule")
             match("its arguments", types_of(read[:-1]), types_of(_parts(rule.block)[0]))
             match("its types", node.types, rule.block.types)
+        elif node.op is requests.repeated_jvp:
+            orders = self._led_by(requests.Operands.of(node.inputs, node.attrs).seeds[-1])
+            if orders is None or orders.block.op is not blocks.lower_orders:
+                raise ValueError("its last seed must be the order of a block around it")
         elif node.op in (prims.psum.twin, prims.pmax.twin):
             index, name = read[1], node.attrs["axis"]
             while index.op is prims.gate.twin:

@@ -76,6 +76,7 @@ _CORE = {
 _REQUESTS = {
     "request.vjp": Word(requests.vjp, checks.vjp, _REQUEST),
     "request.jvp": Word(requests.jvp, checks.jvp, _REQUEST),
+    "request.repeated_jvp": Word(requests.repeated_jvp, checks.repeated_jvp, _REQUEST),
     "request.jacobian": Word(
         requests.jacobian,
         checks.jacobian,
@@ -102,6 +103,11 @@ _BLOCKS = {
         {**_BLOCK, "mapped": tuple_of(_FLAG), "name": _anything, "ranks": exactly(type(None)), "chunk": _CHUNK},
     ),
     "block.implicit": Word(blocks.implicit, checks.implicit, _BLOCK),
+    "block.lower_orders": Word(
+        blocks.lower_orders,
+        checks.lower_orders,
+        {**_BLOCK, "first": _is_count, "last": or_none(_is_count), "usual": lambda order: order in (1, 2)},
+    ),
     "block.custom_jvp": Word(blocks.custom_jvp, functools.partial(checks.custom, backward=False), _CUSTOM),
     "block.custom_vjp": Word(blocks.custom_vjp, functools.partial(checks.custom, backward=True), _CUSTOM),
 }

@@ -13,16 +13,18 @@ from staticad.frontend.program import default_main_program, trace_for
 from staticad.frontend.tracing import Recording, Traced
 from staticad.frontend.values import Kind, Value
 from staticad.ir import Node, placeholder, sizes, toposort
+from staticad.ir.caching import cached_property
 from staticad.numpy._mirror import as_traced
 from staticad.ops.arguments import integer
 from staticad.scipy._solving import fixed
-from staticad.scipy.integrate._pieces import KINKS
 from staticad.scipy.integrate._smoothness import Smoothness
 from staticad.scipy.integrate._switches import chosen_switches, opened
 from staticad.scipy.integrate._traced_slope import TracedSlope, is_variable
 from staticad.transforms import blocks, requests
 from staticad.transforms.lower import expanded_operands
 from staticad.transforms.requests import Operands
+
+_MOST_COPIED = 2000  # Ops, for each stage of a step. Beyond that the stages run in a loop, which compiles sooner.
 
 
 class Reading(NamedTuple):
@@ -38,9 +40,8 @@ class Dynamics:
     def __init__(self, function: Callable[[Any, Any], Sequence[Any]], t: Any, y: Any, most_kinks: int) -> None:
         """`function` gives the slope, and then the value of each event.
 
-        `flawed_order` is the lowest order of derivative that a jump or a kink which is not held could spoil. Those that
-        depend on the time alone are `timed`: they spoil none, if the steps around them stay where they are.
-        `has_loose_kinks` tells whether the slope is made with an op like `maximum` that is not held.
+        `rough_order` is the lowest order of the slope's derivatives that may jump while the switches are held. Flaws
+        that depend on the time alone are `timed`: they do no harm, if the steps around them stay where they are.
         """
         self._trace = trace_for([t, y]) or default_main_program()
         self._traced = Traced.of(self._trace, function, [t._value, y._value], "solve_ivp")
@@ -56,11 +57,10 @@ class Dynamics:
             self._outputs, self._switches = opened(self._trace, slope, chosen)
         self.parameters = self._parameters()
         unheld, movable = set(slope.modelled) - chosen, slope.reached_by([slope.y, *slope.variables()])
-        self.flawed_order = smoothness.lowest_order(unheld & movable)
-        loose = unheld & movable & slope.in_value()
-        self.has_loose_kinks = any(x.op in KINKS and x.inputs[0].dtype.kind == "f" for x in loose)
+        self.rough_order = smoothness.lowest_order(unheld & movable)
         self.has_timed_flaws = smoothness.lowest_order(unheld - movable) is not None
-        self._has_own_rules = any(node.op in (prims.py_func.twin, blocks.custom_vjp) for node in slope.nodes)
+        self.has_own_rules = any(node.op in (prims.py_func.twin, blocks.custom_vjp) for node in slope.nodes)
+        self.is_large = len(slope.modelled) > _MOST_COPIED or any(x.op is blocks.while_loop for x in slope.modelled)
         self._sizes = [integer(sizes.product(x.held.shape), "the size of a switch") for x in self._switches]
         self.jumps = sum(self._sizes)
         self.count = self.jumps + len(outputs) - 1
@@ -74,17 +74,18 @@ class Dynamics:
         outer = (stored.get(x, x) for x in nodes if (x.serial <= start or x in stored) and x not in binders)
         return [x for x in outer if not x.op.multiple_results and x.dtype.kind in "fc" and is_variable(x)]
 
-    def has_forward_mode(self, *, by_time: bool) -> bool:
-        """Whether the function's rules serve for a derivative by the state, and by the time or else the parameters."""
-        if self._has_own_rules:
-            inputs = self._variables if by_time else [self._variables[1], *self.parameters]
+    @cached_property
+    def forward_orders(self) -> int | None:
+        """How many derivatives by the state and the parameters the function's rules give in forward mode, if few."""
+        outputs, inputs = self._outputs[:1], [self._variables[1], *self.parameters]
+        for order in range(2) if self.has_own_rules else ():
             with at_user_line("solve_ivp"):
-                pushed = requests.jvp(Operands(self._outputs[:1], inputs, inputs, ()), prim=False)
+                outputs = requests.jvp(Operands(outputs, inputs, inputs, ()), prim=False)
             try:
-                expanded_operands(Operands(pushed, (), (), ()))
+                expanded_operands(Operands(outputs, (), (), ()))
             except TypeError:
-                return False
-        return True
+                return order
+        return None
 
     def slope(self, t: Any, y: Any, levels: Any) -> Any:
         """With the switches held. They are not where that takes a formula out of its domain, as in `sqrt(y)`."""

@@ -1,8 +1,9 @@
 """Noticing a jump or a kink that could not be laid open, as in a `while_loop`, a custom rule or a wide network.
 
 The solution is right across such a *flaw*, since the steps shrink there. But a first derivative would lack the term for
-the time of a jump, and a second that for the time of a kink. So each step is searched, by values alone: over ever
-shorter stretches a smooth function's fourth difference vanishes, and that across a jump does not.
+the time of a jump, a second that for the time of a kink, and so on. So each step is searched for jumps of the function
+and of its derivatives, by values alone: over ever shorter stretches a smooth function's fourth difference vanishes, and
+that across a jump does not.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 
 from staticad import func
 from staticad.control import while_loop
-from staticad.scipy._solving import fixed, trusted_if
+from staticad.scipy._solving import fixed
 
 _NODES = np.linspace(0, 1, 5)
 _MIDDLES = (_NODES[1:] + _NODES[:-1]) / 2
@@ -23,10 +24,15 @@ _MOST_FADING = 64  # Of a difference. Where a jump lies among the samples change
 
 
 class Flaws(NamedTuple):
-    """Whether the solve has met one so far. None if the function cannot have it."""
+    """The lowest order of the function's derivatives that has jumped so far, and the lowest that is not searched."""
 
-    jump: Any
-    kink: Any
+    jumped: Any
+    unsearched: Any
+
+    @property
+    def trusted(self) -> Any:
+        """The highest order to which the solution's derivatives are right."""
+        return np.minimum(self.jumped, self.unsearched)
 
 
 class _Stretch(NamedTuple):
@@ -38,7 +44,9 @@ class _Stretch(NamedTuple):
 
 
 def _differences(samples: Any) -> Any:
-    return abs(np.diff(samples, 4, axis=0))
+    """An end that has fallen on a pole counts as its neighbour, whose growth then shows the pole."""
+    first, last = (np.where(np.isfinite(samples[i]), samples[i], samples[j]) for i, j in ((0, 1), (-1, -2)))
+    return abs(np.diff(np.concatenate([first[None], samples[1:-1], last[None]]), 4, axis=0))
 
 
 def _has_gap(samples: Any) -> Any:
@@ -57,7 +65,7 @@ def has_jump(values_at: Callable[[Any], Any], share: Any, scale: Any, is_wanted:
         return fixed(func.vmap(values_at)(points))
 
     first = sampled(_NODES)
-    least = fixed(np.maximum(share * (abs(first).max(axis=0) + scale), _differences(first)[0] / _MOST_FADING))
+    least = fixed(np.maximum(share * (abs(first[1:-1]).max(axis=0) + scale), _differences(first)[0] / _MOST_FADING))
 
     def excesses(samples: Any) -> Any:
         ratios = _differences(samples) / least
@@ -76,27 +84,3 @@ def has_jump(values_at: Callable[[Any], Any], share: Any, scale: Any, is_wanted:
         np.float64(0), np.float64(1), first, is_wanted & (excesses(first)[0] > 1), is_wanted & _has_gap(first)
     )
     return while_loop(lambda stretch: stretch.is_rough & ~stretch.has_jump, halved, [whole])[0].has_jump
-
-
-@func.custom_jvp
-def curved_if(x: Any, is_smooth: Any) -> Any:
-    """`x`, whose derivatives beyond the first are NaN unless it `is_smooth`. The first does not read that."""
-    return x
-
-
-@curved_if.defjvp
-def _curved_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    x, is_smooth = primals
-    return x, tangents[0] * trusted_if(1 + 0.0 * np.nan_to_num(x), is_smooth)
-
-
-@func.custom_jvp
-def to_second_order(x: Any) -> Any:
-    """`x`, whose derivatives beyond the second are NaN."""
-    return x
-
-
-@to_second_order.defjvp
-def _to_second_order_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    [x] = primals
-    return x, tangents[0] * curved_if(1 + 0.0 * np.nan_to_num(x), False)

@@ -15,7 +15,7 @@ from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced
 from staticad.scipy._operands import as_double, as_real
 from staticad.scipy._solving import Result, fixed, nan_unless, trusted_if
 from staticad.scipy.integrate._dynamics import Dynamics
-from staticad.scipy.integrate._flaws import curved_if, to_second_order
+from staticad.scipy.integrate._orders import trusted_to
 from staticad.scipy.integrate._rosenbrock import Rosenbrock
 from staticad.scipy.integrate._runge_kutta import EXPLICIT, Method
 from staticad.scipy.integrate._stepping import Event, Outcome, State, Stepper
@@ -32,8 +32,9 @@ _MESSAGES: dict[int, str] = {
         " Write the jump with where, outside any while_loop or custom rule. If a kink makes it, raise max_kinks."
     ),
     Outcome.MET_KINK: (
-        "The solution and its first derivatives are right, but higher ones are NaN: the function has a kink that the"
-        " solver did not locate. Raise max_kinks, or write the kink with where, outside any while_loop or custom rule."
+        "The solution and its first derivatives are right, but some higher ones are NaN: a derivative of the function"
+        " is infinite, or jumps where the solver did not locate it. Raise max_kinks, or write a kink with where,"
+        " outside any while_loop or custom rule."
     ),
     Outcome.TOO_SMALL: "The step size fell below the spacing between numbers: the solution blows up, or is not finite.",
     Outcome.TOO_MANY_STEPS: "The solver took max_steps steps. If the system is stiff, use method='Radau'.",
@@ -142,22 +143,19 @@ def solve_ivp(
     stepper = Stepper(Dynamics(evaluated, begin, start, max_kinks), _METHODS[name], watched, begin, finish, *limits)
     first = stepper.first_state(start, None if first_step is None else as_real(first_step))
     last, times, states = _at_ends(stepper, first) if t_eval is None else _sampled(stepper, first, as_real(t_eval))
-    success, trials, (jump, kink) = last.outcome >= 0, last.trials, last.flaws
-    is_trusted, outcome = success if jump is None else success & ~jump, last.outcome
-    for is_met, flaw in ((kink, Outcome.MET_KINK), (jump, Outcome.MET_JUMP)):
-        if is_met is not None:
-            outcome = np.where(success & is_met, int(flaw), outcome)
+    success, trials, flaws = last.outcome >= 0, last.trials, last.flaws
+    is_trusted, outcome = success, last.outcome
+    if flaws is not None:
+        is_trusted = success & (flaws.jumped > 0)
+        met = np.where(flaws.jumped == 0, int(Outcome.MET_JUMP), int(Outcome.MET_KINK))
+        outcome = np.where(success & np.isfinite(flaws.jumped), met, outcome)
 
     anchor = sum((0.0 * np.nan_to_num(p.real)).sum() for p in map(stepper.dynamics.handle, stepper.dynamics.parameters))
 
     def result(x: Any) -> Any:
         """A NaN has to reach derivatives that are zero by the graph, as by a parameter that only places a jump."""
         x = trusted_if(x + np.where(is_trusted, 0.0, np.sin(anchor + 0.0 * np.nan_to_num(x))), is_trusted)
-        if kink is not None:
-            x = curved_if(x, ~kink)
-        if stepper.dynamics.has_loose_kinks:  # No search vouches for higher orders, which `relu(y) ** 2` would spoil.
-            x = curved_if(x, False) if kink is None else to_second_order(x)
-        return as_traced(x)
+        return as_traced(x if flaws is None else trusted_to(x, flaws.trusted))
 
     def dense(t: Any) -> Any:
         return layout.shown(result(_at_any_times(stepper, first, as_real(t)))).T

@@ -17,7 +17,7 @@ from staticad import func
 from staticad.func._implicit import implicit
 from staticad.scipy._jacobians import jacobian_in, sparse_pattern
 from staticad.scipy._solving import fixed
-from staticad.scipy.integrate._runge_kutta import Slope, Step, alternating_offset, combined
+from staticad.scipy.integrate._runge_kutta import Slope, Step, alternating_offset, combined, with_stages
 
 _LARGEST_DENSE = 48  # Unknowns. Up to here, a dense factorization is as quick as any.
 
@@ -88,18 +88,19 @@ def _stage_solver(of_state: Callable[[Any], Any], y: Any, factor: Any) -> Callab
 class Rosenbrock:
     error_order, evaluations = 5, len(_NODES)
 
-    def step(self, slope: Slope, t: Any, y: Any, h: Any) -> Step:
+    def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step:
         solve = _stage_solver(lambda y: slope(t, y), y, _GAMMA * h)
         first, by_time = func.jvp(lambda t: slope(t, y), [t], [np.float64(1)])
-        moves: list[Any] = []
-        for node, time_weight, weights, couplings in zip(
-            _NODES, _TIME_WEIGHTS, _STATE_WEIGHTS, _COUPLINGS, strict=True
-        ):
-            rate = slope(t + node * h, y + combined(weights, moves)) if moves else first
-            side = h * (rate + time_weight * h * _finite_or_zero(by_time) if time_weight else rate)
-            moves.append(solve(_GAMMA * (side + combined(couplings, moves) if moves else side)))
+        drift = h * _finite_or_zero(by_time)
+
+        def stage(node: Any, time_weight: Any, offset: Any, coupled: Any) -> Any:
+            return solve(_GAMMA * (h * (slope(t + node * h, y + offset) + time_weight * drift) + coupled))
+
+        known = [solve(_GAMMA * h * (first + _TIME_WEIGHTS[0] * drift))]
+        numbers, rows = [_NODES[1:], _TIME_WEIGHTS[1:]], [_STATE_WEIGHTS[1:], _COUPLINGS[1:]]
+        moves = with_stages(known, y, stage, numbers, rows, in_loop)
         move = combined((*_FINAL, 1, 1, 1), moves)
-        return Step(y + move, [moves[-1]], [move, *(combined(weights, moves) for weights in _CURVE_WEIGHTS)])
+        return Step(first, y + move, [moves[-1]], [move, *(combined(weights, moves) for weights in _CURVE_WEIGHTS)])
 
     def offset(self, curve: Sequence[Any], fraction: Any) -> Any:
         move, first, second, third = curve

@@ -8,12 +8,16 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 import scipy.integrate
 
+from staticad.control import scan
+from staticad.scipy._solving import fixed
+
 Slope: TypeAlias = Callable[[Any, Any], Any]
 
 
 class Step(NamedTuple):
-    """The `state` at its end, the estimates of its error, and the `curve`: what `Method.offset` interpolates."""
+    """The `slope` at its start, the `state` at its end, the estimates of its error, and what `offset` interpolates."""
 
+    slope: Any
     state: Any
     errors: Sequence[Any]
     curve: Sequence[Any]
@@ -23,7 +27,7 @@ class Method(Protocol):
     error_order: int  # The error falls with this power of the step.
     evaluations: int
 
-    def step(self, slope: Slope, t: Any, y: Any, h: Any) -> Step: ...
+    def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step: ...
 
     def offset(self, curve: Sequence[Any], fraction: Any) -> Any:
         """How far the state has moved after that `fraction` of the step."""
@@ -34,14 +38,58 @@ class Method(Protocol):
     def curve_length(self) -> int: ...
 
 
+class Tolerance(NamedTuple):
+    method: Method
+    rtol: Any
+    atol: Any
+
+    def allowed(self, magnitude: Any) -> Any:
+        return fixed(self.atol + self.rtol * magnitude)
+
+    def error(self, estimates: Sequence[Any], magnitude: Any) -> Any:
+        """At most one if the step is good."""
+        allowed = self.allowed(magnitude)
+        ratios = [np.where(estimate == 0, 0.0, fixed(estimate) / allowed) for estimate in estimates]
+        error = self.method.error([np.sqrt(np.mean(ratio * ratio)) for ratio in ratios])
+        return np.where(np.isfinite(allowed).all(), error, np.nan)
+
+
 def combined(weights: Iterable[float], terms: Sequence[Any]) -> Any:
-    first, *others = (float(w) * term for w, term in zip(weights, terms, strict=False) if w)
-    return sum(others, first)
+    """None if there is no term."""
+    weighted = [float(w) * term for w, term in zip(weights, terms, strict=False) if w]
+    return sum(weighted[1:], weighted[0]) if weighted else None
 
 
-def _add_stages(stages: list[Any], slope: Slope, t: Any, y: Any, h: Any, rows: Any, nodes: Any) -> None:
-    for row, node in zip(rows, nodes, strict=True):
-        stages.append(slope(t + float(node) * h, y + h * combined(row, stages)))
+def with_stages(
+    known: Sequence[Any],
+    like: Any,
+    stage: Callable[..., Any],
+    numbers: Sequence[Any],
+    rows: Sequence[Any],
+    in_loop: bool,
+) -> list[Any]:
+    """The `known` stages of a step, and then one more for each line of the tables of `numbers` and of `rows`.
+
+    `stage` takes the line's numbers, and for each of its rows, the sum of the earlier stages with those weights.
+    """
+    stages, count = list(known), len(numbers[0])
+    if not in_loop:
+        for i in range(count):
+            stages.append(stage(*(float(table[i]) for table in numbers), *(combined(x[i], stages) for x in rows)))
+        return stages
+
+    def advanced(stack: Any, line: Any) -> tuple[Any, None]:
+        i, own, weights = line
+        return stack.at[i].set(stage(*own, *(row @ stack for row in weights))), None
+
+    total = len(known) + count
+    filled = [np.array([np.pad(row, (0, total - len(row))) for row in table]) for table in rows]
+    lines = np.arange(len(known), total), [np.array(table, float) for table in numbers], filled
+    return list(scan(advanced, np.stack([*known, *[np.zeros_like(like)] * count]), lines)[0])
+
+
+def _stage(slope: Slope, t: Any, y: Any, h: Any) -> Slope:
+    return lambda node, rate: slope(t, y) if rate is None else slope(t + node * h, y + h * rate)
 
 
 class RungeKutta:
@@ -49,17 +97,15 @@ class RungeKutta:
         self._tableau = tableau
         self.error_order, self.evaluations = tableau.error_estimator_order + 1, tableau.n_stages + 1
 
-    def _stages(self, slope: Slope, t: Any, y: Any, h: Any) -> tuple[Any, list[Any]]:
+    def _stages(self, stage: Slope, y: Any, *, in_loop: bool) -> list[Any]:
         """The last slope is not kept for the next step: reverse mode would store it, and a switch would change it."""
-        stages = [slope(t, y)]
-        _add_stages(stages, slope, t, y, h, self._tableau.A[1:], self._tableau.C[1:])
-        state = y + h * combined(self._tableau.B, stages)
-        return state, [*stages, slope(t + h, state)]
+        return with_stages([], y, stage, [[*self._tableau.C, 1]], [[*self._tableau.A, self._tableau.B]], in_loop)
 
-    def step(self, slope: Slope, t: Any, y: Any, h: Any) -> Step:
-        state, stages = self._stages(slope, t, y, h)
+    def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step:
+        stages = self._stages(_stage(slope, t, y, h), y, in_loop=in_loop)
         curve = [h * combined(column, stages) for column in self._tableau.P.T]
-        return Step(state, [h * combined(self._tableau.E, stages)], curve)
+        state = y + h * combined(self._tableau.B, stages)
+        return Step(stages[0], state, [h * combined(self._tableau.E, stages)], curve)
 
     def offset(self, curve: Sequence[Any], fraction: Any) -> Any:
         total = 0.0
@@ -83,13 +129,14 @@ def alternating_offset(curve: Sequence[Any], fraction: Any) -> Any:
 
 
 class DormandPrince853(RungeKutta):
-    def step(self, slope: Slope, t: Any, y: Any, h: Any) -> Step:
-        tableau, (state, stages) = self._tableau, self._stages(slope, t, y, h)
+    def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step:
+        tableau, stage = self._tableau, _stage(slope, t, y, h)
+        stages = self._stages(stage, y, in_loop=in_loop)
         errors = [h * combined(weights, stages) for weights in (tableau.E5, tableau.E3)]
         move, first, last = h * combined(tableau.B, stages), h * stages[0], h * stages[-1]
-        _add_stages(stages, slope, t, y, h, tableau.A_EXTRA, tableau.C_EXTRA)
-        higher = [h * combined(weights, stages) for weights in tableau.D]
-        return Step(state, errors, [move, first - move, 2 * move - first - last, *higher])
+        extended = with_stages(stages, y, stage, [tableau.C_EXTRA], [tableau.A_EXTRA], in_loop)
+        higher = [h * combined(weights, extended) for weights in tableau.D]
+        return Step(stages[0], y + move, errors, [move, first - move, 2 * move - first - last, *higher])
 
     def offset(self, curve: Sequence[Any], fraction: Any) -> Any:
         return alternating_offset(curve, fraction)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -58,6 +59,14 @@ def _has_kink(step: Node) -> bool:
     return step.op in _KINKED or (step.op is prims.pow and _exponent(step) in (0.5, -0.5))
 
 
+def _order_of_pole(power: Node) -> int | None:
+    """Of the first derivative that is infinite where the base is zero, though the power is not."""
+    exponent = _exponent(power)
+    if exponent is None:
+        return 1
+    return math.ceil(exponent.real) if 0 < exponent.real < math.inf and exponent.real % 1 else None
+
+
 def _sharpens(step: Node, reached: Collection[Node]) -> bool:
     """Whether it can make a jump of a kink, as `v / abs(v)` and `maximum(y, 0) == 0` do."""
     if step.op is prims.equal:
@@ -79,20 +88,21 @@ class Smoothness:
         return self._slope.behind([*nodes, *(node for node in self._steps if isinstance(node.op, Request))])
 
     def lowest_order(self, nodes: Iterable[Node]) -> int | None:
-        """Of the derivatives that would be wrong if those `nodes` were stepped over: 1, 2, or None for neither."""
-        return min(filter(None, map(self._order, nodes)), default=None)
+        """Of the function's derivatives that those `nodes` may make jump: 0 for itself, or None if they are smooth."""
+        return min((order for order in map(self._order, nodes) if order is not None), default=None)
 
     def _order(self, node: Node) -> int | None:
-        steps = self._steps[node][0]
+        steps, reached = self._steps[node]
         if node.op is blocks.implicit:  # A root may move to another branch.
-            return None if self._is_linear(node) else 1
+            return None if self._is_linear(node) else 0
         if node.op is prims.py_func.twin:  # Without a rule around it, a derivative through its floats is refused.
-            return None if self._slope.is_open(node) and all(x.dtype.kind in "fc" for x in node.types) else 1
+            return None if self._slope.is_open(node) and all(x.dtype.kind in "fc" for x in node.types) else 0
         if node.op not in KINKS and any(map(_jumps, steps)):
-            return 1
+            return 0
         if any(_jumps(x) or _has_kink(x) for x in steps):
-            return 1 if node in self.sharpened else 2
-        return None
+            return 0 if node in self.sharpened else 1
+        powers = (x for x in steps if x.op is prims.pow and x.inputs[0] in reached)
+        return min(filter(None, map(_order_of_pole, powers)), default=None)
 
     def _is_linear(self, solution: Node) -> bool:
         unknowns, residuals = blocks.parts_of(solution.inputs, solution.attrs)[1][1]

@@ -1,41 +1,33 @@
-"""The adaptive loop: trying a step, choosing the next, and cutting one short at a switch or an event.
-
-Derivatives go through the steps that were taken, with their sizes held. So they are accurate only if those steps
-suit the sensitivities too, which they need not: a system at rest takes any step. A *probe*, the sensitivity along one
-arbitrary direction of the start and the parameters, therefore has its error controlled beside the state's.
-"""
+"""The adaptive loop: trying a step, choosing the next, and cutting one short at a switch or an event."""
 
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from staticad import func
+from staticad import func, tree
 from staticad.control import cond, while_loop
-from staticad.frontend.lines import at_user_line
-from staticad.numpy._grids import arange
-from staticad.numpy._mirror import as_traced
+from staticad.ir import Node
 from staticad.scipy._solving import fixed
 from staticad.scipy.integrate import _crossings
 from staticad.scipy.integrate._dynamics import Dynamics, Reading
 from staticad.scipy.integrate._flaws import Flaws, has_jump
-from staticad.scipy.integrate._runge_kutta import Method
-from staticad.scipy.integrate._traced_slope import is_variable
-from staticad.transforms import requests
+from staticad.scipy.integrate._orders import over_lower_orders, pushed
+from staticad.scipy.integrate._probes import Probe, Prober, any_direction
+from staticad.scipy.integrate._runge_kutta import Method, Tolerance
 
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
 _INSTANT = 2.0**-200  # The length of a step over no time, whose curve still has to show the slope.
 _SPARE_STALLS = 20
 _FINEST_SURVEY = 1e-8  # Of the time so far. A gauge with a pole or a jump is rough at any step.
-_SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
-_LEAST_DELAY = 0.1  # Of the span. By its own size, the width of a short pulse would move the probe less than `atol`.
-_ROUNDING = 1e-14  # The least relative error that is asked of the probe.
-_NOISE_IN_RTOLS, _LEAST_NOISE, _MOST_NOISE = 100, 1e-5, 1e-2  # The share of a slope by which it may jump unnoticed.
+_FINEST_PROBE = 1e-13  # Of the time. At a pole of a higher derivative, no step is short enough.
+_LEAST_NOISE = 1e-5  # The share of a slope by which it may jump unnoticed, if `rtol` allows no more.
 
 
 class Outcome(enum.IntEnum):
@@ -68,11 +60,11 @@ class Record(NamedTuple):
 class Point(NamedTuple):
     t: Any
     y: Any
-    probe: Any
+    probe: Probe | None
 
 
 class State(NamedTuple):
-    """After a trial from `start` to `end`, which may be short of the `span` that its `curve` covers.
+    """After a trial from `start` to `end`, which is a `fraction` of the `span` that its `curve` covers.
 
     The next trial makes the choice between the two. As `is_accepted` is then stored, reverse mode need not
     compute the errors and the probe again.
@@ -82,6 +74,7 @@ class State(NamedTuple):
     end: Point
     is_accepted: Any
     span: Any
+    fraction: Any
     curve: Sequence[Any]
     size: Any
     outcome: Any
@@ -89,18 +82,11 @@ class State(NamedTuple):
     levels: Any
     stalls: Any
     records: Sequence[Record]
-    flaws: Flaws
+    flaws: Flaws | None
 
     @property
     def reached(self) -> Point:
-        pairs = zip(self.end, self.start, strict=True)
-        return Point(*(None if a is None else np.where(self.is_accepted, a, b) for a, b in pairs))
-
-
-def _any_direction(x: Any, seed: int) -> Any:
-    """In proportion to `x`, so that it suits parameters of any size."""
-    signs = np.sin(2.4 * (seed + as_traced(arange(x.size))).reshape(x.shape) + 0.5)
-    return fixed(np.where(x == 0, 1.0, x) * signs).astype(x.dtype)
+        return Point(*tree.map(functools.partial(np.where, self.is_accepted), self.end, self.start))
 
 
 @dataclass
@@ -118,19 +104,21 @@ class Stepper:
     def __post_init__(self) -> None:
         self.direction = np.where(self.finish < self.begin, -1.0, 1.0)
         length = fixed(abs(self.finish - self.begin))
-        self._length = np.where(np.isfinite(length), length, 1.0)
-        self._seeds = [_any_direction(self.dynamics.handle(x), i)._node for i, x in enumerate(self.dynamics.parameters)]
+        self._length: Any = np.where(np.isfinite(length), length, 1.0)
+        self._tolerance = Tolerance(self.method, self.rtol, self.atol)
+        self._prober = Prober(self.dynamics, self._tolerance)
 
     def first_state(self, y: Any, first_step: Any) -> State:
         if first_step is None:
             first_step = _FIRST_SHARE * self._length
-        point, none, order = Point(self.begin, y, self._first_probe(y)), np.int64(0), self.dynamics.flawed_order
+        point, none, order = Point(self.begin, y, self._prober.at_start(y)), np.int64(0), self.dynamics.rough_order
         unheld = np.full(self.dynamics.count, np.nan)
         return State(
             point,
             point,
             is_accepted=np.False_,
             span=np.float64(0),
+            fraction=np.float64(1),
             curve=[np.zeros(len(y))] * self.method.curve_length(),
             size=np.minimum(fixed(first_step), self.max_step).astype(np.float64),
             outcome=np.int64(Outcome.RUNNING),
@@ -138,18 +126,8 @@ class Stepper:
             levels=self.dynamics.read(self.begin, y, unheld).levels if self.dynamics.count else None,
             stalls=none,
             records=[Record(none, np.full(x.room, np.nan), np.full((x.room, len(y)), np.nan)) for x in self.events],
-            flaws=Flaws(
-                np.False_ if order == 1 else None,
-                np.False_ if order and self.dynamics.has_forward_mode(by_time=True) else None,
-            ),
+            flaws=None if order is None else Flaws(np.float64(np.inf), np.int64(order)),
         )
-
-    def _first_probe(self, y: Any) -> Any:
-        if not self.dynamics.has_forward_mode(by_time=False):
-            return None
-        if is_variable(y._node):
-            return _any_direction(y, len(self._seeds))
-        return np.zeros(len(y)) if self._seeds else None
 
     def covers(self, state: State, t: Any) -> Any:
         return state.is_accepted & (self.direction * (state.end.t - t) >= 0)
@@ -179,24 +157,25 @@ class Stepper:
         if self.dynamics.has_timed_flaws:
             stride = stride + (fixed(start.t) - start.t)
         h, y = np.where(is_last, remaining, stride), start.y.copy()
-        step = self.method.step(lambda t, y: self.dynamics.slope(t, y, state.levels), start.t, y, h)
-        magnitude = np.maximum(abs(y), abs(step.state))
-        error, probe = self._error(step.errors, magnitude), None
+        slope = functools.partial(self.dynamics.slope, levels=state.levels)
+        step = self.method.step(slope, start.t, y, h, in_loop=self.dynamics.is_large)
+        error, probe = self._tolerance.error(step.errors, np.maximum(abs(y), abs(step.state))), None
+        elapsed = abs(start.t - self.begin)
         if start.probe is not None:
-            probe, *errors = self._pushed([step.state, *step.errors], y, start.probe)
-            across = self._across_flow(start.probe, self.dynamics.slope(start.t, y, state.levels), magnitude)
-            drift = self._error(errors, np.maximum(magnitude, across + _ROUNDING * abs(probe) / self.rtol)) / _SLACK
-            # A sensitivity may be infinite where the state is not, as that of `sqrt(y)` at zero.
-            error, probe = np.maximum(error, np.nan_to_num(drift, posinf=0.0)), np.where(np.isfinite(probe), probe, 0.0)
+            probe, first_error, higher_error = self._prober.stepped(start.probe, y, step)
+            can_shrink = abs(h) > _FINEST_PROBE * (abs(start.t) + _FINEST_PROBE * self._length)
+            error = np.maximum(error, np.maximum(first_error, np.where(can_shrink, higher_error, 0.0)))
         end = Point(np.where(is_last, self.finish, start.t + h), step.state, probe)
-        trial = state._replace(start=start, end=end, span=h, curve=step.curve, trials=state.trials + 1)
+        trial = state._replace(
+            start=start, end=end, span=h, fraction=np.float64(1), curve=step.curve, trials=state.trials + 1
+        )
         if not self.dynamics.count:
             return self._judged(trial, error, is_last)
 
         def read_at(fraction: Any) -> Reading:
             return self.dynamics.read(*self._within(trial, fraction), state.levels)
 
-        noise, elapsed = np.min(self.atol), abs(start.t - self.begin)
+        noise = np.min(self.atol)
         found = _crossings.survey(read_at, state.levels, noise, self.dynamics.reads_state)
         roughness = np.where(abs(h) > _FINEST_SURVEY * (elapsed + _FINEST_SURVEY * self._length), found.roughness, 0.0)
         error = np.maximum(error, roughness ** (self.method.error_order / 2))
@@ -204,7 +183,7 @@ class Stepper:
         judged = self._judged(trial, error, is_last & ~found.is_crossed)
 
         def cut() -> State:
-            may_jump = self.dynamics.flawed_order == 1 or self.dynamics.has_timed_flaws
+            may_jump = self.dynamics.rough_order == 0 or self.dynamics.has_timed_flaws
             return self._cut(
                 judged, _crossings.located(read_at, state.levels, found, noise, elapsed == 0, may_jump=may_jump)
             )
@@ -213,51 +192,30 @@ class Stepper:
         return State(*cond(found.is_crossed, cut, lambda: whole))
 
     def _searched(self, trial: State, before: State) -> State:
-        """With the flaws that it has met. Each kind is a carry of its own, which is computed only if it is read."""
-        (jump, kink), start, end = trial.flaws, fixed(trial.start), fixed(trial.end)
-        if jump is None and kink is None:
+        """With the flaws that it has met. They are a carry of their own, which is computed only if it is read."""
+        dynamics, start, end = self.dynamics, fixed(trial.start), fixed(trial.end)
+        if trial.flaws is None or dynamics.rough_order is None:
             return trial
         low = np.where(start.t == self.begin, _crossings.AT_ONCE, 0.0)  # A state may start on a threshold.
-        high, size = (end.t - start.t) / trial.span, np.maximum(abs(start.y), abs(end.y)) + self.atol
-        share, scale = np.clip(_NOISE_IN_RTOLS * self.rtol, _LEAST_NOISE, _MOST_NOISE), size / self._length
+        high, size = fixed(trial.fraction), np.maximum(abs(start.y), abs(end.y)) + self.atol
+        share, scale = np.maximum(self.rtol, _LEAST_NOISE), size / self._length
+        nudge = any_direction(size + self._length * abs((end.y - start.y) / trial.span), 0)
 
-        def point_at(u: Any) -> tuple[Any, Any]:
-            return self._within(trial, low + u * (high - low))
+        def derivative_at(order: Node, u: Any) -> Any:
+            """A kink shows along any direction. Rules of the user's may lack the one by the time."""
+            t, y = (x.copy() for x in fixed(self._within(trial, low + u * (high - low))))
+            others = self._prober.seeds if dynamics.has_own_rules else {t._node: self._length._node}
+            return pushed([dynamics.slope(t, y, before.levels)], {y._node: nudge._node, **others}, order)[0]
 
-        def slope(t: Any, y: Any) -> Any:
-            return self.dynamics.slope(t, y, before.levels)
+        def searched(order: Node, flaws: Flaws) -> Flaws:
+            number = dynamics.handle(order)
+            is_wanted = trial.is_accepted & (number < flaws.jumped)
+            is_met = has_jump(functools.partial(derivative_at, order), share, scale, is_wanted)
+            return Flaws(np.where(is_met, number, flaws.jumped), number + 1)
 
-        if jump is not None:
-            jump = jump | has_jump(lambda u: slope(*point_at(u)), share, scale, trial.is_accepted & ~jump)
-        if kink is not None:  # A kink is a jump of the derivative, along any direction.
-            nudges = self._length, _any_direction(size + self._length * abs((end.y - start.y) / trial.span), 0)
-            kink = kink | has_jump(
-                lambda u: func.jvp(slope, point_at(u), nudges)[1], share, scale, trial.is_accepted & ~kink
-            )
-        return trial._replace(flaws=Flaws(jump, kink))
-
-    def _pushed(self, outputs: Sequence[Any], y: Any, probe: Any) -> list[Any]:
-        inputs, seeds = [y._node, *self.dynamics.parameters], [probe._node, *self._seeds]
-        with at_user_line("solve_ivp"):
-            pushed = requests.jvp(requests.Operands([x._node for x in outputs], inputs, seeds, ()), prim=False)
-            return [self.dynamics.handle(x).detach() for x in pushed]
-
-    def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
-        """The size of the probe without its part along the flow, which is a mere shift in time.
-
-        That part is huge during a fast transient and then vanishes, while an error in proportion to it would stay.
-        """
-        scale = self.atol + self.rtol * magnitude
-        flow = slope / scale
-        shift = (probe / scale) @ flow / (flow @ flow)
-        return fixed(abs(probe - np.where(np.isfinite(shift), shift, 0.0) * slope))
-
-    def _error(self, estimates: Sequence[Any], magnitude: Any) -> Any:
-        """At most one if the step is good."""
-        allowed = fixed(self.atol + self.rtol * magnitude)
-        ratios = [np.where(estimate == 0, 0.0, fixed(estimate) / allowed) for estimate in estimates]
-        error = self.method.error([np.sqrt(np.mean(ratio * ratio)) for ratio in ratios])
-        return np.where(np.isfinite(allowed).all(), error, np.nan)
+        # Where no derivative is taken, the message can still tell of a jump or a kink.
+        flaws = over_lower_orders(searched, trial.flaws, dynamics.rough_order, dynamics.forward_orders, usual=2)
+        return trial._replace(flaws=flaws)
 
     def _judged(self, trial: State, error: Any, is_last: Any) -> State:
         """`trial` still has the `is_accepted` of the one before. After a rejection, the step does not grow at once."""
@@ -277,27 +235,16 @@ class Stepper:
     def _within(self, trial: State, fraction: Any) -> tuple[Any, Any]:
         return trial.start.t + fraction * trial.span, trial.start.y + self.method.offset(trial.curve, fraction)
 
-    def _probe_beyond(self, trial: State, crossing: _crossings.Crossing, levels: Any) -> Any:
-        """It jumps as a derivative does: by the change of the slope, times the delay of the crossing.
-
-        Otherwise nothing would hold the steps to a derivative that arises there, if the state itself stays at rest.
-        """
-        probe = trial.start.probe + fixed(crossing.fraction) * (trial.end.probe - trial.start.probe)
-        t, y = (as_traced(fixed(x)).copy() for x in self._within(trial, crossing.fraction))
-        before = self.dynamics.read(t, y, trial.levels)
-        [shift] = self._pushed([np.where(crossing.which, before.gauges, 0.0).sum()], y, probe)
-        delay = -shift / crossing.rate * trial.span
-        delay = np.sign(delay) * np.maximum(abs(delay), _LEAST_DELAY * self._length)
-        jump = fixed((before.slope - self.dynamics.read(t, y, levels).slope) * delay)
-        return probe + np.where(np.isfinite(jump), jump, 0.0)
-
     def _cut(self, trial: State, crossing: _crossings.Crossing) -> State:
         """The trial ends at the crossing. Its one switch takes the new level, and those after it follow from that."""
         t, y = self._within(trial, crossing.fraction)
         forced = np.where(crossing.which, crossing.levels, trial.levels)
         is_held = crossing.changed | (np.arange(len(forced)) >= self.dynamics.jumps)
         levels = np.where(is_held, forced, self.dynamics.read(t, y, np.where(is_held, forced, np.nan)).levels)
-        probe = None if trial.end.probe is None else self._probe_beyond(trial, crossing, levels)
+        probe = trial.end.probe
+        if probe is not None:
+            probe = tree.map(lambda a, b: a + fixed(crossing.fraction) * (b - a), trial.start.probe, probe)
+            probe = self._prober.beyond(probe, t, y, crossing, (trial.levels, levels), trial.span, self._length)
         stalls = np.where(crossing.fraction < _crossings.AT_ONCE, trial.stalls + 1, 0)
         outcome = np.where(stalls > 2 * len(forced) + _SPARE_STALLS, int(Outcome.SLIDES), trial.outcome)
         records = []
@@ -311,6 +258,8 @@ class Stepper:
                 outcome = np.where(number >= event.terminal, int(Outcome.STOPPED), outcome)
             else:
                 outcome = np.where(number > event.room, int(Outcome.TOO_MANY_EVENTS), outcome)
-        if trial.flaws.jump is not None:
-            trial = trial._replace(flaws=trial.flaws._replace(jump=trial.flaws.jump | crossing.is_sudden))
-        return trial._replace(end=Point(t, y, probe), levels=levels, stalls=stalls, outcome=outcome, records=records)
+        if trial.flaws is not None and self.dynamics.rough_order == 0:
+            jumped = np.where(crossing.is_sudden, 0.0, trial.flaws.jumped)
+            trial = trial._replace(flaws=trial.flaws._replace(jumped=jumped))
+        trial = trial._replace(end=Point(t, y, probe), fraction=crossing.fraction)
+        return trial._replace(levels=levels, stalls=stalls, outcome=outcome, records=records)

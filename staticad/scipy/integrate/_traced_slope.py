@@ -58,15 +58,6 @@ class TracedSlope:
 
         return set(toposort(nodes, operands))
 
-    def in_value(self) -> set[Node]:
-        """The modelled nodes that the slope is computed from, other than through a test, as of a loop's convergence."""
-
-        def operands(x: Node) -> Sequence[Node]:
-            is_number = any(type.dtype.kind in "fc" for type in x.types)
-            return _modelled_by(x) if is_number and x in self.moving else ()
-
-        return set(toposort(self.outputs[:1], operands))
-
 
 def is_variable(x: Node) -> bool:
     """Whether it depends on an input or a state."""

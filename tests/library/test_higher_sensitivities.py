@@ -1,0 +1,131 @@
+"""Second and higher derivatives of an ODE's solution: as accurate as first ones, or NaN."""
+
+import numpy as np
+import pytest
+import scipy.integrate
+
+import staticad as sd
+from staticad import func
+from staticad.control import while_loop
+from staticad.nn import functional
+from staticad.scipy.integrate import quad, solve_ivp
+
+slow = pytest.mark.exhaustive
+P = 0.7
+
+
+def end_of(slope, start=(0.0,), finish=2, **options):
+    options = {"rtol": 1e-9, "atol": 1e-12, **options}
+    return lambda p: solve_ivp(lambda t, y: slope(t, y, p), (0, finish), list(start), **options).y[0, -1]
+
+
+def derivative(f, order, transform=func.jacfwd):
+    return derivative(transform(f), order - 1, transform) if order else f
+
+
+def in_a_loop(f, x):
+    return while_loop(lambda i, _: i < 1, lambda i, z: (i + 1, f(z)), [0, x])[1]
+
+
+def one_sided(power):
+    return lambda t, y, p: in_a_loop(lambda x: np.where(x > 0, x**power, 0.0), t - p)
+
+
+@pytest.mark.parametrize(
+    ("order", "transform"),
+    [(2, func.jacfwd), pytest.param(2, func.grad, marks=slow), pytest.param(4, func.jacfwd, marks=slow)],
+)
+def test_a_derivative_is_accurate_though_all_lower_ones_vanish(order, transform):
+    end = end_of(lambda t, y, p: p**order * np.sin(20 * t))
+    want = scipy.special.factorial(order) * (1 - np.cos(40)) / 20
+    assert derivative(end, order, transform)(0.0) == pytest.approx(want, rel=1e-6)
+
+
+@slow
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau"])
+def test_a_second_derivative_rings_on_while_the_state_is_at_rest(method):
+    end = end_of(lambda t, y, p: [y[1], p * p * np.exp(-t) - y[0]], (0.0, 0.0), 40, method=method)
+    assert func.hessian(end)(0.0) == pytest.approx(np.sin(40) - np.cos(40), rel=1e-6)
+
+
+@slow
+def test_a_saved_solution_gets_the_steps_for_a_derivative_that_is_taken_later(tmp_path):
+    program, executor, path = sd.Program(), sd.Executor(), str(tmp_path / "model")
+    with sd.program_guard(program):
+        p = sd.data("p", [], "float64")
+        end = end_of(lambda t, y, p: p * p * np.sin(20 * t) * np.sqrt(1 + y * y))(p) + p
+    sd.static.save_inference_model(path, [p], [end], executor, program=program)
+    loaded, _, [end] = sd.static.load_inference_model(path, executor)
+    with sd.program_guard(loaded):
+        p = loaded.global_block().var("p")
+        second = sd.autograd.grad(sd.autograd.grad(end, p), p)
+    assert executor.run(loaded, {"p": 0.0}, [second])[0] == pytest.approx((1 - np.cos(40)) / 10, rel=1e-6)
+
+
+@slow
+@pytest.mark.parametrize(("method", "mu"), [("RK45", 30), ("Radau", 1000)])
+def test_a_second_derivative_after_fast_transients_at_the_default_tolerance(method, mu):
+    def slope(t, y, p):
+        return [y[1], mu * p * (1 - y[0] ** 2) * y[1] - y[0]]
+
+    def reference(p):
+        return scipy.integrate.solve_ivp(slope, (0, 2 * mu), [2, 0], "LSODA", args=(p,), rtol=1e-12, atol=1e-14).y[
+            0, -1
+        ]
+
+    want = np.diff([reference(P + gap) for gap in (-1e-3, 0, 1e-3)], 2)[0] / 1e-6
+    got = func.hessian(end_of(slope, (2.0, 0.0), 2 * mu, method=method, rtol=1e-3, atol=1e-6))(P)
+    assert got == pytest.approx(want, rel=0.01)
+
+
+def many_squares(t, y, p):
+    return (np.maximum(t - np.full(100, 1.0) * p, 0) ** 2).mean()
+
+
+# The highest derivative that no hidden switch spoils, and its value.
+HIDDEN = {
+    "elu": (lambda t, y, p: functional.elu(t - p), 2, 1 - np.exp(-P)),
+    "square in a loop": (one_sided(2), 2, 2 * (2 - P)),
+    "cube in a loop": (one_sided(3), 3, -6 * (2 - P)),
+    "length": (lambda t, y, p: (t - p) * np.linalg.norm(np.stack([t - p, 0 * t])), 2, 2 * (2 - P) - 2 * P),
+    "many squares": (many_squares, 2, 2 * (2 - P)),
+    "pole": (lambda t, y, p: np.maximum(p - t, 0) ** 1.5, 2, 1.5 * P**0.5),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=slow) if i else n for i, n in enumerate(HIDDEN)])
+def test_derivatives_are_right_up_to_the_one_that_a_hidden_switch_spoils(name):
+    slope, order, want = HIDDEN[name]
+    assert derivative(end_of(slope), order)(P) == pytest.approx(want, rel=1e-5)
+    assert np.isnan(derivative(end_of(slope), order + 1)(P))
+
+
+@slow
+def test_a_located_jump_of_the_curvature_has_its_third_derivative():
+    assert derivative(end_of(many_squares, max_kinks=100), 3, func.grad)(P) == pytest.approx(-2)
+
+
+@slow
+def test_a_switch_that_is_never_met_spoils_no_order():
+    end = end_of(lambda t, y, p: np.maximum(t + np.full(100, 1.0) * p, 0).mean() ** 0.5)
+    assert derivative(end, 4)(P) == pytest.approx(3 / 8 * ((2 + P) ** -2.5 - P**-2.5), rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["RK45", pytest.param("DOP853", marks=slow), pytest.param("Radau", marks=slow)])
+def test_stages_that_run_in_a_loop_give_the_same_solution(method):
+    def solved(wrap, p):
+        def slope(t, y):
+            return wrap(lambda z: np.cos(t) - p * z * z[::-1], y)
+
+        return solve_ivp(slope, (0, 2), [1.0, 2.0], method, t_eval=[0.3, 2]).y
+
+    got, want = (func.jvp(lambda p, f=f: solved(f, p), [P], [1.0]) for f in (in_a_loop, lambda f, x: f(x)))
+    np.testing.assert_allclose(got, want, rtol=1e-10)
+
+
+@slow
+def test_an_integral_inside_the_function():
+    end = end_of(lambda t, y, p: quad(lambda s: np.cos(p * s), 0, t)[0], method="RK23", rtol=1e-6)
+    assert func.jvp(end, [P], [1.0])[1] == pytest.approx(
+        2 * np.sin(2 * P) / P**2 - 2 * (1 - np.cos(2 * P)) / P**3, 1e-4
+    )
