@@ -59,4 +59,6 @@ after = _After("after")
 afresh = Elementwise("afresh", lambda x: x, lambda y, x: [1], kinds="fib", linear_in=[(0,)], spelling=lambda x: x)
 # modelled(value, model) is `value`, with the derivatives of `model`. A model may hold the factors of a matrix fixed,
 # and so be smooth where they are not.
-modelled = Elementwise("modelled", lambda value, _: value, lambda y, *_: [None, 1], spelling=lambda value, _: value)
+modelled = Elementwise(
+    "modelled", lambda value, _: value, lambda y, *_: [None, 1], linear_in=[(0, 1)], spelling=lambda value, _: value
+)

@@ -110,6 +110,36 @@ def test_a_singular_matrix_spoils_only_its_own_row(matrix):
     np.testing.assert_allclose([values, slopes], [[np.nan, want, np.nan], [np.nan, -want, np.nan]], rtol=1e-10)
 
 
+def floating(side, dimensions):
+    """The stiffness of a grid of springs that nothing holds in place."""
+    steps = scipy.sparse.diags_array([1.0, -1], offsets=[0, 1], shape=(side - 1, side))
+    line = steps.T @ scipy.sparse.diags_array(np.exp(random(side - 1))) @ steps
+    return scipy.sparse.csr_array(line if dimensions == 1 else scipy.sparse.kronsum(line, line))
+
+
+@pytest.mark.parametrize(
+    "matrix", [floating(12, 2), floating(144, 1), floating(7, 2)], ids=["superlu", "band", "dense"]
+)
+def test_a_matrix_that_is_regular_only_by_rounding_gives_nan_derivatives(matrix):
+    n = matrix.shape[0]
+    balanced, anchor = B[:n] - B[:n].mean(), scipy.sparse.csr_array(([1.0], ([0], [0])), (n, n))
+
+    def last(scale, hold):
+        return spsolve(scale * matrix + hold * anchor, balanced)[-1]
+
+    holds = np.array([0, 1e-6, 1e30])  # Even a weak spring holds it, and so does a penalty.
+    values, slopes = func.vmap(func.value_and_grad(last), (None, 0))(1.1, holds)
+    want = -scipy.sparse.linalg.spsolve(matrix + anchor, balanced)[-1] / 1.1**2
+    np.testing.assert_allclose(slopes, [np.nan, want, want], rtol=1e-5)
+    assert np.isfinite(values).all()
+
+
+def test_a_rule_that_solves_a_sparse_system_can_be_transposed():
+    solved = func.custom_jvp(lambda b: spsolve(GRID, b))
+    solved.defjvps(lambda tangent, x, b: spsolve(GRID, tangent))
+    assert_close(func.grad(lambda b: solved(b).sum())(B), np.linalg.inv(GRID.toarray()).sum(0))
+
+
 def test_a_pattern_that_is_singular_gives_nan():
     matrix = scipy.sparse.vstack([GRID[1:], scipy.sparse.csr_array((1, 144))])
     assert np.isnan(func.jit(lambda b: spsolve(matrix, b))(B)).all()

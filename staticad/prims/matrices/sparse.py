@@ -9,17 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from staticad.ir import Array, Node
-from staticad.prims.axes import reshape
+from staticad.prims.axes import reduce_sum, reshape
 from staticad.prims.base import Tangents
-from staticad.prims.elementwise import add_all
+from staticad.prims.elementwise import add_all, cast, scalar, select, stop_gradient
+from staticad.prims.functions import sin
+from staticad.prims.identities import modelled
+from staticad.prims.leaves import iota
 from staticad.prims.matrices import bands
 from staticad.prims.matrices.algebra import row_as_vector, swapped
 from staticad.prims.matrices.entries import LARGEST_SPELLED
 from staticad.prims.matrices.lu import lu
 from staticad.prims.matrices.patterns import Pattern, added_up, dense, product, taken
 from staticad.prims.matrices.solving import System, lu_solve, solve
+from staticad.prims.piecewise import abs, sign
 
 _LARGEST_DENSE = 64  # Rows. Up to here, dense factors take less time than a call of SuperLU does.
+_WORST_ROUNDING = (
+    0.25  # Of a solution. Rounding changes that of a singular matrix by more than itself.
+)
 
 
 class _SparseSolve(System):
@@ -82,7 +89,27 @@ def _narrow_band(pattern: Pattern) -> _Band | None:
 
 
 def solution(pattern: Pattern, values: Node, b: Node, *, transposed: bool) -> Node:
-    """For one real matrix with at least one entry. A matrix and its transpose share their factors."""
+    """For one real matrix with at least one entry. If that is regular only by rounding, derivatives are NaN."""
+    x = _solved(pattern, values, b, transposed=transposed)
+    is_regular = _condition(pattern, stop_gradient(values)) * float(np.finfo(values.dtype).eps) < _WORST_ROUNDING
+    return modelled(x, x * select(is_regular, scalar(1, x.dtype), np.nan))
+
+
+def _condition(pattern: Pattern, values: Node) -> Node:
+    """How many times a relative change of the entries can change the size of one arbitrary solution.
+
+    Unlike a bound by norms, it does not grow with the units of the equations, or with a penalty on the diagonal.
+    """
+    n = pattern.shape[0]
+    side = 1.5 + sin(cast(reshape(iota(n), (n, 1)), values.dtype) * 2.4) / 2
+    x = _solved(pattern, values, side, transposed=False)
+    weights = _solved(pattern, values, sign(x), transposed=True)
+    changes = abs(weights) * product(pattern, abs(values), abs(x), transposed=False)
+    return reduce_sum(changes, [0, 1]) / reduce_sum(abs(x), [0, 1])
+
+
+def _solved(pattern: Pattern, values: Node, b: Node, *, transposed: bool) -> Node:
+    """A matrix and its transpose share their factors."""
     n = pattern.shape[0]
     if n > LARGEST_SPELLED and (band := _narrow_band(pattern)) is not None:
         diagonals = reshape(added_up(values, band.targets, 0, band.width * n), (band.width, n))
