@@ -166,6 +166,13 @@ def test_a_multiple_root_that_rounding_hides_has_no_finite_derivative(name, plai
     assert np.isnan(func.vmap(func.grad(MULTIPLE[name]))(0 * SCALES, SCALES)).all()
 
 
+@slow
+@pytest.mark.parametrize("name", ["brentq", "least_squares"])
+def test_rounding_does_not_pass_for_a_response_by_chance(name):
+    scales = np.geomspace(0.1, 10, 50_000)
+    assert np.isnan(func.jit(func.vmap(func.grad(MULTIPLE[name])))(0 * scales, scales)).all()
+
+
 @pytest.mark.parametrize("name", [pytest.param(n, marks=slow) if i else n for i, n in enumerate(SIMPLE)])
 def test_a_badly_scaled_root_keeps_its_derivative(name, plain_engine):
     np.testing.assert_allclose(func.vmap(func.grad(SIMPLE[name]))(0 * SCALES, SCALES), 1, rtol=1e-5)

@@ -21,9 +21,12 @@ from staticad.scipy.optimize._searching import EPS, TINY, Function, chosen
 
 _MOST_DRIFT = 0.25  # Of the Jacobian, within a Newton step. It is at least a half near a multiple root.
 _SLIGHT_DRIFT = 2.0**-6  # So slight that near a multiple root, a residual of a few roundings cannot respond by chance.
-_LATER_MISFIT = 2.0**-4  # Of a move. Each further one is another chance for rounding to pass for a response.
+_MOST_MISFIT = 0.5  # Of the response to a move.
+_LEAST_DOUBT = 2.0**-18
+_AGAIN = 0.83  # Of a move that is to be confirmed.
 _NUDGE = 2 * EPS**0.5  # Rounding hides a double root within this relative distance.
 _FEWEST_DOUBLINGS = -22.0  # Of the nudge, which is then a few roundings of the unknowns.
+_BELOW_NEWTON = 3  # Doublings. Over a still shorter move, the rounding errors in a residual may stay as they are.
 _NEGLIGIBLE_STEP = 1e-6
 
 
@@ -40,21 +43,23 @@ class _Stage(enum.IntEnum):
 
 
 class Trial(NamedTuple):
-    """A `move` from the root. The right size of nudge is sought by bisection, between `low` and `high` doublings."""
+    """A `move` from the root. The right size of nudge is sought by bisection, between `low` and `high` doublings.
+
+    Rounding can pass for a response, with a chance like its relative misfit. The `doubt` is the product of those.
+    """
 
     move: Any
     low: Any
     high: Any
     stage: Any
+    doubt: Any
     is_open: Any
     is_simple: Any
 
     @staticmethod
     def of(move: Any, high: Any) -> Trial:
-        yes = np.ones(high.shape, bool)
-        return Trial(
-            move, np.full(high.shape, _FEWEST_DOUBLINGS), high, np.full(high.shape, int(_Stage.BOTH)), yes, yes
-        )
+        yes, low = np.ones(high.shape, bool), np.full(high.shape, _FEWEST_DOUBLINGS)
+        return Trial(move, low, high, np.full(high.shape, int(_Stage.BOTH)), np.ones(high.shape), yes, yes)
 
 
 class Probe:
@@ -85,19 +90,27 @@ class Probe:
         contracts = (misfit <= distance / 2) | (distance <= _NEGLIGIBLE_STEP * (self._size(self._x) + _NEGLIGIBLE_STEP))
         is_nudge = trial.stage == _Stage.NUDGE
         is_near = is_nudge | ((drift <= _MOST_DRIFT) & contracts)
-        is_shown = is_near & is_linear & (misfit <= self._size(trial.move) * np.where(is_nudge, _LATER_MISFIT, 0.5))
+        # Newton's step alone shows nothing: near a multiple root, the residual rounds to zero in many places.
+        is_fit = (trial.stage != _Stage.NEWTON) & (misfit <= self._size(trial.move) * _MOST_MISFIT)
+        responds = is_near & is_linear & is_fit
+        doubt = np.where(responds, trial.doubt * misfit / np.maximum(self._size(trial.move), TINY), 1.0)
+        is_shown = doubt <= _LEAST_DOUBT
 
         tried = np.where(is_nudge, (trial.low + trial.high) / 2, np.where(is_linear, trial.low, trial.high))
         low, high = chosen(is_linear, (tried, trial.high), (trial.low, tried))
+        low = np.fmax(low, np.log2(distance / self._size(self._nudge)) - _BELOW_NEWTON)
         # The function may bend within the nudge just because `x` is large, as a date is.
         move = np.where(
             is_near, self._nudge * 2 ** ((low + high) / 2), self._newton + self._nudge * 2**_FEWEST_DOUBLINGS
         )
         stage = np.where(is_near, int(_Stage.NUDGE), int(_Stage.NEWTON))
-        is_open = ~is_shown & (high - low > 1) & (is_near | (trial.stage == _Stage.BOTH))
+        is_open = (high - low > 1) & (is_near | (trial.stage == _Stage.BOTH))
         # If no move shows anything, the root is simple only if none has changed the Jacobian either.
-        is_simple = is_shown | (trial.is_simple & is_near & is_linear)
-        return Trial(*chosen(trial.is_open, Trial(move, low, high, stage, is_open, is_simple), trial))
+        other = Trial(move, low, high, stage, doubt, is_open, trial.is_simple & is_near & is_linear)
+        again = trial._replace(
+            move=trial.move * _AGAIN, doubt=doubt, is_open=~is_shown, is_simple=is_shown | trial.is_simple
+        )
+        return Trial(*chosen(trial.is_open, chosen(responds, again, other), trial))
 
 
 def is_simple_root(residual: Function, x: Any, solve: Function, most: Function = np.max) -> Any:
