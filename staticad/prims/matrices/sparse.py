@@ -24,9 +24,7 @@ from staticad.prims.matrices.solving import System, lu_solve, solve
 from staticad.prims.piecewise import abs, sign
 
 _LARGEST_DENSE = 64  # Rows. Up to here, dense factors take less time than a call of SuperLU does.
-_WORST_ROUNDING = (
-    0.25  # Of a solution. Rounding changes that of a singular matrix by more than itself.
-)
+_WORST_ROUNDING = 0.25  # Of a solution. Rounding changes that of a singular matrix by more than itself.
 
 
 class _SparseSolve(System):

@@ -13,7 +13,8 @@ from staticad.frontend.lines import at_user_line
 from staticad.frontend.ufuncs import kind_of
 from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
 from staticad.scipy._operands import as_double, as_real
-from staticad.scipy._solving import Result, fixed, nan_unless, trusted_if
+from staticad.scipy._results import Result
+from staticad.scipy._solving import fixed, nan_unless, trusted_if
 from staticad.scipy.integrate._dynamics import Dynamics
 from staticad.scipy.integrate._orders import trusted_to
 from staticad.scipy.integrate._rosenbrock import Rosenbrock

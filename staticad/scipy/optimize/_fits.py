@@ -18,7 +18,8 @@ from staticad.numpy._known import unwrapped
 from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced, mirrors
 from staticad.scipy._jacobians import sparse_pattern
 from staticad.scipy._operands import as_real
-from staticad.scipy._solving import Result, nan_unless
+from staticad.scipy._results import Result
+from staticad.scipy._solving import nan_unless
 from staticad.scipy.linalg._systems import solve_triangular
 from staticad.scipy.optimize._quadratics import Factor, Model
 from staticad.scipy.optimize._searching import (

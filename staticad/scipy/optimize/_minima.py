@@ -12,7 +12,7 @@ from staticad import func
 from staticad.frontend.lines import at_user_line
 from staticad.numpy._mirror import Either, Traced, Unbuilt, mirrors
 from staticad.scipy._operands import as_real
-from staticad.scipy._solving import Result
+from staticad.scipy._results import Result
 from staticad.scipy.optimize._lbfgs import lbfgs
 from staticad.scipy.optimize._quadratics import Hessian, Model
 from staticad.scipy.optimize._searching import (

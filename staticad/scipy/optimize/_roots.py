@@ -11,7 +11,8 @@ import scipy.optimize
 from staticad.frontend.lines import at_user_line
 from staticad.numpy._mirror import Either, Traced, Unbuilt, mirrors
 from staticad.scipy._jacobians import sparse_pattern
-from staticad.scipy._solving import Result, nan_unless
+from staticad.scipy._results import Result
+from staticad.scipy._solving import nan_unless
 from staticad.scipy.optimize._dogleg import dense_newton, dogleg, sparse_newton
 from staticad.scipy.optimize._fits import least_squares
 from staticad.scipy.optimize._searching import (

@@ -12,7 +12,8 @@ from staticad.control import scan
 from staticad.frontend.lines import at_user_line
 from staticad.numpy._mirror import Either, Traced, Unbuilt, mirrors
 from staticad.scipy._operands import as_real
-from staticad.scipy._solving import Result, nan_unless
+from staticad.scipy._results import Result
+from staticad.scipy._solving import nan_unless
 from staticad.scipy.optimize._searching import (
     EPS,
     MESSAGES,
