@@ -207,3 +207,27 @@ def test_the_derivative_by_the_width_of_a_pulse_that_is_below_atol():
         ]
 
     np.testing.assert_allclose(func.grad(level)(1e-7), np.exp(-5), rtol=1e-3)
+
+
+POLES = {  # The slope's derivative is infinite where it meets its switch.
+    "root that ends": (lambda t, y, p: np.sqrt(np.maximum(p - t, 0)), np.sqrt(P)),
+    "root that starts": (lambda t, y, p: np.sqrt(np.maximum(t - p - 0.03, 0)), -np.sqrt(1.97 - P)),
+    "clipped arccos": (lambda t, y, p: np.arccos(np.clip(t - p, -1, 1)), np.arccos(-P)),
+    "tank that runs dry": (lambda t, y, p: 4 * np.sqrt(np.maximum(p - y, 0)), 1),
+}
+
+
+@names(POLES)
+@pytest.mark.parametrize(("rtol", "error"), [(1e-3, 0.03), pytest.param(1e-6, 1e-4, marks=slow)])
+def test_a_derivative_across_a_pole(name, rtol, error):
+    slope, want = POLES[name]
+    assert derivatives(slope, rtol=rtol)[0] == pytest.approx(want, rel=error)
+
+
+@slow
+@pytest.mark.parametrize(("power", "want"), [(0.5, np.sqrt(P)), (0.1, np.nan)])
+def test_a_tolerance_that_a_pole_cannot_meet_does_not_end_the_solve(power, want):
+    got, found = derivatives(lambda t, y, p: np.maximum(p - t, 0) ** power, rtol=1e-11)
+    np.testing.assert_allclose(got, want, rtol=1e-6)
+    assert found.y[0, -1] == pytest.approx(P ** (power + 1) / (power + 1), rel=1e-9)
+    assert ("too steep" in found.message) == np.isnan(want)

@@ -94,6 +94,10 @@ class Dynamics:
         held = self.read(t, y, levels).slope
         return np.where(np.isfinite(held), held, self._inlined(t, y)[0])
 
+    def holds(self, t: Any, y: Any, levels: Any) -> Any:
+        """Whether the formulas of those levels reach as far as this point."""
+        return np.isfinite(self.read(t, y, levels).slope).all() if self.jumps else True
+
     def read(self, t: Any, y: Any, levels: Any) -> Reading:
         """A switch whose level is NaN is not held."""
         given = dict(zip(self._variables, (t.copy()._node, y.copy()._node), strict=True))

@@ -29,8 +29,9 @@ _MESSAGES: dict[int, str] = {
     Outcome.FINISHED: "The solver successfully reached the end of the integration interval.",
     Outcome.STOPPED: "A termination event occurred.",
     Outcome.MET_JUMP: (
-        "The solution is right, but its derivatives are NaN: the function jumps where the solver cannot locate it."
-        " Write the jump with where, outside any while_loop or custom rule. If a kink makes it, raise max_kinks."
+        "The solution is right, but its derivatives are NaN: the function is too steep, or jumps where the solver"
+        " cannot locate it. Write a jump with where, outside any while_loop or custom rule. If a kink makes it, raise"
+        " max_kinks."
     ),
     Outcome.MET_KINK: (
         "The solution and its first derivatives are right, but some higher ones are NaN: a derivative of the function"

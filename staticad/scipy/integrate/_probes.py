@@ -7,6 +7,7 @@ arbitrary direction of the start and the parameters, therefore has its error con
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from staticad.scipy.integrate._traced_slope import is_variable
 
 _SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it should ask for no more.
 _LEAST_DELAY = 0.1  # Of the span. By its own size, the width of a short pulse would move the probe less than `atol`.
+_UNSEEN = 10  # What lies under a pole, in times what a step across it sees.
 _ROUNDING = 1e-14  # The least relative error that is asked of the probe.
 
 
@@ -58,8 +60,17 @@ class Prober:
             return Probe(any_direction(y, len(self.seeds)), np.zeros(len(y)))
         return Probe(np.zeros(len(y)), np.zeros(len(y))) if self.seeds else None
 
-    def stepped(self, probe: Probe, y: Any, step: Step) -> tuple[Probe, Any, Any]:
-        """The probe after a `step` from `y`, and the errors of its two parts."""
+    def stepped(self, probe: Probe, y: Any, step: Step, is_smooth: Any) -> tuple[Probe, Any, Any]:
+        """The probe after a `step` from `y`, and the errors of its two parts.
+
+        Unless the step `is_smooth`, it may span a pole. Estimates mean nothing there, so all that it adds is in doubt.
+        """
+
+        def error_of(start: Any, end: Any, estimates: Sequence[Any], magnitude: Any) -> Any:
+            doubts = [np.where(is_smooth, estimate, _UNSEEN * (end - start)) for estimate in estimates]
+            error = self._tolerance.error(doubts, magnitude + _ROUNDING * abs(end) / self._tolerance.rtol)
+            return np.where(is_smooth, _finite_or_zero(error), error) / _SLACK
+
         outputs, seeds = [step.state, *step.errors], {y._node: probe.first._node, **self.seeds}
         slopes, size = pushed(outputs, seeds), np.maximum(abs(y), abs(step.state))
         first, *estimates = fixed(slopes)
@@ -73,16 +84,17 @@ class Prober:
             arisen = [a + b for a, b in zip(so_far[0], fixed(pushed(slopes, seeds, order)), strict=True)]
             higher, *estimates = (a + b for a, b in zip(carried, arisen, strict=True))
             lasting = abs(probe.higher) / swelling ** (self._dynamics.handle(order) + 1)
-            return arisen, _finite_or_zero(higher), self._error(higher, estimates, np.maximum(magnitude, lasting))
+            return (
+                arisen,
+                _finite_or_zero(higher),
+                error_of(probe.higher, higher, estimates, np.maximum(magnitude, lasting)),
+            )
 
         nothing = [np.zeros(len(y))] * len(outputs), probe.higher, np.float64(0)
         last = None if self._dynamics.forward_orders is None else self._dynamics.forward_orders - 1
         _, higher, higher_error = over_lower_orders(raised, nothing, 1, last, usual=1)
-        return Probe(_finite_or_zero(first), higher), self._error(first, estimates, magnitude), fixed(higher_error)
-
-    def _error(self, value: Any, estimates: list[Any], magnitude: Any) -> Any:
-        error = self._tolerance.error(estimates, magnitude + _ROUNDING * abs(value) / self._tolerance.rtol)
-        return _finite_or_zero(error / _SLACK)
+        first_error = error_of(probe.first, first, estimates, magnitude)
+        return Probe(_finite_or_zero(first), higher), first_error, fixed(higher_error)
 
     def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
         """The size of the probe without its part along the flow, which is a mere shift in time.

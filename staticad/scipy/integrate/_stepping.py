@@ -19,14 +19,15 @@ from staticad.scipy.integrate._dynamics import Dynamics, Reading
 from staticad.scipy.integrate._flaws import Flaws, has_jump
 from staticad.scipy.integrate._orders import over_lower_orders, pushed
 from staticad.scipy.integrate._probes import Probe, Prober, any_direction
-from staticad.scipy.integrate._runge_kutta import Method, Tolerance
+from staticad.scipy.integrate._runge_kutta import Method, Step, Tolerance
 
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _FIRST_SHARE = 1e-3  # Of the span.
 _INSTANT = 2.0**-200  # The length of a step over no time, whose curve still has to show the slope.
 _SPARE_STALLS = 20
 _FINEST_SURVEY = 1e-8  # Of the time so far. A gauge with a pole or a jump is rough at any step.
-_FINEST_PROBE = 1e-13  # Of the time. At a pole of a higher derivative, no step is short enough.
+_FINEST_PROBE = 1e-13  # Of the time.
+_MOST_MISSED = 1e-4  # The relative error of a derivative that a pole may leave, whatever the tolerance.
 _LEAST_NOISE = 1e-5  # The share of a slope by which it may jump unnoticed, if `rtol` allows no more.
 
 
@@ -112,6 +113,7 @@ class Stepper:
         if first_step is None:
             first_step = _FIRST_SHARE * self._length
         point, none, order = Point(self.begin, y, self._prober.at_start(y)), np.int64(0), self.dynamics.rough_order
+        none_yet = Flaws(np.float64(np.inf), np.float64(np.inf if order is None else order))
         unheld = np.full(self.dynamics.count, np.nan)
         return State(
             point,
@@ -126,7 +128,7 @@ class Stepper:
             levels=self.dynamics.read(self.begin, y, unheld).levels if self.dynamics.count else None,
             stalls=none,
             records=[Record(none, np.full(x.room, np.nan), np.full((x.room, len(y)), np.nan)) for x in self.events],
-            flaws=None if order is None else Flaws(np.float64(np.inf), np.int64(order)),
+            flaws=None if order is None and not self.dynamics.jumps else none_yet,
         )
 
     def covers(self, state: State, t: Any) -> Any:
@@ -159,23 +161,20 @@ class Stepper:
         h, y = np.where(is_last, remaining, stride), start.y.copy()
         slope = functools.partial(self.dynamics.slope, levels=state.levels)
         step = self.method.step(slope, start.t, y, h, in_loop=self.dynamics.is_large)
-        error, probe = self._tolerance.error(step.errors, np.maximum(abs(y), abs(step.state))), None
-        elapsed = abs(start.t - self.begin)
-        if start.probe is not None:
-            probe, first_error, higher_error = self._prober.stepped(start.probe, y, step)
-            can_shrink = abs(h) > _FINEST_PROBE * (abs(start.t) + _FINEST_PROBE * self._length)
-            error = np.maximum(error, np.maximum(first_error, np.where(can_shrink, higher_error, 0.0)))
-        end = Point(np.where(is_last, self.finish, start.t + h), step.state, probe)
+        error = self._tolerance.error(step.errors, np.maximum(abs(y), abs(step.state)))
+        end = Point(np.where(is_last, self.finish, start.t + h), step.state, None)
         trial = state._replace(
             start=start, end=end, span=h, fraction=np.float64(1), curve=step.curve, trials=state.trials + 1
         )
+        if start.probe is not None:
+            trial, error = self._probed(trial, start.probe, y, step, error)
         if not self.dynamics.count:
             return self._judged(trial, error, is_last)
 
         def read_at(fraction: Any) -> Reading:
             return self.dynamics.read(*self._within(trial, fraction), state.levels)
 
-        noise = np.min(self.atol)
+        noise, elapsed = np.min(self.atol), abs(start.t - self.begin)
         found = _crossings.survey(read_at, state.levels, noise, self.dynamics.reads_state)
         roughness = np.where(abs(h) > _FINEST_SURVEY * (elapsed + _FINEST_SURVEY * self._length), found.roughness, 0.0)
         error = np.maximum(error, roughness ** (self.method.error_order / 2))
@@ -190,6 +189,18 @@ class Stepper:
 
         whole = judged._replace(stalls=np.where(judged.is_accepted, 0, state.stalls))
         return State(*cond(found.is_crossed, cut, lambda: whole))
+
+    def _probed(self, trial: State, probe: Probe, y: Any, step: Step, error: Any) -> tuple[State, Any]:
+        """At a pole of a derivative no step is short enough. One that is short passes, and may then count as a flaw."""
+        t, h, flaws = trial.start.t, trial.span, trial.flaws
+        probe, *errors = self._prober.stepped(probe, y, step, self.dynamics.holds(t + h, step.state, trial.levels))
+        if flaws is not None:
+            is_finest = (abs(h) < _FINEST_PROBE * (abs(t) + _FINEST_PROBE * self._length)) & (error <= 1)
+            for order, missed in enumerate(errors):
+                is_met = is_finest & (missed > np.maximum(1.0, _MOST_MISSED / np.min(self.rtol)))
+                flaws = flaws._replace(jumped=np.minimum(flaws.jumped, np.where(is_met, order, np.inf)))
+            errors = [np.where(is_finest, 0.0, missed) for missed in errors]
+        return trial._replace(end=trial.end._replace(probe=probe), flaws=flaws), np.maximum(error, np.maximum(*errors))
 
     def _searched(self, trial: State, before: State) -> State:
         """With the flaws that it has met. They are a carry of their own, which is computed only if it is read."""
@@ -211,7 +222,7 @@ class Stepper:
             number = dynamics.handle(order)
             is_wanted = trial.is_accepted & (number < flaws.jumped)
             is_met = has_jump(functools.partial(derivative_at, order), share, scale, is_wanted)
-            return Flaws(np.where(is_met, number, flaws.jumped), number + 1)
+            return Flaws(np.where(is_met, number, flaws.jumped), number + 1.0)
 
         # Where no derivative is taken, the message can still tell of a jump or a kink.
         flaws = over_lower_orders(searched, trial.flaws, dynamics.rough_order, dynamics.forward_orders, usual=2)
