@@ -124,6 +124,10 @@ NO_DERIVATIVE = {
     "edge of the domain": lambda p: optimize.least_squares(lambda x: x + 1 + 0 * np.log(x - p), 2.0).x[0],
     "crossed bounds": lambda p: optimize.least_squares(lambda x: x, 2.0, bounds=(1, p)).x[0],
     "by the start": lambda p: optimize.minimize(rosenbrock, [p, 2], options={"maxiter": 2}).x[0],
+    "coupled equations": lambda p: optimize.newton(lambda x: x + x[::-1] / 10 - (1 + p) * T[1:3], np.ones(2))[0],
+    "double root beside a large unknown": lambda p: optimize.root(
+        lambda x: [x[0] / 1e20 - 1, x[1] * x[1] - 2 * x[1] + 1 - p], [1e19, 3]
+    ).x[1],
     "many, with a flat direction": lambda p: optimize.minimize(
         lambda x: np.sum((np.diff(x) - p - 1) ** 2), np.ones(120)
     ).x[0],
@@ -134,6 +138,11 @@ NO_DERIVATIVE = {
 @pytest.mark.parametrize("name", [n if i < 3 else pytest.param(n, marks=slow) for i, n in enumerate(NO_DERIVATIVE)])
 def test_a_failed_or_singular_solution_has_no_finite_derivative(name, plain_engine):
     assert np.isnan(func.grad(NO_DERIVATIVE[name])(0.0))
+
+
+def test_a_failure_reaches_the_second_derivative_of_a_linear_equation(plain_engine):
+    slopes = func.vmap(func.hessian(lambda p: optimize.brentq(lambda x: x - p, 2, 3)))(np.array([1, 2.5]))
+    np.testing.assert_equal(slopes, [np.nan, 0])
 
 
 def cubed(x, r):

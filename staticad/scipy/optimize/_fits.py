@@ -19,13 +19,14 @@ from staticad.numpy._mirror import Either, Traced, Unbuilt, as_traced, is_traced
 from staticad.scipy._jacobians import sparse_pattern
 from staticad.scipy._operands import as_real
 from staticad.scipy._results import Result
-from staticad.scipy._solving import nan_unless
+from staticad.scipy._solving import fixed, nan_unless
 from staticad.scipy.linalg._systems import solve_triangular
 from staticad.scipy.optimize._quadratics import Factor, Model
 from staticad.scipy.optimize._searching import (
     EPS,
     LARGEST_DENSE,
     MESSAGES,
+    TINY,
     Box,
     Function,
     Outcome,
@@ -158,13 +159,13 @@ def least_squares(
 ) -> Result:
     """The exact Jacobian is used, and so `jac` and `diff_step` are not. A large one is sparse where it can be."""
     with at_user_line("least_squares"):
-        method_among(method, ("trf", "dogbox", "lm"))
+        name = method_among(method, ("trf", "dogbox", "lm"))
         if (start := start_of(x0)).ndim > 1:
             raise ValueError(f"x0 must be a vector, got shape {start.shape}")
         if not callable(loss) and loss not in _LOSSES:
             raise ValueError(f"loss must be a function or one of {', '.join(_LOSSES)}, got {loss!r}")
         start, box = start.ravel(), Box.of(bounds, start.size)
-        weights = _weights(1.0 if x_scale is None else x_scale, len(start))
+        weights = _weights(("jac" if name == "lm" else 1.0) if x_scale is None else x_scale, len(start))
     residuals = UserFunction("least_squares", lambda x: fun(x, *args, **(kwargs or {})), start, _vector)
     form = _form(residuals, start, tr_solver, jac_sparsity)
     fit = _Fit(residuals, form, (lambda z: loss(z)[0]) if callable(loss) else _LOSSES[loss], as_real(f_scale))
@@ -241,14 +242,17 @@ def curve_fit(
     with at_user_line("curve_fit"):
         start, whitened = _first_guess(f, bounds) if p0 is None else p0, _whitening(sigma, ydata.size)
         inputs = as_real(xdata) if isinstance(xdata, list | tuple | np.ndarray) else xdata
+        usual = "lm" if Box.of(bounds, np.size(start)) is None else "trf"
         if "args" in kwargs:
             raise ValueError("args is not an option; let the function close over them")
     options = {"max_nfev": kwargs.pop("maxfev", None), **kwargs}
     fit = least_squares(
-        lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or "trf", **options
+        lambda p: whitened(f(inputs, *p) - ydata), start, bounds=bounds, method=method or usual, **options
     )
     jacobian, trust = as_traced(fit.jac.toarray() if is_sparse(fit.jac) else fit.jac), nan_unless(fit.success)
-    spare, spread = jacobian.shape[0] - jacobian.shape[1], np.linalg.pinv(jacobian, EPS * max(jacobian.shape))
+    units = fixed(np.maximum(abs(jacobian).max(axis=0), TINY**0.5))  # Else a short column would count as zero.
+    spare = jacobian.shape[0] - jacobian.shape[1]
+    spread = np.linalg.pinv(jacobian / units, EPS * max(jacobian.shape)) / units[:, None]
     covariance = spread @ spread.T
     if not absolute_sigma:
         covariance = covariance * (2 * fit.cost / spare) if spare > 0 else covariance + np.inf

@@ -17,7 +17,7 @@ from staticad import func
 from staticad.control import while_loop
 from staticad.numpy._mirror import as_traced
 from staticad.scipy._solving import fixed
-from staticad.scipy.optimize._searching import EPS, TINY, Function, chosen
+from staticad.scipy.optimize._searching import EPS, TINY, Function, chosen, natural_sizes
 
 _MOST_DRIFT = 0.25  # Of the Jacobian, within a Newton step. It is at least a half near a multiple root.
 _SLIGHT_DRIFT = 2.0**-6  # So slight that near a multiple root, a residual of a few roundings cannot respond by chance.
@@ -63,16 +63,21 @@ class Trial(NamedTuple):
 
 
 class Probe:
-    def __init__(self, x: Any, residual: Any, solve: Function, most: Function = np.max) -> None:
-        """`solve` applies the inverse of the Jacobian at `x`, and `most` reduces over the unknowns of one problem."""
+    def __init__(self, x: Any, residual: Any, solve: Function, jacobian: Any = None, most: Function = np.max) -> None:
+        """`solve` applies the inverse of the Jacobian at `x`, and `most` reduces over the unknowns of one problem.
+
+        Where the `jacobian` is at hand, it tells the units, so that large unknowns and equations do not hide others.
+        """
         self._x, self._solve, self._most = x, solve, most
-        self._newton, weakest = -solve(residual), solve(any_vector(x))
+        self._units = 1.0 if jacobian is None else np.maximum(natural_sizes(jacobian, x), 1.0)
+        side = any_vector(x) * (1.0 if jacobian is None else abs(jacobian) @ self._units)
+        self._newton, weakest = -solve(residual), solve(side)
         weakest = weakest / self._size(weakest)
-        nudge = weakest * _NUDGE / self._size(weakest / np.maximum(abs(x), TINY**0.5))
+        nudge = weakest * _NUDGE / most(abs(weakest) / np.maximum(abs(x), TINY**0.5))
         self._nudge = np.where(self._size(self._newton + nudge) >= self._size(self._newton - nudge), nudge, -nudge)
 
     def _size(self, v: Any) -> Any:
-        return self._most(abs(v))
+        return self._most(abs(v) / self._units)
 
     def first(self) -> Trial:
         reach = np.maximum(self._size(self._x), 1.0)
@@ -113,8 +118,8 @@ class Probe:
         return Trial(*chosen(trial.is_open, chosen(responds, again, other), trial))
 
 
-def is_simple_root(residual: Function, x: Any, solve: Function, most: Function = np.max) -> Any:
-    probe = Probe(x, residual(x), solve, most)
+def is_simple_root(residual: Function, x: Any, solve: Function, jacobian: Any = None, most: Function = np.max) -> Any:
+    probe = Probe(x, residual(x), solve, jacobian, most)
 
     def advanced(trial: Trial) -> list[Trial]:
         return [probe.judged(trial, *func.jvp(residual, [x + trial.move], [probe.direction(trial)]))]

@@ -113,8 +113,12 @@ class Factor(Form):
 
     @staticmethod
     def _spectrum(matrix: Any, scales: Any, gradient: Any, radius: Any) -> Spectrum:
-        _, values, axes = np.linalg.svd(np.linalg.qr(matrix * scales, mode="r"), full_matrices=False)
-        return Spectrum(axes, np.where(values > EPS * values[0], axes @ gradient, 0.0), values**2)
+        """With the longest columns first, a value is accurate beside those that its axis is made of, however short."""
+        lengths = np.sqrt(np.sum((matrix * scales) ** 2, axis=0))
+        order = np.argsort(-lengths)
+        _, values, axes = np.linalg.svd(np.linalg.qr((matrix * scales)[:, order], mode="r"), full_matrices=False)
+        axes = axes[:, np.argsort(order)]
+        return Spectrum(axes, np.where(values > 2 * EPS * (abs(axes) @ lengths), axes @ gradient, 0.0), values**2)
 
 
 def _within(solve: Function, gradient: Any, shift: Any, radius: Any) -> tuple[Any, Any]:

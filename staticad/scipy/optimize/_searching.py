@@ -83,6 +83,13 @@ def length(x: Any) -> Any:
     return np.sqrt(np.sum(x * x))
 
 
+def natural_sizes(jacobian: Any, x: Any) -> Any:
+    """For each unknown, its own size, or else that at which it would count beside the other terms of its equations."""
+    terms = np.maximum(abs(jacobian) @ abs(x), TINY**0.5)
+    shares = abs(jacobian).T @ (1 / terms)
+    return np.maximum(abs(x), np.where(shares > 0, 1 / shares, 0.0))
+
+
 def as_args(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 

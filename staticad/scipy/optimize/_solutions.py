@@ -34,7 +34,7 @@ def dense_inverse(residual: Function, x: Any) -> Inverse:
     def advanced(is_first: Any, at_root: Any, trial: Trial) -> list[Any]:
         jacobian, value = func.jacfwd(residual, return_value=True)(x + trial.move)
         at_root = cond(is_first, lambda: (value, jacobian, np.linalg.inv(jacobian)), lambda: at_root)
-        probe = Probe(x, at_root[0], at_root[2].__matmul__)
+        probe = Probe(x, at_root[0], at_root[2].__matmul__, at_root[1])
         later = probe.judged(trial, value, jacobian @ probe.direction(trial))
         return [np.False_, at_root, Trial(*chosen(is_first, probe.first(), later))]
 
@@ -47,10 +47,13 @@ def dense_inverse(residual: Function, x: Any) -> Inverse:
 
 
 def diagonal_inverse(residual: Function, x: Any) -> Inverse:
-    """For equations that each have one unknown."""
+    """For equations that each have one unknown. One that has others responds to uneven moves unevenly."""
     slope = fixed(func.jvp(residual, [x], [np.ones(x.shape)])[1])
-    is_simple = is_simple_root(residual, x, lambda r: r / slope, most=lambda each: each)
-    return Inverse(lambda r: r / slope, lambda r: r / slope, np.isfinite(slope) & is_simple)
+    is_sound = np.isfinite(slope) & is_simple_root(residual, x, lambda r: r / slope, most=lambda each: each)
+    if x.size > 1:
+        moves = 2.0 ** (as_traced(np.arange(x.size)).reshape(x.shape) % 61 - 30)  # These add no rounding.
+        is_sound = is_sound & (abs(fixed(func.jvp(residual, [x], [moves])[1]) / moves - slope) <= _RTOL * abs(slope))
+    return Inverse(lambda r: r / slope, lambda r: r / slope, is_sound)
 
 
 def _tried(residual: Function, x: Any, product: Function, solve: Function, solve_adjoint: Function) -> Inverse:
@@ -62,8 +65,9 @@ def _tried(residual: Function, x: Any, product: Function, solve: Function, solve
 
 def sparse_inverse(residual: Function, x: Any) -> Inverse:
     jacobian = func.jacobian(residual, sparse=True)(x)
-    solvers = [functools.partial(spsolve, matrix) for matrix in (jacobian, jacobian.T)]
-    return _tried(residual, x, jacobian.__matmul__, *solvers)
+    solve, solve_adjoint = (functools.partial(spsolve, matrix) for matrix in (jacobian, jacobian.T))
+    is_regular = np.isfinite(func.jvp(solve, [x], [any_vector(x)])[1]).all()  # A derivative of it checks that.
+    return Inverse(solve, solve_adjoint, is_regular & is_simple_root(residual, x, solve, jacobian))
 
 
 def _krylov(method: Function, product: Function, size: int, **options: Any) -> Function:
@@ -100,8 +104,9 @@ def _trusted_if(x: Any, is_trusted: Any, sources: Any) -> Any:
 def _trusted_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     (_, is_trusted, _), (tangent, _, others) = primals, tangents
     # The elements of an array of equations fail apart, and each has its own start.
-    spoiled = np.nan * (others[0] if is_trusted.ndim else sum(np.sum(each).real for each in others))
-    return _trusted_if(*primals), np.where(is_trusted, tangent, tangent * np.nan + spoiled)
+    moves = others[0] if is_trusted.ndim else sum(np.sum(each).real for each in others)
+    x = _trusted_if(*primals)  # A constant NaN would have the derivative zero.
+    return x, np.where(is_trusted, tangent, (tangent + moves) * (x + np.nan))
 
 
 def _root_and_verdict(what: str, residual: Function, found: Any, inverted: Function) -> tuple[Any, Any]:
