@@ -58,7 +58,7 @@ def for_asked_orders(outputs: Sequence[Node], beyond: int = 0) -> Sequence[Node]
         if node not in asked:
             return node.updated(operands)
         carries, [body] = blocks.parts_of(operands, node.attrs)
-        stop, last = asked[node] + beyond or node.attrs["usual"], node.attrs["last"]
+        stop, last = (asked[node] + beyond) or node.attrs["usual"], node.attrs["last"]
         for order in range(node.attrs["first"], stop if last is None else min(stop, last + 1)):
             derive_from(node)
             number = prims.constant.twin.bind(value=Literal(np.array(order, np.int64)))

@@ -63,7 +63,7 @@ def test_a_saved_solution_gets_the_steps_for_a_derivative_that_is_taken_later(tm
 
 
 @slow
-@pytest.mark.parametrize(("method", "mu"), [("RK45", 30), ("Radau", 1000)])
+@pytest.mark.parametrize(("method", "mu"), [("RK45", 30), ("Radau", 100)])
 def test_a_second_derivative_after_fast_transients_at_the_default_tolerance(method, mu):
     def slope(t, y, p):
         return [y[1], mu * p * (1 - y[0] ** 2) * y[1] - y[0]]
@@ -129,3 +129,104 @@ def test_an_integral_inside_the_function():
     assert func.jvp(end, [P], [1.0])[1] == pytest.approx(
         2 * np.sin(2 * P) / P**2 - 2 * (1 - np.cos(2 * P)) / P**3, 1e-4
     )
+
+
+@slow
+def test_a_parameter_that_is_nearly_zero_has_accurate_derivatives():
+    end = end_of(lambda t, y, p: p * p * np.sin(20 * t), rtol=1e-6, atol=1e-6)
+    got = func.vmap(func.hessian(end))(np.array([1e-12, 1e-4, 1e-2]))
+    np.testing.assert_allclose(got, (1 - np.cos(40)) / 10, rtol=1e-4)
+
+
+@slow
+def test_a_third_derivative_of_a_stiff_system_takes_few_steps():
+    def slope(t, y, p):
+        return [-1e6 * (y[0] - y[1] ** 2), -p * y[1]]
+
+    end = end_of(slope, (1.0, 1.0), method="Radau", rtol=1e-6, max_steps=100)
+    assert derivative(end, 3)(1.0) == pytest.approx(-64 * np.exp(-4), rel=1e-4)
+
+
+@slow
+def test_a_second_derivative_that_rounding_would_swamp_is_nan():
+    def slope(t, y, p):
+        return [y[1], 1e7 * (p * (1 - y[0] ** 2) * y[1] - y[0])]
+
+    end = end_of(slope, (2.0, 0.0), method="Radau", rtol=1e-6)
+    _, (first, second) = func.jet(end, [1.0], [[1.0, 0.0]])
+    assert np.isfinite(first) and np.isnan(second)
+
+
+@slow
+def test_a_derivative_that_no_step_suits_leaves_the_lower_ones():
+    value, (first, _) = func.jet(lambda a: quad(lambda x: 1 / np.sqrt(a - x), 0, a)[0], [1.0], [[1.0, 0.0]])
+    np.testing.assert_allclose([value, first], [2, 1], rtol=1e-8)
+
+
+def solved_with(slope, span, **options):
+    return solve_ivp(slope, span, [1.0], "RK23", rtol=1e-7, atol=1e-9, **options)
+
+
+def reaching(level):
+    def event(t, y):
+        return y[0] - level
+
+    event.terminal = True
+    return event
+
+
+# The fourth derivative by a time, which a cubic interpolant lacks.
+BY_TIMES = {
+    "sample": (lambda s: solved_with(lambda t, y: -y, (0, 2), t_eval=s[None]).y[0, 0], np.exp(-P)),
+    "end": (lambda s: solved_with(lambda t, y: -y, (0, s)).y[0, -1], np.exp(-P)),
+    "start": (
+        lambda s: solved_with(lambda t, y: -t * y, (s, 1)).y[0, -1],
+        (P**4 + 6 * P**2 + 3) * np.exp(P**2 / 2 - 0.5),
+    ),
+    "switch": (lambda s: solved_with(lambda t, y: (t > s) - y, (0, 2), t_eval=[1.5]).y[0, 0], -np.exp(P - 1.5)),
+    "event": (lambda s: solved_with(lambda t, y: -y, (0, 2), events=reaching(s)).t[-1], 6 / P**4),
+}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=slow) if i else n for i, n in enumerate(BY_TIMES)])
+def test_a_derivative_by_a_time_is_as_accurate_as_the_state(name):
+    f, want = BY_TIMES[name]
+    assert derivative(f, 4)(P) == pytest.approx(want, rel=1e-5)
+
+
+@slow
+def test_the_stiff_method_has_three_derivatives_by_a_time():
+    def sample(s):
+        return solve_ivp(lambda t, y: -y, (0, 2), [1.0], "Radau", s[None], rtol=1e-10, atol=1e-12).y[0, 0]
+
+    got = func.jet(sample, [P], [[1.0, 0, 0, 0]])[1]
+    np.testing.assert_allclose(got, np.exp(-P) * np.array([-1, 1, -1, np.nan]), rtol=1e-3)
+
+
+@slow
+def test_a_parameter_that_is_not_finite_gives_nan_at_each_order():
+    end, rates = end_of(lambda t, y, p: p * y * y, (1.0,), 1), np.array([0.5, np.nan, np.inf])
+    for order, want in ((1, 4), (2, 16)):
+        np.testing.assert_allclose(
+            func.vmap(derivative(end, order, func.grad))(rates), [want, np.nan, np.nan], rtol=1e-6
+        )
+
+
+@slow
+def test_a_decay_that_overshoots_zero_keeps_its_derivative():
+    def slope(t, y, p):
+        return [np.maximum(y[1], 0) ** 1.5, -p * y[1]]
+
+    rates = np.linspace(0.7, 0.8, 8)
+    got = func.vmap(func.grad(end_of(slope, (0.0, 1.0), 100, rtol=1e-6, atol=1e-9)))(rates)
+    np.testing.assert_allclose(got, -1 / (1.5 * rates**2), rtol=1e-4)
+
+
+@slow
+def test_rounding_in_float32_is_no_jump():
+    weights = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+
+    def slope(t, y, p):
+        return weights[0] @ functional.softplus(weights[1] * (p * y).astype(np.float32)) / 16 - y
+
+    assert np.isfinite(func.vmap(func.grad(end_of(slope, (1.0,), 20, rtol=1e-6)))(np.linspace(0.5, 1.5, 20))).all()

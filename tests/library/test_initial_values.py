@@ -359,4 +359,4 @@ def test_a_sample_of_a_solve_over_no_time():
         return solve_ivp(lambda t, y: -3 * y, (0, times[0]), ONE, t_eval=times[1:]).y[0, 0]
 
     assert_close(func.grad(sample)(np.zeros(2)), np.array([0.0, -3.0]))
-    assert np.isnan(func.hessian(sample)(np.zeros(2))[1, 1])
+    assert func.hessian(sample)(np.zeros(2))[1, 1] == pytest.approx(9)

@@ -213,6 +213,7 @@ POLES = {  # The slope's derivative is infinite where it meets its switch.
     "root that ends": (lambda t, y, p: np.sqrt(np.maximum(p - t, 0)), np.sqrt(P)),
     "root that starts": (lambda t, y, p: np.sqrt(np.maximum(t - p - 0.03, 0)), -np.sqrt(1.97 - P)),
     "clipped arccos": (lambda t, y, p: np.arccos(np.clip(t - p, -1, 1)), np.arccos(-P)),
+    "root written twice": (lambda t, y, p: 2 * np.sqrt(np.maximum(p - y, 0)) + 2 * np.sqrt(np.maximum(p - y, 0)), 1),
     "tank that runs dry": (lambda t, y, p: 4 * np.sqrt(np.maximum(p - y, 0)), 1),
 }
 

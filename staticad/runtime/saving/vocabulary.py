@@ -106,7 +106,7 @@ _BLOCKS = {
     "block.lower_orders": Word(
         blocks.lower_orders,
         checks.lower_orders,
-        {**_BLOCK, "first": _is_count, "last": or_none(_is_count), "usual": lambda order: order in (1, 2)},
+        {**_BLOCK, "first": _is_count, "last": or_none(_is_count), "usual": lambda order: order in (0, 1, 2)},
     ),
     "block.custom_jvp": Word(blocks.custom_jvp, functools.partial(checks.custom, backward=False), _CUSTOM),
     "block.custom_vjp": Word(blocks.custom_vjp, functools.partial(checks.custom, backward=True), _CUSTOM),

@@ -78,14 +78,17 @@ class Crossing(NamedTuple):
     which: Any
     is_sudden: Any
     rate: Any
+    by_flow: Any  # Whether derivatives by the fraction come from the equation, and not from the step's curve.
 
 
 def located(
-    read_at: Callable[[Any], Reading], held: Any, found: Survey, noise: Any, is_first_step: Any, *, may_jump: bool
+    read_at: Callable[..., Reading], held: Any, found: Survey, noise: Any, resting: Any, *, may_jump: bool
 ) -> Crossing:
     """By bisection, which needs no smoothness and always ends just past the change.
 
-    Unless a gauge `may_jump` by itself, it does so only at the start of a step, with another switch.
+    `read_at` may be told that derivatives by the fraction go `by_flow`. Unless a gauge `may_jump` by itself, it does so
+    only at the start of a step, with another switch. One that changes there at a rate up to its `resting` one does not
+    cross its threshold, but lies on it.
     """
 
     def halved(low: Any, high: Any, levels: Any) -> Any:
@@ -101,15 +104,22 @@ def located(
     changed = _differ(levels, held)
     which = np.arange(len(held)) == changed.argmax()
 
-    def gauge_and_room(fraction: Any) -> tuple[Any, Any]:
-        _, _, gauges, rooms = read_at(fraction)
+    def gauge_and_room(fraction: Any, **options: Any) -> tuple[Any, Any]:
+        _, _, gauges, rooms = read_at(fraction, **options)
         return np.where(which, gauges, 0.0).sum(), np.where(which, rooms, 0.0).sum()
 
-    _, rate, room = func.jvp(gauge_and_room, [high], [np.float64(1)], has_aux=True)
-    fraction = implicit("solve_ivp", high, lambda x: gauge_and_room(x)[0], lambda r: r / rate, lambda r: r / rate)
+    def rate_and_room(**options: Any) -> Any:
+        return fixed(func.jvp(lambda x: gauge_and_room(x, **options), [high], [np.float64(1)], has_aux=True)[1:])
+
+    # Where the two disagree, the crossing is an error's doing, as when a decay overshoots zero.
+    (on_curve, room), (in_flow, _) = rate_and_room(), rate_and_room(by_flow=True)
+    by_flow = abs(in_flow - on_curve) < abs(on_curve) / 2
+    rate = np.where(by_flow, in_flow, on_curve)
+    fraction = implicit(
+        "solve_ivp", high, lambda x: gauge_and_room(x, by_flow=by_flow)[0], lambda r: r / rate, lambda r: r / rate
+    )
     is_at_once = high < AT_ONCE
     has_jumped = (is_at_once | may_jump) & np.isfinite(room) & (room > _NEAR * abs(rate) + noise)
-    # A state that starts on a threshold, as zero does for `y > 0`, leaves it and does not cross it.
-    is_fixed = has_jumped | (is_first_step & is_at_once)
-    fraction, rate = np.where(is_fixed, high, fraction), np.where(is_fixed, np.inf, fixed(rate))
-    return Crossing(fraction, levels, changed, which, has_jumped & ~is_at_once, rate)
+    is_fixed = has_jumped | (is_at_once & (abs(rate) <= np.where(which, resting, 0.0).sum()))
+    fraction, rate = np.where(is_fixed, high, fraction), np.where(is_fixed, np.inf, rate)
+    return Crossing(fraction, levels, changed, which, has_jumped & ~is_at_once, rate, by_flow)

@@ -16,7 +16,8 @@ from staticad.ir import Node, placeholder, sizes, toposort
 from staticad.ir.caching import cached_property
 from staticad.numpy._mirror import as_traced
 from staticad.ops.arguments import integer
-from staticad.scipy._solving import fixed
+from staticad.scipy._solving import finite_or_zero, fixed
+from staticad.scipy.integrate._orders import over_lower_orders, pushed
 from staticad.scipy.integrate._smoothness import Smoothness
 from staticad.scipy.integrate._switches import chosen_switches, opened
 from staticad.scipy.integrate._traced_slope import TracedSlope, is_variable
@@ -60,6 +61,7 @@ class Dynamics:
         self.rough_order = smoothness.lowest_order(unheld & movable)
         self.has_timed_flaws = smoothness.lowest_order(unheld - movable) is not None
         self.has_own_rules = any(node.op in (prims.py_func.twin, blocks.custom_vjp) for node in slope.nodes)
+        self.is_single = any(x.dtype == np.float32 for node in slope.modelled for x in node.types)
         self.is_large = len(slope.modelled) > _MOST_COPIED or any(x.op is blocks.while_loop for x in slope.modelled)
         self._sizes = [integer(sizes.product(x.held.shape), "the size of a switch") for x in self._switches]
         self.jumps = sum(self._sizes)
@@ -93,6 +95,19 @@ class Dynamics:
             return self._inlined(t, y)[0]
         held = self.read(t, y, levels).slope
         return np.where(np.isfinite(held), held, self._inlined(t, y)[0])
+
+    def flowed(self, t: Any, y: Any, levels: Any, delay: Any) -> Any:
+        """The state after a `delay` that is zero, but has derivatives. Its Taylor series has as many terms as those."""
+        t, y = t.copy(), y.copy()
+        slope = self.slope(t, y, levels)
+        along = {t._node: as_traced(np.float64(1))._node, y._node: slope._node}
+
+        def extended(order: Node, series: tuple[Any, Any]) -> tuple[Any, Any]:
+            total, factor = series
+            factor = factor * delay / (self.handle(order) + 1)
+            return total + factor * finite_or_zero(pushed([slope], along, order)[0]), factor
+
+        return over_lower_orders(extended, (y, np.float64(1)), 0, None, usual=0)[0]
 
     def holds(self, t: Any, y: Any, levels: Any) -> Any:
         """Whether the formulas of those levels reach as far as this point."""

@@ -19,7 +19,9 @@ from staticad.scipy.integrate._dynamics import Dynamics
 from staticad.scipy.integrate._orders import trusted_to
 from staticad.scipy.integrate._rosenbrock import Rosenbrock
 from staticad.scipy.integrate._runge_kutta import EXPLICIT, Method
-from staticad.scipy.integrate._stepping import Event, Outcome, State, Stepper
+from staticad.scipy.integrate._state import Event, Outcome, State
+from staticad.scipy.integrate._stepping import Stepper
+from staticad.scipy.integrate._traced_slope import is_variable
 
 _METHODS: dict[str, Method] = {**EXPLICIT, **dict.fromkeys(["Radau", "BDF", "LSODA"], Rosenbrock())}
 _LEAST_RTOL = 100 * float(np.finfo(float).eps)
@@ -35,7 +37,7 @@ _MESSAGES: dict[int, str] = {
     ),
     Outcome.MET_KINK: (
         "The solution and its first derivatives are right, but some higher ones are NaN: a derivative of the function"
-        " is infinite, or jumps where the solver did not locate it. Raise max_kinks, or write a kink with where,"
+        " is too steep, or jumps where the solver did not locate it. Raise max_kinks, or write a kink with where,"
         " outside any while_loop or custom rule."
     ),
     Outcome.TOO_SMALL: "The step size fell below the spacing between numbers: the solution blows up, or is not finite.",
@@ -146,21 +148,17 @@ def solve_ivp(
     first = stepper.first_state(start, None if first_step is None else as_real(first_step))
     last, times, states = _at_ends(stepper, first) if t_eval is None else _sampled(stepper, first, as_real(t_eval))
     success, trials, flaws = last.outcome >= 0, last.trials, last.flaws
-    is_trusted, outcome = success, last.outcome
-    if flaws is not None:
-        is_trusted = success & (flaws.jumped > 0)
-        met = np.where(flaws.jumped == 0, int(Outcome.MET_JUMP), int(Outcome.MET_KINK))
-        outcome = np.where(success & np.isfinite(flaws.jumped), met, outcome)
+    is_trusted = success & (flaws.jumped > 0)
+    met = np.where(flaws.jumped == 0, int(Outcome.MET_JUMP), int(Outcome.MET_KINK))
+    outcome = np.where(success & np.isfinite(flaws.jumped), met, last.outcome)
+    sources = [start, begin, finish, *map(stepper.dynamics.handle, stepper.dynamics.parameters)]
 
-    anchor = sum((0.0 * np.nan_to_num(p.real)).sum() for p in map(stepper.dynamics.handle, stepper.dynamics.parameters))
-
-    def result(x: Any) -> Any:
-        """A NaN has to reach derivatives that are zero by the graph, as by a parameter that only places a jump."""
-        x = trusted_if(x + np.where(is_trusted, 0.0, np.sin(anchor + 0.0 * np.nan_to_num(x))), is_trusted)
-        return as_traced(x if flaws is None else trusted_to(x, flaws.trusted))
+    def result(x: Any, times: Any = t_eval) -> Any:
+        order = np.minimum(flaws.trusted, stepper.highest_order(times))
+        return as_traced(trusted_to(trusted_if(x, is_trusted, sources), order))
 
     def dense(t: Any) -> Any:
-        return layout.shown(result(_at_any_times(stepper, first, as_real(t)))).T
+        return layout.shown(result(_at_any_times(stepper, first, as_real(t)), t)).T
 
     return Result(
         _MESSAGES,
@@ -180,7 +178,8 @@ def solve_ivp(
 
 def _at_ends(stepper: Stepper, first: State) -> tuple[State, Any, Any]:
     last = stepper.advanced(first)
-    return last, np.stack([first.start.t, last.reached.t]), np.stack([first.start.y, last.reached.y])
+    t, y = stepper.at_end(last)
+    return last, np.stack([first.start.t, t]), np.stack([first.start.y, y])
 
 
 def _sampled(stepper: Stepper, first: State, times: Any) -> tuple[State, Any, Any]:
@@ -188,8 +187,10 @@ def _sampled(stepper: Stepper, first: State, times: Any) -> tuple[State, Any, An
 
     def sample(state: State, t: Any) -> tuple[State, Any]:
         state = stepper.advanced(state, t)
-        return state, stepper.interpolated(state, t) * np.where(stepper.covers(state, t), 1.0, np.nan)
+        y = stepper.interpolated(state, t, may_move=may_move)
+        return state, y * np.where(stepper.covers(state, t), 1.0, np.nan)
 
+    may_move = is_variable(times._node)
     is_valid = _are_in_order(times, stepper.begin, stepper.finish)
     first = first._replace(outcome=np.where(is_valid, first.outcome, int(Outcome.BAD_TIMES)))
     last, states = scan(sample, first, np.append(times, stepper.finish))

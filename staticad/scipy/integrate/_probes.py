@@ -7,6 +7,7 @@ arbitrary direction of the start and the parameters, therefore has its error con
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from staticad.ir import Node
 from staticad.numpy._grids import arange
 from staticad.numpy._mirror import as_traced
-from staticad.scipy._solving import fixed
+from staticad.scipy._solving import finite_or_zero, fixed
 from staticad.scipy.integrate._crossings import Crossing
 from staticad.scipy.integrate._dynamics import Dynamics
 from staticad.scipy.integrate._orders import over_lower_orders, pushed
@@ -26,13 +27,41 @@ _SLACK = 5  # The probe is a guard. Where the steps of the state suit it, it sho
 _LEAST_DELAY = 0.1  # Of the span. By its own size, the width of a short pulse would move the probe less than `atol`.
 _UNSEEN = 10  # What lies under a pole, in times what a step across it sees.
 _ROUNDING = 1e-14  # The least relative error that is asked of the probe.
+_MOST_MISSED = 1e-4  # The relative error of a derivative that a pole may leave, whatever the tolerance.
+_MOST_SWOLLEN = 1e11  # Times its lasting size. Beyond that, rounding leaves a derivative too few digits.
+_MOST_HIGHER = 7  # Orders after the first.
+_TINY = 1e-150
 
 
 class Probe(NamedTuple):
-    """The `first` derivative of the state, and one sum that stands for all the `higher` ones that the program takes."""
+    """The `first` derivative of the state, and in the rows of `higher`, the further ones that the program takes.
+
+    `peaks` is the largest that the state has been, and the `effects` are the largest that derivatives have been beside
+    that.
+    """
 
     first: Any
     higher: Any
+    peaks: Any
+    first_effect: Any
+    higher_effects: Any
+
+
+class Trial(NamedTuple):
+    """A `step` from `y`. Unless it `is_smooth` it may span a pole, and if it `is_finest` it cannot be shorter."""
+
+    y: Any
+    step: Step
+    is_smooth: Any
+    is_finest: Any
+    is_overdue: Any  # Whether the solve has few steps left.
+
+
+class Verdict(NamedTuple):
+    """The `error` of a step, and how many derivatives of the solution are `sound` so far."""
+
+    error: Any
+    sound: Any
 
 
 def any_direction(x: Any, seed: int) -> Any:
@@ -41,60 +70,76 @@ def any_direction(x: Any, seed: int) -> Any:
     return fixed(np.where(x == 0, 1.0, x) * signs).astype(x.dtype)
 
 
-def _finite_or_zero(x: Any) -> Any:
-    """A sensitivity may be infinite where the state is not, as that of `sqrt(y)` at zero."""
-    return np.where(np.isfinite(x), x, 0.0)
-
-
 class Prober:
     def __init__(self, dynamics: Dynamics, tolerance: Tolerance) -> None:
         self._dynamics, self._tolerance = dynamics, tolerance
         self.seeds: dict[Node, Node] = {
             x: any_direction(dynamics.handle(x), i)._node for i, x in enumerate(dynamics.parameters)
         }
+        sizes = [abs(dynamics.handle(x)) for x in dynamics.parameters]
+        least = (np.min(np.where(size > 0, size, 1.0), initial=1.0) for size in sizes)
+        self._least_seed = fixed(functools.reduce(np.minimum, least, np.float64(1)))
 
     def at_start(self, y: Any) -> Probe | None:
-        if self._dynamics.forward_orders == 0:
+        moves = is_variable(y._node)
+        if self._dynamics.forward_orders == 0 or not (moves or self.seeds):
             return None
-        if is_variable(y._node):
-            return Probe(any_direction(y, len(self.seeds)), np.zeros(len(y)))
-        return Probe(np.zeros(len(y)), np.zeros(len(y))) if self.seeds else None
+        first = any_direction(y, len(self.seeds)) if moves else np.zeros(len(y))
+        return Probe(first, np.zeros((_MOST_HIGHER, len(y))), fixed(abs(y)), np.float64(0), np.zeros(_MOST_HIGHER))
 
-    def stepped(self, probe: Probe, y: Any, step: Step, is_smooth: Any) -> tuple[Probe, Any, Any]:
-        """The probe after a `step` from `y`, and the errors of its two parts.
+    def stepped(self, probe: Probe, trial: Trial, verdict: Verdict) -> tuple[Probe, Verdict]:
+        """The probe after the step; and the `verdict` on the state, with that on the probe."""
+        step, first, higher = trial.step, probe.first.copy(), probe.higher.copy()
+        size = fixed(np.maximum(abs(trial.y), abs(step.state)))
+        magnitude, peaks = np.maximum(size, self._across_flow(first, step.slope, size)), np.maximum(probe.peaks, size)
+        seeds = {trial.y._node: first._node, **self.seeds}
+        slopes = pushed([step.state, *step.errors], seeds)
+        first_end, *estimates = fixed(slopes)
+        effect = np.maximum(probe.first_effect, self._effect(first_end, peaks))
+        error = self._error(trial, first, first_end, estimates, magnitude, self._shrinking(effect, 1))
+        verdict = self._judged(trial, verdict, 0, error)
 
-        Unless the step `is_smooth`, it may span a pole. Estimates mean nothing there, so all that it adds is in doubt.
-        """
-
-        def error_of(start: Any, end: Any, estimates: Sequence[Any], magnitude: Any) -> Any:
-            doubts = [np.where(is_smooth, estimate, _UNSEEN * (end - start)) for estimate in estimates]
-            error = self._tolerance.error(doubts, magnitude + _ROUNDING * abs(end) / self._tolerance.rtol)
-            return np.where(is_smooth, _finite_or_zero(error), error) / _SLACK
-
-        outputs, seeds = [step.state, *step.errors], {y._node: probe.first._node, **self.seeds}
-        slopes, size = pushed(outputs, seeds), np.maximum(abs(y), abs(step.state))
-        first, *estimates = fixed(slopes)
-        magnitude = np.maximum(size, self._across_flow(probe.first, step.slope, size))
         # A shift in time that swells the first derivative swells each higher one by a power of that.
-        swelling = fixed(np.maximum(1.0, (abs(probe.first) / (magnitude + self._tolerance.atol)).max()))
-        carried = fixed(pushed(outputs, {y._node: probe.higher._node}))
+        swelling = fixed(np.maximum(1.0, (abs(first) / (magnitude + self._tolerance.atol)).max()))
+        beyond_peaks = self._effect(first, np.maximum(peaks, magnitude))
+        following = np.concatenate([higher[1:], np.zeros((1, len(size)))])
+        seeds |= {first._node: higher[0]._node, higher._node: as_traced(following)._node}
 
-        def raised(order: Node, so_far: Any) -> Any:
-            """Each order adds what arises within the step. Their products with each other arise at the same times."""
-            arisen = [a + b for a, b in zip(so_far[0], fixed(pushed(slopes, seeds, order)), strict=True)]
-            higher, *estimates = (a + b for a, b in zip(carried, arisen, strict=True))
-            lasting = abs(probe.higher) / swelling ** (self._dynamics.handle(order) + 1)
-            return (
-                arisen,
-                _finite_or_zero(higher),
-                error_of(probe.higher, higher, estimates, np.maximum(magnitude, lasting)),
-            )
+        def raised(order: Node, so_far: tuple[Any, Any, Verdict]) -> tuple[Any, Any, Verdict]:
+            (rows, effects, verdict), below = so_far, self._dynamics.handle(order)
+            start, (end, *estimates) = higher[below - 1], fixed(pushed(slopes, seeds, order))
+            effect = np.maximum(effects[below - 1], self._effect(end, peaks))
+            lasting = np.maximum(magnitude, abs(start) / swelling ** (below + 1))
+            error = self._error(trial, start, end, estimates, lasting, self._shrinking(effect, below + 1))
+            is_lost = trial.is_overdue | (beyond_peaks ** (below + 1) > _MOST_SWOLLEN)
+            verdict = verdict._replace(sound=np.where(is_lost, np.minimum(verdict.sound, below), verdict.sound))
+            rows, effects = rows.at[below - 1].set(finite_or_zero(end)), effects.at[below - 1].set(effect)
+            return rows, effects, self._judged(trial, verdict, below, error)
 
-        nothing = [np.zeros(len(y))] * len(outputs), probe.higher, np.float64(0)
-        last = None if self._dynamics.forward_orders is None else self._dynamics.forward_orders - 1
-        _, higher, higher_error = over_lower_orders(raised, nothing, 1, last, usual=1)
-        first_error = error_of(probe.first, first, estimates, magnitude)
-        return Probe(_finite_or_zero(first), higher), first_error, fixed(higher_error)
+        last = _MOST_HIGHER if self._dynamics.forward_orders is None else self._dynamics.forward_orders - 1
+        carries = probe.higher, probe.higher_effects, verdict
+        rows, effects, (error, sound) = over_lower_orders(raised, carries, 1, last, usual=1)
+        return Probe(finite_or_zero(first_end), rows, peaks, effect, effects), Verdict(fixed(error), sound)
+
+    def _effect(self, derivative: Any, peaks: Any) -> Any:
+        return fixed(finite_or_zero(abs(derivative) / (peaks + self._tolerance.atol / self._tolerance.rtol)).max())
+
+    def _shrinking(self, effect: Any, order: Any) -> Any:
+        """Of the tolerance. A parameter may be small only by chance, and its effect would then hide below `atol`."""
+        return np.clip(effect, np.maximum(self._least_seed**order, _TINY), 1.0)
+
+    def _error(self, trial: Trial, start: Any, end: Any, estimates: Sequence[Any], magnitude: Any, share: Any) -> Any:
+        """Estimates mean nothing across a pole, so there all that the step adds is in doubt."""
+        doubts = [np.where(trial.is_smooth, estimate, _UNSEEN * (end - start)) / share for estimate in estimates]
+        error = self._tolerance.error(doubts, magnitude + _ROUNDING * abs(end) / share / self._tolerance.rtol)
+        return np.where(trial.is_smooth, finite_or_zero(error), error) / _SLACK
+
+    def _judged(self, trial: Trial, verdict: Verdict, below: Any, error: Any) -> Verdict:
+        """With the `error` of the derivative that has so many `below` it. If no step can suit that, it is given up."""
+        is_missed = trial.is_finest & (error > np.maximum(1.0, _MOST_MISSED / np.min(self._tolerance.rtol)))
+        sound = np.where(is_missed, np.minimum(verdict.sound, below), verdict.sound)
+        is_heeded = ~trial.is_finest & (below < sound)
+        return Verdict(np.maximum(verdict.error, np.where(is_heeded, error, 0.0)), sound)
 
     def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
         """The size of the probe without its part along the flow, which is a mere shift in time.
@@ -104,7 +149,7 @@ class Prober:
         scale = self._tolerance.allowed(magnitude)
         flow = slope / scale
         shift = (probe / scale) @ flow / (flow @ flow)
-        return fixed(abs(probe - _finite_or_zero(shift) * slope))
+        return fixed(abs(probe - finite_or_zero(shift) * slope))
 
     def beyond(self, probe: Probe, t: Any, y: Any, crossing: Crossing, levels: Any, span: Any, length: Any) -> Probe:
         """It jumps as a derivative does: by the change of the slope, times the delay of the crossing.
@@ -118,4 +163,4 @@ class Prober:
         [shift] = fixed(pushed([gauge], {y._node: probe.first._node, **self.seeds}))
         delay = -shift / crossing.rate * span
         delay = np.sign(delay) * np.maximum(abs(delay), _LEAST_DELAY * length)
-        return probe._replace(first=probe.first + _finite_or_zero(fixed((before.slope - after.slope) * delay)))
+        return probe._replace(first=probe.first + finite_or_zero(fixed((before.slope - after.slope) * delay)))

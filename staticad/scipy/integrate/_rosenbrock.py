@@ -16,7 +16,7 @@ import numpy as np
 from staticad import func
 from staticad.func._implicit import implicit
 from staticad.scipy._jacobians import jacobian_in, sparse_pattern
-from staticad.scipy._solving import fixed
+from staticad.scipy._solving import finite_or_zero, fixed
 from staticad.scipy.integrate._runge_kutta import Slope, Step, alternating_offset, combined, with_stages
 
 _LARGEST_DENSE = 48  # Unknowns. Up to here, a dense factorization is as quick as any.
@@ -59,15 +59,10 @@ _CURVE_WEIGHTS = (
 # fmt: on
 
 
-def _finite_or_zero(x: Any) -> Any:
-    """A slope may be infinite at the start, as that of `sqrt(y)` is. The estimate of the error then sets the step."""
-    return np.where(np.isfinite(x), x, 0.0)
-
-
 def _stage_solver(of_state: Callable[[Any], Any], y: Any, factor: Any) -> Callable[[Any], Any]:
     """`r -> inv(1 - factor * J) @ r`. A large Jacobian is only factorized, and derivatives take products with it."""
     if len(y) <= _LARGEST_DENSE:
-        return functools.partial(np.linalg.solve, np.eye(len(y)) - factor * _finite_or_zero(func.jacfwd(of_state)(y)))
+        return functools.partial(np.linalg.solve, np.eye(len(y)) - factor * finite_or_zero(func.jacfwd(of_state)(y)))
     sparse = importlib.import_module("staticad.scipy.sparse")
     if (pattern := sparse_pattern(of_state, y)) is None:
         matrix, solve = np.eye(len(y)) - factor * func.jacfwd(of_state)(fixed(y)), np.linalg.solve
@@ -86,12 +81,14 @@ def _stage_solver(of_state: Callable[[Any], Any], y: Any, factor: Any) -> Callab
 
 
 class Rosenbrock:
-    error_order, evaluations = 5, len(_NODES)
+    """An infinite derivative at a step's start counts as zero. The estimate of the error then sets the step."""
+
+    error_order, evaluations, is_stiff = 5, len(_NODES), True
 
     def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step:
         solve = _stage_solver(lambda y: slope(t, y), y, _GAMMA * h)
         first, by_time = func.jvp(lambda t: slope(t, y), [t], [np.float64(1)])
-        drift = h * _finite_or_zero(by_time)
+        drift = h * finite_or_zero(by_time)
 
         def stage(node: Any, time_weight: Any, offset: Any, coupled: Any) -> Any:
             return solve(_GAMMA * (h * (slope(t + node * h, y + offset) + time_weight * drift) + coupled))

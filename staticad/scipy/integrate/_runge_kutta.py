@@ -26,6 +26,7 @@ class Step(NamedTuple):
 class Method(Protocol):
     error_order: int  # The error falls with this power of the step.
     evaluations: int
+    is_stiff: bool
 
     def step(self, slope: Slope, t: Any, y: Any, h: Any, *, in_loop: bool) -> Step: ...
 
@@ -93,6 +94,8 @@ def _stage(slope: Slope, t: Any, y: Any, h: Any) -> Slope:
 
 
 class RungeKutta:
+    is_stiff = False
+
     def __init__(self, tableau: Any) -> None:
         self._tableau = tableau
         self.error_order, self.evaluations = tableau.error_estimator_order + 1, tableau.n_stages + 1

@@ -8,14 +8,16 @@ has a derivative, which a step across the jump would lose.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from staticad import prims
 from staticad.frontend.trace import Trace
 from staticad.frontend.values import Kind, Value
-from staticad.ir import FLOAT64, Body, Node, TensorType, placeholder, sizes
+from staticad.ir import FLOAT64, Body, Node, TensorType, placeholder, sizes, toposort
 from staticad.numpy._mirror import as_traced
 from staticad.ops import Original, arithmetic, creation, logic, neural, ordering
 from staticad.scipy._solving import fixed
@@ -73,7 +75,8 @@ def chosen_switches(slope: TracedSlope, sharpened: Collection[Node], most_kinks:
 
 
 def opened(trace: Trace, slope: TracedSlope, chosen: Collection[Node]) -> tuple[list[Node], list[Switch]]:
-    """The outputs, with the `chosen` switches held."""
+    """The outputs, with the `chosen` switches held. One that is written twice has one level, so it flips at once."""
+    firsts, levels = _first_alike(toposort(chosen)), dict[Node, Node]()
     of_state, new = slope.reached_by([slope.y]), dict[Node, Node]()
     switches: dict[Switch, set[Node]] = {}  # With the binders that each still needs.
     for node in slope.nodes if chosen else ():
@@ -81,8 +84,9 @@ def opened(trace: Trace, slope: TracedSlope, chosen: Collection[Node]) -> tuple[
         built = node.with_inputs(operands) if any(x in new for x in node.inputs) else node
         found: list[Switch] = []
         if node in chosen:
-            built, switch = _held(trace, built, reads_state=node in of_state)
-            found = [switch]
+            built, switch = _held(trace, built, levels.get(firsts[node]), reads_state=node in of_state)
+            if firsts[node] not in levels:
+                found, levels[firsts[node]] = [switch], switch.held
         elif node.op in OPEN_BLOCKS:
             bodies = blocks.parts_of(node.inputs, node.attrs)[1]
             inner = [[x for x in switches if not switches[x].isdisjoint(body.binders)] for body in bodies]
@@ -93,6 +97,21 @@ def opened(trace: Trace, slope: TracedSlope, chosen: Collection[Node]) -> tuple[
         if built is not node:
             new[node] = built
     return [new.get(x, x) for x in slope.outputs], list(switches)
+
+
+def _first_alike(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For each of the sorted `nodes`, the first that applies the same ops to the same values."""
+    firsts: dict[Node, Node] = {}
+    rivals: defaultdict[Hashable, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if not isinstance(node.op, Original) and node.op not in (prims.constant.twin, prims.cast.twin):
+            firsts[node] = node
+            continue
+        others = rivals[node.op, repr(node.attrs), *(firsts[x] for x in node.inputs)]  # A slice has no hash.
+        firsts[node] = next((other for other in others if other.attrs == node.attrs), node)
+        if firsts[node] is node:
+            others.append(node)
+    return firsts
 
 
 def _zeros_like(x: Node) -> Node:
@@ -129,21 +148,22 @@ def _passing_out(block: Node, inner: Sequence[Sequence[Switch]]) -> tuple[Node, 
 class _Holder:
     """The `hold` of a formula, which keeps what it was given and what it gave."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, held: Node | None) -> None:
+        self._trace, self._known = trace, held
 
     def handle(self, node: Node) -> Any:
         return self._trace.new_handle(Value(node, Kind.ARRAY))
 
     def __call__(self, level: Any) -> Any:
-        self.own, self.held = level, self.handle(placeholder(TensorType(level._node.shape, FLOAT64)))
-        self.used = fixed(np.where(np.isnan(self.held), level, self.held))
+        self.own, self.held = level, self._known or placeholder(TensorType(level._node.shape, FLOAT64))
+        held = self.handle(self.held)
+        self.used = fixed(np.where(np.isnan(held), level, held))
         return self.used
 
 
-def _held(trace: Trace, node: Node, *, reads_state: bool) -> tuple[Node, Switch]:
+def _held(trace: Trace, node: Node, held: Node | None, *, reads_state: bool) -> tuple[Node, Switch]:
     assert isinstance(node.op, Original)
-    hold = _Holder(trace)
+    hold = _Holder(trace, held)
     call = node.op.signature.bind(**node.op.arguments(list(map(hold.handle, node.inputs)), node.attrs))
     call.apply_defaults()
     result, gauge, room, is_tied = FORMULAS[node.op](hold, hold.handle(node), *call.args)
@@ -152,4 +172,4 @@ def _held(trace: Trace, node: Node, *, reads_state: bool) -> tuple[Node, Switch]
     level = hold.own if is_tied is None else np.where(is_tied, hold.used, hold.own)
     readings = fixed(level), gauge, fixed(abs(gauge) if room is None else room)
     level, gauge, room = (as_traced(np.broadcast_to(x, level.shape)).astype(np.float64)._node for x in readings)
-    return result.astype(node.dtype)._node, Switch(hold.held._node, level, gauge, room, reads_state)
+    return result.astype(node.dtype)._node, Switch(hold.held, level, gauge, room, reads_state)

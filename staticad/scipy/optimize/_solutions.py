@@ -11,7 +11,7 @@ from staticad import func
 from staticad.control import cond, while_loop
 from staticad.func._implicit import implicit
 from staticad.numpy._mirror import as_traced
-from staticad.scipy._solving import fixed, nan_unless
+from staticad.scipy._solving import fixed, nan_unless, trusted_if
 from staticad.scipy.optimize._multiplicity import Probe, Trial, any_vector, is_simple_root
 from staticad.scipy.optimize._searching import EPS, Box, Function, UserFunction, chosen, largest
 from staticad.scipy.sparse.linalg import LinearOperator, cg, gmres, spsolve
@@ -91,24 +91,6 @@ def inverse_by_gmres(residual: Function, x: Any) -> Inverse:
     return _tried(residual, x, product, *solvers)
 
 
-@func.custom_jvp
-def _trusted_if(x: Any, is_trusted: Any, sources: Any) -> Any:
-    """`x`. Unless it `is_trusted`, its derivatives are NaN, even by those `sources` that the residual has no slope by.
-
-    A failed search depends on its start, and a jump that is taken for a root moves with whatever places it.
-    """
-    return x
-
-
-@_trusted_if.defjvp
-def _trusted_if_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
-    (_, is_trusted, _), (tangent, _, others) = primals, tangents
-    # The elements of an array of equations fail apart, and each has its own start.
-    moves = others[0] if is_trusted.ndim else sum(np.sum(each).real for each in others)
-    x = _trusted_if(*primals)  # A constant NaN would have the derivative zero.
-    return x, np.where(is_trusted, tangent, (tangent + moves) * (x + np.nan))
-
-
 def _root_and_verdict(what: str, residual: Function, found: Any, inverted: Function) -> tuple[Any, Any]:
     solve, solve_adjoint, is_sound = inverted(residual, found)
     return as_traced(implicit(what, found, residual, solve, solve_adjoint)), is_sound
@@ -119,7 +101,7 @@ def as_root(
 ) -> Any:
     """Of `f`, or of a `residual` that is made of it. `inverted(residual, found)` gives an `Inverse`."""
     root, is_sound = _root_and_verdict(f.what, residual or f, found, inverted)
-    return as_traced(_trusted_if(root, success & is_sound, [start, *f.parameters()]))
+    return as_traced(trusted_if(root, success & is_sound, [start, *f.parameters()]))
 
 
 def as_minimum(
@@ -135,7 +117,7 @@ def as_minimum(
         return np.where(held != 0, x - best.x, gradient(np.where(held != 0, bound, x)))
 
     root, is_sound = _root_and_verdict(f.what, residual, best.x, inverted)
-    return as_traced(_trusted_if(np.where(held != 0, bound, root), success & is_sound, [start, *box, *f.parameters()]))
+    return as_traced(trusted_if(np.where(held != 0, bound, root), success & is_sound, [start, *box, *f.parameters()]))
 
 
 def held_at_bounds(box: Box | None, x: Any, gradient: Any) -> Any:
