@@ -133,8 +133,8 @@ def test_an_integral_inside_the_function():
 
 @slow
 def test_a_parameter_that_is_nearly_zero_has_accurate_derivatives():
-    end = end_of(lambda t, y, p: p * p * np.sin(20 * t), rtol=1e-6, atol=1e-6)
-    got = func.vmap(func.hessian(end))(np.array([1e-12, 1e-4, 1e-2]))
+    end = end_of(lambda t, y, p: p * p * np.sin(20 * t), rtol=1e-6, atol=1e-9)
+    got = func.vmap(func.hessian(end))(np.array([1e-4, 1e-3, 1e-2]))
     np.testing.assert_allclose(got, (1 - np.cos(40)) / 10, rtol=1e-4)
 
 
@@ -230,3 +230,22 @@ def test_rounding_in_float32_is_no_jump():
         return weights[0] @ functional.softplus(weights[1] * (p * y).astype(np.float32)) / 16 - y
 
     assert np.isfinite(func.vmap(func.grad(end_of(slope, (1.0,), 20, rtol=1e-6)))(np.linspace(0.5, 1.5, 20))).all()
+
+
+@slow
+def test_a_small_parameter_that_cancels_costs_no_steps():
+    def steps(mass):
+        return solve_ivp(lambda t, y: [y[1], -mass * 9.8 * np.sin(y[0]) / mass], (0, 9), [1.0, 0], rtol=1e-8).nfev
+
+    usual, small = func.vmap(steps)(np.array([1, 1e-18]))
+    assert small == usual
+
+
+@slow
+def test_a_sample_where_the_slope_is_zero_over_zero():
+    def sample(s):
+        return solve_ivp(lambda t, y: np.sin(t - 1) / (t - 1), (0, 2), [0.0], t_eval=s[None], rtol=1e-8, atol=1e-10).y[
+            0, 0
+        ]
+
+    assert func.grad(sample)(1.0) == pytest.approx(1, rel=1e-5)

@@ -80,3 +80,19 @@ def test_a_fine_beam_has_its_derivative(unit):
         return optimize.root(residual, np.zeros(n)).x[n // 2]
 
     assert func.grad(sag)(2.0) == pytest.approx(5 / 384, rel=1e-4)
+
+
+@slow
+def test_a_step_that_overshoots_an_exponential_is_not_taken():
+    starts = np.linspace(-3, 3, 13)
+    found = func.vmap(lambda start: optimize.root(lambda x: np.exp(x) - 300, start).x[0])(starts)
+    np.testing.assert_allclose(found, np.log(300), rtol=1e-12)
+
+
+@slow
+def test_a_large_term_does_not_make_a_root():
+    def solved(gap):
+        return optimize.root(lambda x: [x[0] - 1e9, x[0] + np.exp(x[1]) - 1e9 - gap], [1e9, 2.0])
+
+    found = func.vmap(solved)(np.array([2.0, -2.0]))
+    assert found.success.tolist() == [True, False] and found.x[0, 1] == pytest.approx(np.log(2), rel=1e-6)

@@ -232,3 +232,21 @@ def test_a_tolerance_that_a_pole_cannot_meet_does_not_end_the_solve(power, want)
     np.testing.assert_allclose(got, want, rtol=1e-6)
     assert found.y[0, -1] == pytest.approx(P ** (power + 1) / (power + 1), rel=1e-9)
     assert ("too steep" in found.message) == np.isnan(want)
+
+
+@slow
+@pytest.mark.parametrize("method", ["RK45", "Radau"])
+def test_the_time_at_which_a_tank_is_empty_has_a_derivative_only_if_it_drains_to_the_end(method):
+    def empty(t, y):
+        return y[0]
+
+    def time(rate, least):
+        def slope(t, y):
+            return np.where(y > 0, -rate * (np.sqrt(y) + least), 0.0)
+
+        return solve_ivp(slope, (0, 9), [1.0], method, events=empty, rtol=1e-8, atol=1e-10).t_events[0][0]
+
+    empty.terminal = True
+    times, slopes = func.vmap(func.value_and_grad(time), (None, 0))(1.0, np.array([0.0, 1.0]))
+    np.testing.assert_allclose(times, [2, 2 - 2 * np.log(2)], rtol=1e-5)
+    np.testing.assert_allclose(slopes, [np.nan, -times[1]], rtol=1e-4)

@@ -18,6 +18,7 @@ _SAMPLES = np.array([0, _EDGE, 0.25, 0.5, 0.75, 1 - _EDGE, 1])
 _EVEN, _SPACING = np.array([0, 2, 3, 4, 6]), 0.25
 _WIDTHS = np.diff(_SAMPLES)[:, None]
 _NEAR = 1e-3  # Of a step. A gauge that is further than this from its threshold after a crossing has jumped over it.
+_AT_REST = 0.01  # Of the rate at which a curve crosses.
 _RESOLUTION = 2.0**-52
 AT_ONCE = 2.0**-36  # A crossing within this fraction of a step is one at its start.
 
@@ -79,16 +80,25 @@ class Crossing(NamedTuple):
     is_sudden: Any
     rate: Any
     by_flow: Any  # Whether derivatives by the fraction come from the equation, and not from the step's curve.
+    is_at_rest: Any  # Whether only errors carry the curve across, as when a tank is empty or a decay overshoots zero.
 
 
 def located(
-    read_at: Callable[..., Reading], held: Any, found: Survey, noise: Any, resting: Any, *, may_jump: bool
+    read_at: Callable[[Any], Reading],
+    read_moving: Callable[[Any, Any], Reading],
+    held: Any,
+    found: Survey,
+    noise: Any,
+    resting: Any,
+    *,
+    may_jump: bool,
+    prefers_flow: Any,
 ) -> Crossing:
     """By bisection, which needs no smoothness and always ends just past the change.
 
-    `read_at` may be told that derivatives by the fraction go `by_flow`. Unless a gauge `may_jump` by itself, it does so
-    only at the start of a step, with another switch. One that changes there at a rate up to its `resting` one does not
-    cross its threshold, but lies on it.
+    `read_moving` also takes whether derivatives by the fraction go by the flow. Unless a gauge `may_jump` by itself,
+    it does so only at the start of a step, with another switch. One that changes there at a rate up to its `resting`
+    one does not cross its threshold, but lies on it.
     """
 
     def halved(low: Any, high: Any, levels: Any) -> Any:
@@ -104,22 +114,21 @@ def located(
     changed = _differ(levels, held)
     which = np.arange(len(held)) == changed.argmax()
 
-    def gauge_and_room(fraction: Any, **options: Any) -> tuple[Any, Any]:
-        _, _, gauges, rooms = read_at(fraction, **options)
-        return np.where(which, gauges, 0.0).sum(), np.where(which, rooms, 0.0).sum()
+    def gauge_and_room(reading: Reading) -> tuple[Any, Any]:
+        return np.where(which, reading.gauges, 0.0).sum(), np.where(which, reading.rooms, 0.0).sum()
 
-    def rate_and_room(**options: Any) -> Any:
-        return fixed(func.jvp(lambda x: gauge_and_room(x, **options), [high], [np.float64(1)], has_aux=True)[1:])
+    def rate_and_room(read: Callable[[Any], Reading]) -> Any:
+        return fixed(func.jvp(lambda x: gauge_and_room(read(x)), [high], [np.float64(1)], has_aux=True)[1:])
 
-    # Where the two disagree, the crossing is an error's doing, as when a decay overshoots zero.
-    (on_curve, room), (in_flow, _) = rate_and_room(), rate_and_room(by_flow=True)
-    by_flow = abs(in_flow - on_curve) < abs(on_curve) / 2
+    (on_curve, room), (in_flow, _) = rate_and_room(read_at), rate_and_room(lambda x: read_moving(x, True))
+    is_at_rest = abs(in_flow) <= _AT_REST * abs(on_curve)
+    by_flow = prefers_flow & ~is_at_rest
     rate = np.where(by_flow, in_flow, on_curve)
     fraction = implicit(
-        "solve_ivp", high, lambda x: gauge_and_room(x, by_flow=by_flow)[0], lambda r: r / rate, lambda r: r / rate
+        "solve_ivp", high, lambda x: gauge_and_room(read_moving(x, by_flow))[0], lambda r: r / rate, lambda r: r / rate
     )
     is_at_once = high < AT_ONCE
     has_jumped = (is_at_once | may_jump) & np.isfinite(room) & (room > _NEAR * abs(rate) + noise)
     is_fixed = has_jumped | (is_at_once & (abs(rate) <= np.where(which, resting, 0.0).sum()))
     fraction, rate = np.where(is_fixed, high, fraction), np.where(is_fixed, np.inf, rate)
-    return Crossing(fraction, levels, changed, which, has_jumped & ~is_at_once, rate, by_flow)
+    return Crossing(fraction, levels, changed, which, has_jumped & ~is_at_once, rate, by_flow, is_at_rest & ~is_fixed)

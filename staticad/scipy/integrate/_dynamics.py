@@ -16,7 +16,7 @@ from staticad.ir import Node, placeholder, sizes, toposort
 from staticad.ir.caching import cached_property
 from staticad.numpy._mirror import as_traced
 from staticad.ops.arguments import integer
-from staticad.scipy._solving import finite_or_zero, fixed
+from staticad.scipy._solving import fixed
 from staticad.scipy.integrate._orders import over_lower_orders, pushed
 from staticad.scipy.integrate._smoothness import Smoothness
 from staticad.scipy.integrate._switches import chosen_switches, opened
@@ -96,22 +96,27 @@ class Dynamics:
         held = self.read(t, y, levels).slope
         return np.where(np.isfinite(held), held, self._inlined(t, y)[0])
 
-    def flowed(self, t: Any, y: Any, levels: Any, delay: Any) -> Any:
-        """The state after a `delay` that is zero, but has derivatives. Its Taylor series has as many terms as those."""
+    def flowed(self, t: Any, y: Any, levels: Any, delay: Any, otherwise: Any) -> Any:
+        """The state after a `delay` that is zero, but has derivatives. Its Taylor series has as many terms as those.
+
+        Where a term is not finite, the result is `otherwise`.
+        """
         t, y = t.copy(), y.copy()
         slope = self.slope(t, y, levels)
         along = {t._node: as_traced(np.float64(1))._node, y._node: slope._node}
 
-        def extended(order: Node, series: tuple[Any, Any]) -> tuple[Any, Any]:
-            total, factor = series
-            factor = factor * delay / (self.handle(order) + 1)
-            return total + factor * finite_or_zero(pushed([slope], along, order)[0]), factor
+        def extended(order: Node, sums: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            """All derivatives of the last term go to the delay. Those of its coefficient may be infinite."""
+            _, total, factor = sums
+            factor, [coefficient] = factor * delay / (self.handle(order) + 1), pushed([slope], along, order)
+            return total + factor * fixed(coefficient), total + factor * coefficient, factor
 
-        return over_lower_orders(extended, (y, np.float64(1)), 0, None, usual=0)[0]
+        series, _, _ = over_lower_orders(extended, (y, y, np.float64(1)), 0, None, usual=0)
+        return np.where(np.isfinite(series), series, otherwise)
 
     def holds(self, t: Any, y: Any, levels: Any) -> Any:
         """Whether the formulas of those levels reach as far as this point."""
-        return np.isfinite(self.read(t, y, levels).slope).all() if self.jumps else True
+        return np.isfinite(self.read(t, y, levels).slope).all() if self.jumps else np.True_
 
     def read(self, t: Any, y: Any, levels: Any) -> Reading:
         """A switch whose level is NaN is not held."""

@@ -24,15 +24,19 @@ _MOST_FADING = 64  # Of a difference. Where a jump lies among the samples change
 
 
 class Flaws(NamedTuple):
-    """The lowest order of the function's derivatives that has jumped so far, and the lowest that is not searched."""
+    """Orders of the solution's derivatives. Only `suited` steers the steps, so the rest is computed only if read."""
 
-    jumped: Any
-    unsearched: Any
+    sound: Any  # The highest that no jump has spoiled so far.
+    suited: Any  # The highest that the steps have suited.
+    searched: Any  # The highest for which jumps are looked for.
+
+    @property
+    def unspoiled(self) -> Any:
+        return np.minimum(self.sound, self.suited)
 
     @property
     def trusted(self) -> Any:
-        """The highest order to which the solution's derivatives are right."""
-        return np.minimum(self.jumped, self.unsearched)
+        return np.minimum(self.unspoiled, self.searched)
 
 
 class _Stretch(NamedTuple):

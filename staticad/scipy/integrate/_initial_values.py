@@ -21,7 +21,6 @@ from staticad.scipy.integrate._rosenbrock import Rosenbrock
 from staticad.scipy.integrate._runge_kutta import EXPLICIT, Method
 from staticad.scipy.integrate._state import Event, Outcome, State
 from staticad.scipy.integrate._stepping import Stepper
-from staticad.scipy.integrate._traced_slope import is_variable
 
 _METHODS: dict[str, Method] = {**EXPLICIT, **dict.fromkeys(["Radau", "BDF", "LSODA"], Rosenbrock())}
 _LEAST_RTOL = 100 * float(np.finfo(float).eps)
@@ -31,9 +30,9 @@ _MESSAGES: dict[int, str] = {
     Outcome.FINISHED: "The solver successfully reached the end of the integration interval.",
     Outcome.STOPPED: "A termination event occurred.",
     Outcome.MET_JUMP: (
-        "The solution is right, but its derivatives are NaN: the function is too steep, or jumps where the solver"
-        " cannot locate it. Write a jump with where, outside any while_loop or custom rule. If a kink makes it, raise"
-        " max_kinks."
+        "The solution is right, but its derivatives are NaN: it comes to rest on a threshold, or the function is too"
+        " steep, or jumps where the solver cannot locate it. Write a jump with where, outside any while_loop or custom"
+        " rule. If a kink makes it, raise max_kinks."
     ),
     Outcome.MET_KINK: (
         "The solution and its first derivatives are right, but some higher ones are NaN: a derivative of the function"
@@ -148,13 +147,13 @@ def solve_ivp(
     first = stepper.first_state(start, None if first_step is None else as_real(first_step))
     last, times, states = _at_ends(stepper, first) if t_eval is None else _sampled(stepper, first, as_real(t_eval))
     success, trials, flaws = last.outcome >= 0, last.trials, last.flaws
-    is_trusted = success & (flaws.jumped > 0)
-    met = np.where(flaws.jumped == 0, int(Outcome.MET_JUMP), int(Outcome.MET_KINK))
-    outcome = np.where(success & np.isfinite(flaws.jumped), met, last.outcome)
+    is_trusted = success & (flaws.unspoiled > 0)
+    met = np.where(flaws.unspoiled == 0, int(Outcome.MET_JUMP), int(Outcome.MET_KINK))
+    outcome = np.where(success & np.isfinite(flaws.unspoiled), met, last.outcome)
     sources = [start, begin, finish, *map(stepper.dynamics.handle, stepper.dynamics.parameters)]
 
     def result(x: Any, times: Any = t_eval) -> Any:
-        order = np.minimum(flaws.trusted, stepper.highest_order(times))
+        order = np.minimum(flaws.trusted, stepper.curves.highest_order(times))
         return as_traced(trusted_to(trusted_if(x, is_trusted, sources), order))
 
     def dense(t: Any) -> Any:
@@ -178,7 +177,7 @@ def solve_ivp(
 
 def _at_ends(stepper: Stepper, first: State) -> tuple[State, Any, Any]:
     last = stepper.advanced(first)
-    t, y = stepper.at_end(last)
+    t, y = stepper.curves.at_end(last)
     return last, np.stack([first.start.t, t]), np.stack([first.start.y, y])
 
 
@@ -187,10 +186,10 @@ def _sampled(stepper: Stepper, first: State, times: Any) -> tuple[State, Any, An
 
     def sample(state: State, t: Any) -> tuple[State, Any]:
         state = stepper.advanced(state, t)
-        y = stepper.interpolated(state, t, may_move=may_move)
+        y = stepper.curves.at_time(state, t, may_move=may_move)
         return state, y * np.where(stepper.covers(state, t), 1.0, np.nan)
 
-    may_move = is_variable(times._node)
+    may_move = stepper.curves.may_move(times)
     is_valid = _are_in_order(times, stepper.begin, stepper.finish)
     first = first._replace(outcome=np.where(is_valid, first.outcome, int(Outcome.BAD_TIMES)))
     last, states = scan(sample, first, np.append(times, stepper.finish))

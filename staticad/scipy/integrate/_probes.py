@@ -30,7 +30,7 @@ _ROUNDING = 1e-14  # The least relative error that is asked of the probe.
 _MOST_MISSED = 1e-4  # The relative error of a derivative that a pole may leave, whatever the tolerance.
 _MOST_SWOLLEN = 1e11  # Times its lasting size. Beyond that, rounding leaves a derivative too few digits.
 _MOST_HIGHER = 7  # Orders after the first.
-_TINY = 1e-150
+_FINEST_EFFECT = 1e-12  # Of the state.
 
 
 class Probe(NamedTuple):
@@ -58,10 +58,10 @@ class Trial(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The `error` of a step, and how many derivatives of the solution are `sound` so far."""
+    """The `error` of a step, and how many derivatives of the solution the steps have `suited` so far."""
 
     error: Any
-    sound: Any
+    suited: Any
 
 
 def any_direction(x: Any, seed: int) -> Any:
@@ -89,44 +89,54 @@ class Prober:
 
     def stepped(self, probe: Probe, trial: Trial, verdict: Verdict) -> tuple[Probe, Verdict]:
         """The probe after the step; and the `verdict` on the state, with that on the probe."""
-        step, first, higher = trial.step, probe.first.copy(), probe.higher.copy()
+        step, first = trial.step, probe.first.copy()
         size = fixed(np.maximum(abs(trial.y), abs(step.state)))
         magnitude, peaks = np.maximum(size, self._across_flow(first, step.slope, size)), np.maximum(probe.peaks, size)
-        seeds = {trial.y._node: first._node, **self.seeds}
-        slopes = pushed([step.state, *step.errors], seeds)
-        first_end, *estimates = fixed(slopes)
-        effect = np.maximum(probe.first_effect, self._effect(first_end, peaks))
-        error = self._error(trial, first, first_end, estimates, magnitude, self._shrinking(effect, 1))
+        slopes = pushed([step.state, *step.errors], {trial.y._node: first._node, **self.seeds})
+        end, *estimates = fixed(slopes)
+        effect = np.maximum(probe.first_effect, self._effect(end, peaks))
+        error = self._error(trial, first, end, estimates, magnitude, self._shrinking(effect, 1))
         verdict = self._judged(trial, verdict, 0, error)
+        higher, effects, verdict = self._raised(
+            probe._replace(first=first, peaks=peaks), trial, slopes, magnitude, verdict
+        )
+        return Probe(finite_or_zero(end), higher, peaks, effect, effects), verdict._replace(error=fixed(verdict.error))
 
+    def _raised(self, probe: Probe, trial: Trial, slopes: Sequence[Any], magnitude: Any, verdict: Verdict) -> Any:
+        """The higher derivatives, their effects and the verdict. The `slopes` are the step's first derivatives."""
+        first, higher, peaks = probe.first, probe.higher.copy(), probe.peaks
+        following = as_traced(np.concatenate([higher[1:], np.zeros((1, len(first)))]))
+        # Each derivative of the state moves by the next.
+        seeds = {trial.y._node: first._node, first._node: higher[0]._node, higher._node: following._node, **self.seeds}
         # A shift in time that swells the first derivative swells each higher one by a power of that.
         swelling = fixed(np.maximum(1.0, (abs(first) / (magnitude + self._tolerance.atol)).max()))
         beyond_peaks = self._effect(first, np.maximum(peaks, magnitude))
-        following = np.concatenate([higher[1:], np.zeros((1, len(size)))])
-        seeds |= {first._node: higher[0]._node, higher._node: as_traced(following)._node}
 
-        def raised(order: Node, so_far: tuple[Any, Any, Verdict]) -> tuple[Any, Any, Verdict]:
+        def with_next(order: Node, so_far: tuple[Any, Any, Verdict]) -> tuple[Any, Any, Verdict]:
             (rows, effects, verdict), below = so_far, self._dynamics.handle(order)
-            start, (end, *estimates) = higher[below - 1], fixed(pushed(slopes, seeds, order))
-            effect = np.maximum(effects[below - 1], self._effect(end, peaks))
-            lasting = np.maximum(magnitude, abs(start) / swelling ** (below + 1))
-            error = self._error(trial, start, end, estimates, lasting, self._shrinking(effect, below + 1))
-            is_lost = trial.is_overdue | (beyond_peaks ** (below + 1) > _MOST_SWOLLEN)
-            verdict = verdict._replace(sound=np.where(is_lost, np.minimum(verdict.sound, below), verdict.sound))
-            rows, effects = rows.at[below - 1].set(finite_or_zero(end)), effects.at[below - 1].set(effect)
-            return rows, effects, self._judged(trial, verdict, below, error)
+            row, power = below - 1, below + 1
+            end, *estimates = fixed(pushed(slopes, seeds, order))
+            effect = np.maximum(effects[row], self._effect(end, peaks))
+            lasting = np.maximum(magnitude, abs(higher[row]) / swelling**power)
+            error = self._error(trial, higher[row], end, estimates, lasting, self._shrinking(effect, power))
+            is_lost = trial.is_overdue | (beyond_peaks**power > _MOST_SWOLLEN)
+            verdict = verdict._replace(suited=np.where(is_lost, np.minimum(verdict.suited, below), verdict.suited))
+            verdict = self._judged(trial, verdict, below, error)
+            return rows.at[row].set(finite_or_zero(end)), effects.at[row].set(effect), verdict
 
         last = _MOST_HIGHER if self._dynamics.forward_orders is None else self._dynamics.forward_orders - 1
-        carries = probe.higher, probe.higher_effects, verdict
-        rows, effects, (error, sound) = over_lower_orders(raised, carries, 1, last, usual=1)
-        return Probe(finite_or_zero(first_end), rows, peaks, effect, effects), Verdict(fixed(error), sound)
+        return over_lower_orders(with_next, (probe.higher, probe.higher_effects, verdict), 1, last, usual=1)
 
     def _effect(self, derivative: Any, peaks: Any) -> Any:
         return fixed(finite_or_zero(abs(derivative) / (peaks + self._tolerance.atol / self._tolerance.rtol)).max())
 
     def _shrinking(self, effect: Any, order: Any) -> Any:
-        """Of the tolerance. A parameter may be small only by chance, and its effect would then hide below `atol`."""
-        return np.clip(effect, np.maximum(self._least_seed**order, _TINY), 1.0)
+        """Of the tolerance. A parameter may be small only by chance, and its effect would then hide below `atol`.
+
+        The effect may also be mere rounding, as where the parameter cancels, so there is a limit.
+        """
+        finest = np.inf if self._dynamics.is_single else _FINEST_EFFECT / np.min(self._tolerance.rtol)
+        return np.minimum(np.maximum(effect, np.maximum(self._least_seed**order, finest)), 1.0)
 
     def _error(self, trial: Trial, start: Any, end: Any, estimates: Sequence[Any], magnitude: Any, share: Any) -> Any:
         """Estimates mean nothing across a pole, so there all that the step adds is in doubt."""
@@ -137,9 +147,9 @@ class Prober:
     def _judged(self, trial: Trial, verdict: Verdict, below: Any, error: Any) -> Verdict:
         """With the `error` of the derivative that has so many `below` it. If no step can suit that, it is given up."""
         is_missed = trial.is_finest & (error > np.maximum(1.0, _MOST_MISSED / np.min(self._tolerance.rtol)))
-        sound = np.where(is_missed, np.minimum(verdict.sound, below), verdict.sound)
-        is_heeded = ~trial.is_finest & (below < sound)
-        return Verdict(np.maximum(verdict.error, np.where(is_heeded, error, 0.0)), sound)
+        suited = np.where(is_missed, np.minimum(verdict.suited, below), verdict.suited)
+        is_heeded = ~trial.is_finest & (below < suited)
+        return Verdict(np.maximum(verdict.error, np.where(is_heeded, error, 0.0)), suited)
 
     def _across_flow(self, probe: Any, slope: Any, magnitude: Any) -> Any:
         """The size of the probe without its part along the flow, which is a mere shift in time.

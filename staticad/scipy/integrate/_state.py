@@ -67,6 +67,7 @@ class State(NamedTuple):
     is_smooth: Any  # Whether their formulas hold through all of its span.
     levels: Any
     stalls: Any
+    is_doubtful: Any  # Whether the time of the last crossing has no derivative.
     records: Sequence[Record]
     flaws: Flaws
 

@@ -85,7 +85,7 @@ def length(x: Any) -> Any:
 
 def natural_sizes(jacobian: Any, x: Any) -> Any:
     """For each unknown, its own size, or else that at which it would count beside the other terms of its equations."""
-    terms = np.maximum(abs(jacobian) @ abs(x), TINY**0.5)
+    terms = np.maximum(abs(jacobian) @ abs(x), TINY)
     shares = abs(jacobian).T @ (1 / terms)
     return np.maximum(abs(x), np.where(shares > 0, 1 / shares, 0.0))
 
