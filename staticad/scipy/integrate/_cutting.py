@@ -10,7 +10,7 @@ import numpy as np
 
 from staticad import tree
 from staticad.scipy._solving import fixed
-from staticad.scipy.integrate._crossings import AT_ONCE, Crossing
+from staticad.scipy.integrate._crossings import AT_ONCE, Crossing, Survey, located
 from staticad.scipy.integrate._curves import Curves
 from staticad.scipy.integrate._dynamics import Dynamics
 from staticad.scipy.integrate._orders import trusted_to
@@ -33,7 +33,27 @@ class Cutter:
     begin: Any
     length: Any
 
-    def cut(self, trial: State, crossing: Crossing) -> State:
+    def cut(self, trial: State, found: Survey) -> State:
+        is_smooth = self.dynamics.holds(*self.curves.within(trial, found.high), trial.held)
+        trial = trial._replace(is_smooth=trial.is_smooth & is_smooth)  # A curve may pass a pole and come back.
+        return self._ended(trial, self._crossing(trial, found))
+
+    def _crossing(self, trial: State, found: Survey) -> Crossing:
+        dynamics, noise = self.dynamics, np.min(self.tolerance.atol)
+        # A state may start on a threshold, as zero does for `y > 0`, or come to rest on one, as an empty tank does.
+        resting = noise * dynamics.reads_state * abs(trial.span) / self.length
+        return located(
+            lambda fraction: dynamics.read(*self.curves.within(trial, fraction), trial.held),
+            lambda fraction, by_flow: dynamics.read(*self.curves.moving(trial, fraction, by_flow), trial.held),
+            trial.held,
+            found,
+            noise,
+            np.where(trial.start.t == self.begin, np.inf, resting),
+            may_jump=dynamics.rough_order == 0 or dynamics.has_timed_flaws,
+            prefers_flow=self.curves.prefers_flow(trial),
+        )
+
+    def _ended(self, trial: State, crossing: Crossing) -> State:
         """The crossing's one switch takes its new level, and those after it follow from that."""
         t, y = self.curves.moving(trial, crossing.fraction, crossing.by_flow)
         forced = np.where(crossing.which, crossing.levels, trial.held)

@@ -125,9 +125,6 @@ class Stepper:
         def read_at(fraction: Any) -> Reading:
             return self.dynamics.read(*self.curves.within(trial, fraction), state.levels)
 
-        def read_moving(fraction: Any, by_flow: Any) -> Reading:
-            return self.dynamics.read(*self.curves.moving(trial, fraction, by_flow), state.levels)
-
         noise, elapsed = np.min(self.atol), abs(start.t - self.begin)
         found = _crossings.survey(read_at, state.levels, noise, self.dynamics.reads_state)
         roughness = np.where(abs(h) > _FINEST_SURVEY * (elapsed + _FINEST_SURVEY * self._length), found.roughness, 0.0)
@@ -135,24 +132,8 @@ class Stepper:
         found = found._replace(is_crossed=found.is_crossed & (error <= 1))
         judged = self._judged(trial, error, is_last & ~found.is_crossed)
 
-        def cut() -> State:
-            may_jump = self.dynamics.rough_order == 0 or self.dynamics.has_timed_flaws
-            # A state may start on a threshold, as zero does for `y > 0`, or come to rest on one, as an empty tank does.
-            resting = np.where(elapsed == 0, np.inf, noise * self.dynamics.reads_state * abs(h) / self._length)
-            crossing = _crossings.located(
-                read_at,
-                read_moving,
-                state.levels,
-                found,
-                noise,
-                resting,
-                may_jump=may_jump,
-                prefers_flow=self.curves.prefers_flow(trial),
-            )
-            return self._cutter.cut(judged, crossing)
-
         whole = judged._replace(stalls=np.where(judged.is_accepted, 0, state.stalls))
-        return State(*cond(found.is_crossed, cut, lambda: whole))
+        return State(*cond(found.is_crossed, lambda: self._cutter.cut(judged, found), lambda: whole))
 
     def _searched(self, trial: State) -> State:
         """With the flaws that it has met. They are a carry of their own, which is computed only if it is read."""
