@@ -10,7 +10,7 @@ import numpy as np
 from staticad import func
 from staticad.control import while_loop
 from staticad.func._implicit import implicit
-from staticad.scipy._solving import fixed
+from staticad.scipy._solving import finite_or_zero, fixed
 from staticad.scipy.integrate._dynamics import Reading
 
 _EDGE = 2.0**-16  # The samples this near to the ends show which way a gauge is heading there.
@@ -40,10 +40,6 @@ def _differ(levels: Any, held: Any) -> Any:
     return (levels < held) | (levels > held)
 
 
-def _largest_finite(x: Any) -> Any:
-    return np.where(np.isfinite(x), x, 0.0).max()
-
-
 def _turns(gauges: Any) -> Any:
     """How far a gauge that turns back near an inner sample may go beyond it: twice as far as a convex one."""
     slopes = np.diff(gauges, axis=0) / _WIDTHS
@@ -62,7 +58,7 @@ def survey(read_at: Callable[[Any], Reading], held: Any, noise: Any, reads_state
     # A gauge that turns back close to its threshold may make a pulse between two samples.
     is_before_change = ~is_crossed | (_SAMPLES[1:-1, None] <= first * _SPACING + _EDGE)
     pulses = np.where(is_before_change, _turns(gauges) / (rooms[1:-1] + noise * reads_state), 0.0)
-    roughness = np.maximum(_largest_finite(bends), _largest_finite(pulses))
+    roughness = np.maximum(finite_or_zero(bends).max(), finite_or_zero(pulses).max())
     return Survey(is_crossed, first * _SPACING, (first + 1) * _SPACING, levels[first], roughness)
 
 

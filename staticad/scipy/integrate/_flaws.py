@@ -15,7 +15,7 @@ import numpy as np
 
 from staticad import func
 from staticad.control import while_loop
-from staticad.scipy._solving import fixed
+from staticad.scipy._solving import finite_or_zero, fixed
 
 _NODES = np.linspace(0, 1, 5)
 _MIDDLES = (_NODES[1:] + _NODES[:-1]) / 2
@@ -72,8 +72,7 @@ def has_jump(values_at: Callable[[Any], Any], share: Any, scale: Any, is_wanted:
     least = fixed(np.maximum(share * (abs(first[1:-1]).max(axis=0) + scale), _differences(first)[0] / _MOST_FADING))
 
     def excesses(samples: Any) -> Any:
-        ratios = _differences(samples) / least
-        return np.where(np.isfinite(ratios), ratios, 0.0).max(axis=1)
+        return finite_or_zero(_differences(samples) / least).max(axis=1)
 
     def halved(stretch: _Stretch) -> list[_Stretch]:
         start, width, samples, *_ = stretch
